@@ -1,0 +1,5 @@
+"""Compile once, compute once, never stale."""
+
+from keepwarm._errors import KeepwarmError, KeepwarmWarning
+
+__all__ = ["KeepwarmError", "KeepwarmWarning"]

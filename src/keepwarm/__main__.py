@@ -1,0 +1,3 @@
+from keepwarm._cli import main
+
+main()

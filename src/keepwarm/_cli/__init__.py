@@ -1,0 +1,9 @@
+"""The `keepwarm` command. Each subcommand has a module, which imports its work when it runs."""
+
+import click
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="keepwarm")
+def main() -> None:
+    """Compile once, compute once, never stale."""
