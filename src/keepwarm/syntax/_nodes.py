@@ -1,0 +1,59 @@
+"""Small facts about syntax trees, and makers of nodes that carry a line."""
+
+import ast
+from functools import lru_cache
+from typing import Any
+
+Def = ast.FunctionDef | ast.AsyncFunctionDef
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+LOAD, STORE, DELETE = ast.Load(), ast.Store(), ast.Del()
+
+# Generic functions and classes arrived in 3.12; before that the field does not exist.
+_GENERIC = "type_params" in ast.FunctionDef._fields
+
+
+@lru_cache(maxsize=4096)
+def at(line: int) -> dict[str, Any]:
+    """The keywords that put a new node on a line."""
+    return {"lineno": line, "col_offset": 0, "end_lineno": line, "end_col_offset": 0}
+
+
+def no_type_params() -> dict[str, Any]:
+    return {"type_params": []} if _GENERIC else {}
+
+
+def make_def(
+    name: str, args: ast.arguments, body: list[ast.stmt], line: int, *, is_async: bool = False
+) -> Def:
+    kind = ast.AsyncFunctionDef if is_async else ast.FunctionDef
+    return kind(name, args, body, [], None, None, **no_type_params(), **at(line))
+
+
+def make_class(name: str, body: list[ast.stmt], line: int) -> ast.ClassDef:
+    return ast.ClassDef(name, [], [], body, [], **no_type_params(), **at(line))
+
+
+def parameters(args: ast.arguments) -> list[ast.arg]:
+    every = [*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg]
+    return [arg for arg in every if arg]
+
+
+def first_line(node: FunctionNode) -> int:
+    """The line that a code object gives as its first: that of the first decorator."""
+    decorators = getattr(node, "decorator_list", None)
+    return decorators[0].lineno if decorators else node.lineno
+
+
+def starts_with_string(body: list[ast.stmt]) -> bool:
+    match body:
+        case [ast.Expr(ast.Constant(str())), *_]:
+            return True
+    return False
+
+
+def mangle(name: str, owner: str | None) -> str:
+    """The name under which class `owner` stores `name`."""
+    prefix = (owner or "").lstrip("_")
+    private = name.startswith("__") and not name.endswith("__") and "." not in name
+    return f"_{prefix}{name}" if prefix and private else name

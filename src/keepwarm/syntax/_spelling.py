@@ -1,0 +1,127 @@
+"""Expressions for live objects: the defaults and annotations of a function without source."""
+
+import ast
+import builtins
+import enum
+import sys
+import types
+import typing
+from functools import reduce
+from types import FunctionType, ModuleType
+from typing import Any
+
+from keepwarm.syntax._literals import literal
+from keepwarm.syntax._nodes import LOAD, at
+from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS
+
+
+def spell_value(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
+    """A default. One that has no spelling becomes a name that says so, and is bound nowhere."""
+    text = _spell(value, function.__globals__)
+    return _parse(text or f"__default_of_{parameter}__", line)
+
+
+def spell_annotation(value: object, function: FunctionType, line: int) -> ast.expr:
+    """An annotation. One that has no spelling becomes a string that describes it."""
+    if isinstance(value, str) and function.__code__.co_flags & FUTURE_ANNOTATIONS:
+        text: str | None = value
+    else:
+        text = _spell(value, function.__globals__)
+    try:
+        return _parse(text or repr(repr(value)), line)
+    except SyntaxError:
+        return ast.Constant(text, **at(line))
+
+
+def _parse(text: str, line: int) -> ast.expr:
+    if text.startswith("*"):
+        return ast.Starred(_parse(text[1:], line), LOAD, **at(line))
+    tree = ast.parse(text, mode="eval").body
+    for node in ast.walk(tree):
+        if "lineno" in node._attributes:
+            vars(node).update(at(line))
+    return tree
+
+
+def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
+    """Source text that gives `value` when evaluated in `namespace`."""
+
+    def each(values: Any) -> str | None:
+        parts = [_spell(item, namespace) for item in values]
+        return None if None in parts else ", ".join(filter(None, parts))
+
+    kind = type(value)
+    if kind is float and value - value != 0:
+        return f"float('{value}')"
+    if kind in (set, frozenset):
+        items = each(sorted(value, key=repr))
+        if items is None:
+            return _global_name(value, namespace)
+        display = items and "{" + items + "}"
+        return display if display and kind is set else f"{kind.__name__}({display})"
+    if kind in (tuple, list):
+        if (items := each(value)) is not None:
+            return f"[{items}]" if kind is list else f"({items}{items and ','})"
+    elif kind is dict:
+        pairs = [(_spell(k, namespace), _spell(v, namespace)) for k, v in value.items()]
+        if all(k and v for k, v in pairs):
+            return "{" + ", ".join(f"{k}: {v}" for k, v in pairs) + "}"
+    elif node := literal(value, 1):
+        return ast.unparse(node)
+    elif kind in (range, slice):
+        return (
+            items := each((value.start, value.stop, value.step))
+        ) and f"{kind.__name__}({items})"
+    elif isinstance(value, enum.Enum) and value.name in kind.__members__:
+        return (owner := _spell(kind, namespace)) and f"{owner}.{value.name}"
+    elif isinstance(value, typing.ForwardRef):
+        return repr(value.__forward_arg__)
+    elif typing.get_origin(value) and typing.get_args(value):
+        return _spell_generic(value, namespace) or _global_name(value, namespace)
+    return _path(value, namespace)
+
+
+def _spell_generic(value: Any, namespace: dict[str, Any]) -> str | None:
+    origin = typing.get_origin(value)
+    arguments = [None if arg is type(None) else arg for arg in typing.get_args(value)]
+    parts = [text for arg in arguments if (text := _spell(arg, namespace))]
+    if len(parts) != len(arguments):
+        return None
+    if origin is types.UnionType and not any(part[0] in "'\"" for part in parts):
+        return " | ".join(parts)
+    if origin is typing.Union and len(parts) == 2 and parts[1] == "None":
+        origin, parts = typing.Optional, parts[:1]
+    elif type(value).__module__ == "typing":
+        origin = getattr(typing, getattr(value, "_name", None) or "", origin)  # List, not list
+    return (name := _path(origin, namespace)) and f"{name}[{', '.join(parts)}]"
+
+
+def _path(value: Any, namespace: dict[str, Any]) -> str | None:
+    """A name or a dotted path, as short as the namespace allows."""
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    if not isinstance(name, str) or not all(map(str.isidentifier, name.split("."))):
+        return _global_name(value, namespace)
+    head, *rest = name.split(".")
+
+    def leads_to_value(names: dict[str, Any]) -> bool:
+        root = names.get(head)
+        return reduce(lambda owner, part: getattr(owner, part, None), rest, root) is value
+
+    if leads_to_value(vars(builtins) | namespace):
+        return name
+    if alias := _global_name(value, namespace):
+        return alias
+    for alias, module in list(namespace.items()):
+        if isinstance(module, ModuleType) and alias.isidentifier() and leads_to_value(vars(module)):
+            return f"{alias}.{name}"
+    if isinstance(value, typing.TypeVar | typing.ParamSpec | typing.TypeVarTuple):
+        return name
+    home = sys.modules.get(getattr(value, "__module__", None) or "")
+    return f"{home.__name__}.{name}" if home and leads_to_value(vars(home)) else None
+
+
+def _global_name(value: object, namespace: dict[str, Any]) -> str | None:
+    for name, bound in [*namespace.items(), *vars(builtins).items()]:
+        if bound is value and name.isidentifier() and name != "_":
+            return name
+    return None
