@@ -1,0 +1,58 @@
+"""What a back end supplies to the engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from keepwarm._events import Miss
+from keepwarm._fingerprint import Parts
+from keepwarm._store import Record, Segment
+
+T = TypeVar("T")
+
+
+class Payload(NamedTuple):
+    segments: Sequence[Segment]
+    conditions: dict[str, Any] | None = None
+    """JSON that `Job.refuses` is shown before a later hit."""
+
+
+class UnusableEntryError(Exception):
+    """A sound entry cannot serve here. Unlike other failures to load, this is no fault."""
+
+
+class Job(ABC, Generic[T]):
+    """One piece of work that is worth keeping."""
+
+    backend: str
+    name: str
+    """The function's dotted name. It groups entries, so that a miss can be explained."""
+
+    waits = True
+    """Whether to wait for another process that is building the same key."""
+
+    @abstractmethod
+    def parts(self) -> Parts:
+        """All that the result depends on. Raises UncacheableError if that cannot be known."""
+
+    @abstractmethod
+    def build(self) -> T:
+        """Do the work. Its exceptions are the user's, and pass through."""
+
+    @abstractmethod
+    def dump(self, value: T) -> Payload:
+        """Raises UncacheableError, with the cause, if the value must not be stored."""
+
+    @abstractmethod
+    def load(self, segments: list[memoryview]) -> T:
+        """The reverse of `dump`, on bytes that have passed their check."""
+
+    def refuses(self, record: Record) -> Miss | None:
+        """Why an entry under the right key is no hit all the same."""
+        return None
+
+    def matches(self, segments: list[memoryview], value: T) -> bool:
+        """For `verify` mode: whether a stored entry means the same as a value just built."""
+        return segments == [memoryview(segment) for segment in self.dump(value).segments]

@@ -1,0 +1,188 @@
+"""One call's way through the cache. Every fault on it ends in a miss and one warning."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Generic, NamedTuple, TypeVar
+
+from keepwarm._config import settings
+from keepwarm._engine.changes import describe_miss
+from keepwarm._engine.job import Job, UnusableEntryError
+from keepwarm._errors import CacheMissError, UncacheableError, VerificationError
+from keepwarm._events import Miss, report_hit, report_miss, warn_once
+from keepwarm._fingerprint import digest_of_text
+from keepwarm._store import Address, DamageError, Entry, LocalStore, Record
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Hit(NamedTuple, Generic[T]):
+    value: T
+    entry: Entry
+
+
+def group_of(backend: str, name: str) -> str:
+    return digest_of_text(f"{backend} {name}").hex()[:32]
+
+
+def run(job: Job[T]) -> T:
+    """Load the job's result, or build it and keep it, as the mode says."""
+    if settings().mode == "off":
+        return job.build()
+    try:
+        lookup = Lookup(job)
+    except UncacheableError as cause:
+        refuse(job.name, cause)
+        started = time.perf_counter()
+        value = job.build()
+        report_miss(job.name, Miss("uncacheable", str(cause)), time.perf_counter() - started)
+        return value
+    if hit := lookup.fetch():
+        return hit.value
+    with lookup.sole_builder():
+        if hit := lookup.fetch():
+            return hit.value
+        lookup.begin()
+        value = job.build()
+        lookup.finish(value)
+        return value
+
+
+def refuse(name: str, cause: UncacheableError) -> None:
+    """Say that work goes uncached: by a warning, or by an error where the settings ask."""
+    message = f"{name} is not cached: {cause}"
+    if settings().mode == "require":
+        raise CacheMissError(message) from cause
+    if settings().strict:
+        raise UncacheableError(message) from cause
+    warn_once(message)
+
+
+class Lookup(Generic[T]):
+    """The steps of `run`, for back ends that have to take them apart."""
+
+    def __init__(self, job: Job[T]) -> None:
+        self.job = job
+        self.settings = settings()
+        self.parts = job.parts()
+        self.store = LocalStore(self.settings.dir)
+        self.address = Address(group_of(job.backend, job.name), self.parts.key())
+        self._refusal: Miss | None = None
+        self._unusable: list[Entry] = []
+
+    def find(self, load: Callable[[list[memoryview]], U]) -> Hit[U] | None:
+        """The first entry that is sound, that the job accepts and that loads. Counts nothing."""
+        try:
+            entries = list(self.store.entries(self.address))
+        except OSError as fault:
+            self._disk_fault("read", fault)
+            return None
+        for entry in entries:
+            if isinstance(entry, DamageError):
+                self._damage(str(entry))
+            elif refusal := self.job.refuses(entry.record):
+                self._refusal = refusal
+            elif entry not in self._unusable:
+                try:
+                    return Hit(load(self.store.read(entry)), entry)
+                except UnusableEntryError as cause:
+                    self._refusal = Miss("changed", str(cause))
+                except DamageError as damage:
+                    self._damage(str(damage))
+                except Exception as fault:
+                    self._damage(f"loading it raised {type(fault).__name__}: {fault}")
+                self._unusable.append(entry)
+        return None
+
+    def fetch(self) -> Hit[T] | None:
+        """A hit, counted as one, if the mode allows it."""
+        if self.settings.mode in ("off", "refresh", "verify"):
+            return None
+        started = time.perf_counter()
+        if hit := self.find(self.job.load):
+            if self.settings.mode != "readonly":
+                self.store.touch(hit.entry)
+            saved = hit.entry.record.seconds - (time.perf_counter() - started)
+            report_hit(self.job.name, max(saved, 0.0))
+        return hit
+
+    def why_missed(self) -> Miss:
+        """The cause of a `find` that found nothing."""
+        return self._refusal or describe_miss(self.store, self.address, self.parts)
+
+    def sole_builder(self) -> AbstractContextManager[None]:
+        """Keep other processes and threads from building this key meanwhile."""
+        if self.settings.mode != "on":
+            return nullcontext()
+        from keepwarm._store.lock import building
+
+        return building(self.store, self.address, wait=self.job.waits)
+
+    def begin(self) -> None:
+        """Call just before the build."""
+        mode = self.settings.mode
+        if mode == "refresh" or mode == "verify":
+            self._miss = Miss(mode, f"the mode is {mode}")
+        else:
+            self._miss = self.why_missed()
+        if mode == "require":
+            raise CacheMissError(
+                f"{self.job.name} is not in the cache at {self.settings.dir} "
+                f"({self._miss.detail}), and the mode is require"
+            )
+        self._started = time.perf_counter()
+
+    def finish(self, value: T) -> None:
+        """Call with what the build gave."""
+        seconds = time.perf_counter() - self._started
+        report_miss(self.job.name, self._miss, seconds)
+        if self.settings.mode == "verify" and (
+            same := self.find(lambda segments: self.job.matches(segments, value))
+        ):
+            if not same.value:
+                raise VerificationError(
+                    f"{self.job.name} gave another result than the one stored under the same key. "
+                    "It depends on something that keepwarm cannot see."
+                )
+        elif self.settings.mode != "readonly":
+            self.save(value, seconds)
+
+    def save(self, value: T, seconds: float) -> None:
+        job = self.job
+        try:
+            segments, conditions = job.dump(value)
+        except UncacheableError as cause:
+            refuse(job.name, cause)
+            return
+        except Exception as fault:
+            cause_text = f"storing it raised {type(fault).__name__}: {fault}"
+            refuse(job.name, UncacheableError(cause_text))
+            return
+        size = sum(memoryview(segment).nbytes for segment in segments)
+        if size > self.settings.max_size:
+            limit = f"it is larger than max_size, {self.settings.max_size:,} bytes"
+            refuse(job.name, UncacheableError(limit))
+            return
+        parts, notes = self.parts.abridged(), self.parts.notes
+        record = Record(job.backend, job.name, time.time(), seconds, parts, notes, conditions or {})
+        try:
+            self.store.write(self.address, record, segments, self.settings.max_size)
+        except OSError as fault:
+            self._disk_fault("write to", fault)
+
+    def _damage(self, detail: str) -> None:
+        self._refusal = Miss("damaged", f"the entry is damaged: {detail}")
+        warn_once(
+            f"the cache entry for {self.job.name} is damaged, so the work is done again: {detail}",
+            topic=("damage", self.address.group),
+        )
+
+    def _disk_fault(self, verb: str, fault: OSError) -> None:
+        warn_once(
+            f"cannot {verb} the cache at {self.settings.dir}, so work is not kept: "
+            f"{fault.strerror or fault}",
+            topic=("disk", self.settings.dir),
+        )

@@ -1,0 +1,18 @@
+"""Live objects to digests and guards: the one answer to "is this the same function?"."""
+
+from keepwarm._fingerprint.guards import Guards
+from keepwarm._fingerprint.names import dotted_name
+from keepwarm._fingerprint.parts import Parts, digest_of_text
+from keepwarm._fingerprint.rules import Rule, register
+from keepwarm._fingerprint.walk import Walk, fingerprint
+
+__all__ = [
+    "Guards",
+    "Parts",
+    "Rule",
+    "Walk",
+    "digest_of_text",
+    "dotted_name",
+    "fingerprint",
+    "register",
+]

@@ -1,0 +1,175 @@
+"""What a code object does and what it reaches for, whatever its file, lines and layout.
+
+This reads the raw bytes: `dis` alone takes twice as long as compiling the source.
+"""
+
+from __future__ import annotations
+
+import marshal
+from itertools import compress, count
+from types import CodeType
+from typing import Any
+
+from blake3 import blake3
+
+from keepwarm._fingerprint import opcodes
+from keepwarm._fingerprint.imports import Import, imports_of
+from keepwarm._fingerprint.opcodes import (
+    ATTRIBUTE,
+    ATTRIBUTE_SHIFT,
+    CANONICAL,
+    CONSTANT,
+    FORWARD,
+    FREE,
+    FUSED,
+    GLOBAL,
+    KINDS,
+    LAYOUT,
+    NAME,
+    PREFIX,
+    STORE_NAME,
+)
+from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+
+ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
+_COSMETIC_MEMBERS = ("__doc__", "__firstlineno__")
+
+
+class CodeSummary:
+    """A code object together with those nested in it.
+
+    A use is a variable's name followed by the attributes read from it: ["np", "linalg", "inv"].
+    """
+
+    __slots__ = ("digest", "free_uses", "global_uses", "imports", "names", "objects")
+
+    def __init__(self, code: CodeType) -> None:
+        self.global_uses: list[list[str]] = []
+        self.free_uses: list[list[str]] = []
+        self.imports: list[Import] = []
+        self.names = code.co_names
+        self.objects: list[object] = []
+        """Constants that no compiler makes, which were put in by `code.replace`."""
+
+        stream, constants, handlers = self._instructions(code)
+        if not ATOMS.issuperset(map(type, constants)):
+            constants = [self._constant(value) for value in constants]
+        if opcodes.IMPORT_NAME in stream[::2]:
+            self.imports += imports_of(code, self.free_uses)
+        content = (
+            stream,
+            constants,
+            handlers,
+            code.co_names,
+            code.co_varnames,
+            code.co_cellvars,
+            code.co_freevars,
+            code.co_argcount,
+            code.co_posonlyargcount,
+            code.co_kwonlyargcount,
+            code.co_flags & ~opcodes.COSMETIC_FLAGS,
+        )
+        self.digest: bytes = blake3(marshal.dumps(content, PLAIN_MARSHAL)).digest()
+
+    def _instructions(self, code: CodeType) -> tuple[list[int], list[Any], list[list[int]]]:
+        """Pairs of opcode and argument, the constants in order of use, and the handlers."""
+        raw, names, pool = code.co_code, code.co_names, code.co_consts
+        ops, args = raw[::2], raw[1::2]
+        stream: list[int] = []
+        constants: list[Any] = []
+        jumps: list[int] = []
+        index_at: dict[int, int] = {}
+        use: list[str] | None = None
+        high = 0
+        for unit in compress(count(), ops):  # Inline caches read as opcode 0.
+            index_at[unit] = len(stream)
+            op = ops[unit]
+            arg = args[unit] | high
+            high = 0
+            kind = KINDS[op]
+            if not kind:
+                op, use = CANONICAL[op], None
+            elif kind == CONSTANT:
+                constants.append(pool[arg])
+                arg, use = 0, None
+            elif kind in (GLOBAL, NAME):
+                use = [names[arg >> (kind == GLOBAL)]]
+                self.global_uses.append(use)
+            elif kind == ATTRIBUTE:
+                if use:
+                    use.append(names[arg >> ATTRIBUTE_SHIFT])
+            elif kind == LAYOUT:
+                continue
+            elif kind == PREFIX:
+                high = arg << 8
+                continue
+            elif kind == FUSED:
+                first, op = opcodes.HALVES[op]
+                stream += (first, arg >> 4)
+                arg, use = arg & 15, None
+            elif kind == FREE:
+                use = [opcodes.slot_names(code)[arg]]
+                self.free_uses.append(use)
+            elif kind == STORE_NAME:
+                use = None
+                if names[arg] in _COSMETIC_MEMBERS and stream:
+                    if KINDS[stream[-2]] == CONSTANT:
+                        constants.pop()
+                    del stream[-2:]
+            else:
+                after = unit + 1
+                while after < len(ops) and not ops[after]:
+                    after += 1
+                arg, use = after + arg if kind == FORWARD else after - arg, None
+                jumps.append(len(stream) + 1)
+            stream += (op, arg)
+        index_at[len(ops)] = len(stream)
+        for slot in jumps:
+            stream[slot] = index_at[stream[slot]]
+        for slot in jumps:
+            stream[slot] = _final_target(stream, stream[slot])
+        handlers = _handlers(code, index_at) if code.co_exceptiontable else []
+        return stream, constants, handlers
+
+    def _constant(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in ATOMS:
+            return value
+        if kind is tuple:
+            return tuple(map(self._constant, value))
+        # Lists mark the other kinds: no constant is one.
+        if kind is frozenset:
+            members = (marshal.dumps(self._constant(item), PLAIN_MARSHAL) for item in value)
+            return ["frozenset", *sorted(members)]
+        if kind is slice:
+            return ["slice", self._constant((value.start, value.stop, value.step))]
+        if kind is CodeType:
+            inner = CodeSummary(value)
+            self.global_uses += inner.global_uses
+            self.free_uses += inner.free_uses
+            self.imports += inner.imports
+            self.objects += inner.objects
+            self.names += inner.names
+            return ["code", value.co_name, inner.digest]
+        self.objects.append(value)
+        return ["object"]
+
+
+def _final_target(stream: list[int], target: int) -> int:
+    """Follow jumps to jumps, which the compiler shortens only within a line."""
+    seen = set()
+    while target < len(stream) and stream[target] in opcodes.GOTO and target not in seen:
+        seen.add(target)
+        target = stream[target + 1]
+    return target
+
+
+def _handlers(code: CodeType, index_at: dict[int, int]) -> list[list[int]]:
+    merged: list[list[int]] = []
+    for start, length, handler, state in opcodes.exception_entries(code):
+        entry = [index_at[start], index_at[start + length], index_at[handler], state]
+        if merged and merged[-1][1:] == [entry[0], *entry[2:]]:
+            merged[-1][1] = entry[1]
+        elif entry[0] != entry[1]:
+            merged.append(entry)
+    return merged

@@ -1,0 +1,68 @@
+"""What a class depends on: its metaclass, its bases and its members."""
+
+from __future__ import annotations
+
+from types import GetSetDescriptorType, MemberDescriptorType
+from typing import TYPE_CHECKING
+
+from blake3 import blake3
+
+from keepwarm._fingerprint.functions import is_published
+from keepwarm._fingerprint.modules import read_extension_of
+
+if TYPE_CHECKING:
+    from keepwarm._fingerprint.walk import Walk
+
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+# Cosmetic, or added by Python as the class is used. Annotations are read apart.
+_NOT_CONTENT = {
+    "__annotate__",
+    "__annotate_func__",
+    "__annotations__",
+    "__annotations_cache__",
+    "__doc__",
+    "__firstlineno__",
+    "__module__",
+    "__slotnames__",
+    "__static_attributes__",
+    "_abc_impl",
+    "_hashable_values_",
+    "_unhashable_values_",
+    "_unhashable_values_map_",
+    "_value2member_map_",
+}
+
+
+def visit_class(walk: Walk, name: str, cls: type) -> None:
+    written_in_c = cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE
+    if written_in_c or is_published(walk, cls):
+        read_extension_of(walk, cls)
+        return
+    members, annotations = vars(cls), _annotations(cls)
+    walk.guards.sizes.append((members, len(members)))
+    walk.guards.attributes.append((cls, "__bases__", cls.__bases__))
+    content = blake3(walk.token((type(cls), cls.__bases__), f"bases of {name}"))
+    # Sorted, as cloudpickle reorders them. Fields and enum members keep their order in the
+    # tables that their classes hold.
+    for member, value in sorted(members.items(), key=lambda item: str(item[0])):
+        if member not in _NOT_CONTENT and not _is_slot(value):
+            walk.guards.items.append((members, member, value))
+            content.update(walk.token((member, value), f"{name}.{member}"))
+    content.update(walk.token(annotations, f"annotations of {name}"))
+    walk.parts.digests[f"class {name}"] = content.digest()
+
+
+def _is_slot(value: object) -> bool:
+    return type(value) in (GetSetDescriptorType, MemberDescriptorType)
+
+
+def _annotations(cls: type) -> tuple[tuple[str, object], ...]:
+    members = vars(cls)
+    if "__dataclass_fields__" in members:
+        return ()  # The fields hold them too, and survive cloudpickle where they do not.
+    try:
+        deferred = members.get("__annotate_func__") is not None
+        found = cls.__annotations__ if deferred else members.get("__annotations__")
+    except NameError:  # Since 3.14 they are evaluated only now.
+        return ()
+    return tuple(found.items()) if isinstance(found, dict) else ()

@@ -1,0 +1,174 @@
+"""What code reads from modules: one global, a path of attributes, or a whole module.
+
+Each reader adds parts to the walk and gives their names, for the reading function's digest.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Sequence
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from keepwarm._fingerprint.bytecode import ATOMS
+from keepwarm._fingerprint.guards import Unbound
+from keepwarm._fingerprint.imports import Import
+from keepwarm._fingerprint.names import module_name
+from keepwarm._fingerprint.packages import Package, package_of, package_to_import
+from keepwarm._fingerprint.parts import digest_of_buffer
+
+if TYPE_CHECKING:
+    from keepwarm._fingerprint.walk import Walk
+
+_BOOKKEEPING = {
+    "__annotate__",
+    "__annotations__",
+    "__builtins__",
+    "__cached__",
+    "__conditional_annotations__",
+    "__doc__",
+    "__file__",
+    "__loader__",
+    "__name__",
+    "__package__",
+    "__path__",
+    "__spec__",
+    "__warningregistry__",
+}
+
+
+def _is_module(value: object) -> bool:
+    return issubclass(type(value), ModuleType)
+
+
+def _is_plain_data(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return ATOMS.issuperset(map(type, value))
+    return type(value) in ATOMS
+
+
+def _bind(walk: Walk, namespace: dict[str, Any], name: str, value: object) -> str:
+    slot = (id(namespace), name)
+    if slot not in walk.bindings:
+        part = f"global {module_name(namespace.get('__name__'))}.{name}"
+        walk.bindings[slot] = walk.bind(part, module_name(value) if name == "__name__" else value)
+    return walk.bindings[slot]
+
+
+def _watch(walk: Walk, namespace: dict[str, Any], name: str) -> Any:
+    value = namespace.get(name, Unbound)
+    walk.guards.items.append((namespace, name, value))
+    return value
+
+
+def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[str]:
+    namespace, name = function.__globals__, use[0]
+    value = _watch(walk, namespace, name)
+    if value is Unbound:
+        value = function.__builtins__.get(name, Unbound)
+        # The language's own, and those that a shell or `site` adds for people to type.
+        if name in vars(builtins) and callable(value) and walk.home_of(value):
+            return []
+    if _is_module(value):
+        return read_attributes(walk, value, use[1:])
+    return [_bind(walk, namespace, name, value)]
+
+
+def read_attributes(walk: Walk, module: Any, path: Sequence[str]) -> list[str]:
+    """Read `module.a.b`, as far as the path leads through modules."""
+    reads = [module_name(module.__name__)]
+    for name in path:
+        namespace = vars(module)
+        package = walk.opaque_package(namespace)
+        value = _watch(walk, namespace, name)
+        if package:
+            walk.depend_on(package)
+        if package and not walk.reads_installed_data:
+            lazy = "__getattr__" in namespace  # What it holds depends on what was used so far.
+            if _is_module(value) and not lazy:
+                module = value
+                continue
+            patched = type(value) is FunctionType and package_of(value.__globals__) is None
+            if patched or (_is_plain_data(value) and not lazy):
+                reads.append(_bind(walk, namespace, name, value))
+            return reads
+        if value is Unbound:
+            value = _computed_attribute(walk, module, name)
+        if not _is_module(value):
+            if not package:
+                _read_binary(walk, namespace)
+            return [*reads, _bind(walk, namespace, name, value)]
+        module = value
+        reads.append(module_name(module.__name__))
+    return [*reads, walk.node(module)]
+
+
+def _computed_attribute(walk: Walk, module: ModuleType, name: str) -> object:
+    """Ask a module that has `__getattr__`, or a class of its own."""
+    value = getattr(module, name, Unbound)
+    if value is not Unbound and name not in vars(module):
+        walk.guards.contents.append(lambda: getattr(module, name, Unbound) is value)
+    return vars(module) if name == "__dict__" else value
+
+
+def read_namespace(walk: Walk, namespace: dict[str, Any]) -> list[str]:
+    walk.guards.sizes.append((namespace, len(namespace)))
+    names = sorted(name for name in list(namespace) if name not in _BOOKKEEPING)
+    return [_bind(walk, namespace, name, _watch(walk, namespace, name)) for name in names]
+
+
+def read_import(walk: Walk, namespace: dict[str, Any], statement: Import) -> list[str]:
+    package: Package | None = None
+    if not statement.level:
+        top = statement.module.partition(".")[0]
+        package = None if top in walk.own else package_to_import(top)
+    if package and not walk.follows(package):
+        walk.depend_on(package)
+        return []
+    try:
+        module = __import__(statement.module, namespace, None, statement.members, statement.level)
+    except Exception as failure:
+        # The function meets the same failure, and may well handle it.
+        walk.guards.items.append((sys.modules, statement.module, Unbound))
+        return [type(failure).__name__]
+    walk.guards.items.append((sys.modules, module.__name__, module))
+    return [read for path in statement.paths for read in read_attributes(walk, module, path)]
+
+
+def visit_module(walk: Walk, name: str, module: ModuleType) -> None:
+    """A module that is used as a value: any of it may be read."""
+    namespace = vars(module)
+    if package := package_of(namespace):
+        walk.depend_on(package)
+    if package and name.partition(".")[0] not in walk.own:
+        if walk.follows(package):
+            for key in sorted(namespace):
+                if not key.startswith("_") and _is_plain_data(namespace[key]):
+                    _bind(walk, namespace, key, _watch(walk, namespace, key))
+        return
+    _read_binary(walk, namespace)
+    walk.bind(f"module {name}", tuple(read_namespace(walk, namespace)))
+
+
+def read_extension_of(walk: Walk, obj: object) -> None:
+    """For a function or class written in C: depend on the package or the file that holds it."""
+    namespace = getattr(sys.modules.get(getattr(obj, "__module__", None) or ""), "__dict__", {})
+    if package := package_of(namespace):
+        walk.depend_on(package)
+    else:
+        _read_binary(walk, namespace)
+
+
+def _read_binary(walk: Walk, namespace: dict[str, Any]) -> None:
+    file = namespace.get("__file__")
+    if isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES)):
+        if file not in _binaries:
+            with open(file, "rb") as binary:
+                _binaries[file] = digest_of_buffer(binary.read())
+        walk.parts.digests[f"code {namespace['__name__']}"] = _binaries[file]
+
+
+# A process never loads an extension again, so the first digest is the one that stays true.
+_binaries: dict[str, bytes] = {}

@@ -1,0 +1,88 @@
+"""What each instruction means to a fingerprint. Python versions differ here and nowhere else."""
+
+from __future__ import annotations
+
+import opcode
+import sys
+from types import CodeType
+
+(
+    PLAIN,
+    LAYOUT,
+    PREFIX,
+    CONSTANT,
+    FORWARD,
+    BACKWARD,
+    GLOBAL,
+    NAME,
+    ATTRIBUTE,
+    FREE,
+    FUSED,
+    STORE_NAME,
+) = range(12)
+
+_OP = {name: number for name, number in opcode.opmap.items() if number < 256}
+_HAS_DOCSTRING, _NESTED, _METHOD = 0x4000000, 0x10, 0x8000000
+
+COSMETIC_FLAGS = _HAS_DOCSTRING | _NESTED | _METHOD
+IMPORT_NAME = _OP["IMPORT_NAME"]
+GOTO = {_OP[name] for name in ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")}
+# From 3.12 on, the lowest bit of LOAD_ATTR's argument marks a method call.
+ATTRIBUTE_SHIFT = 1 if sys.version_info >= (3, 12) else 0
+
+KINDS = [PLAIN] * 256
+for _number in opcode.hasjrel:
+    if _number < 256:
+        KINDS[_number] = BACKWARD if "BACKWARD" in opcode.opname[_number] else FORWARD
+for _number in opcode.hasconst:
+    if _number < 256:
+        KINDS[_number] = CONSTANT
+
+# The compiler fuses two instructions only when they stand on one line, and which loads may
+# borrow their reference follows from that.
+CANONICAL = list(range(256))
+HALVES: dict[int, tuple[int, int]] = {}
+for _name, _kind in {
+    "NOP": LAYOUT,
+    "NOT_TAKEN": LAYOUT,
+    "EXTENDED_ARG": PREFIX,
+    "LOAD_GLOBAL": GLOBAL,
+    "LOAD_NAME": NAME,
+    "LOAD_FROM_DICT_OR_GLOBALS": NAME,
+    "LOAD_ATTR": ATTRIBUTE,
+    "LOAD_METHOD": ATTRIBUTE,
+    "LOAD_DEREF": FREE,
+    "LOAD_CLASSDEREF": FREE,
+    "LOAD_FROM_DICT_OR_DEREF": FREE,
+    "STORE_NAME": STORE_NAME,
+}.items():
+    if _name in _OP:
+        KINDS[_OP[_name]] = _kind
+for _name, _halves in {
+    "LOAD_FAST_LOAD_FAST": ("LOAD_FAST", "LOAD_FAST"),
+    "LOAD_FAST_BORROW_LOAD_FAST_BORROW": ("LOAD_FAST", "LOAD_FAST"),
+    "STORE_FAST_LOAD_FAST": ("STORE_FAST", "LOAD_FAST"),
+    "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
+}.items():
+    if _name in _OP:
+        KINDS[_OP[_name]] = FUSED
+        HALVES[_OP[_name]] = (_OP[_halves[0]], _OP[_halves[1]])
+if "LOAD_FAST_BORROW" in _OP:
+    CANONICAL[_OP["LOAD_FAST_BORROW"]] = _OP["LOAD_FAST"]
+
+
+def slot_names(code: CodeType) -> tuple[str, ...]:
+    """The names of a frame's variables, in the order that instructions count them."""
+    cells = (name for name in code.co_cellvars if name not in code.co_varnames)
+    return (*code.co_varnames, *cells, *code.co_freevars)
+
+
+def exception_entries(code: CodeType) -> list[list[int]]:
+    """The exception table as [start, length, handler, depth and flag], in code units."""
+    numbers, value = [], 0
+    for byte in code.co_exceptiontable:
+        value = value << 6 | byte & 63
+        if not byte & 64:
+            numbers.append(value)
+            value = 0
+    return [numbers[start : start + 4] for start in range(0, len(numbers), 4)]

@@ -1,0 +1,190 @@
+"""Which installed package a module comes from, and that package's identity.
+
+It reads the installer's files itself, as importing `importlib.metadata` takes 48 ms.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from blake3 import blake3
+
+from keepwarm._errors import UncacheableError
+
+_STARTED = time.time()
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_SITE_FOLDERS = ("site-packages", "dist-packages")
+
+
+def _read(*path: str) -> bytes:
+    try:
+        with open(os.path.join(*path), "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _normalized(name: str) -> str:
+    return name.lower().replace("-", "_").replace(".", "_")
+
+
+class Package:
+    """Code that is known by its identity and not by its content."""
+
+    def __init__(self, name: str, version: str) -> None:
+        self.name = name
+        self.version = version
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        return blake3(self.version.encode()).digest()
+
+    def requirements(self) -> Iterator[Package]:
+        return iter(())
+
+
+PYTHON = Package("python", "{}.{}.{}".format(*sys.version_info))
+# Back ends key on their own formats, so that an upgrade of keepwarm loses no results.
+KEEPWARM = Package("keepwarm", "")
+
+
+class Distribution(Package):
+    def __init__(self, folder: str) -> None:
+        name, _, rest = os.path.basename(folder).rpartition(".")[0].partition("-")
+        super().__init__(_normalized(name), rest.partition("-")[0])
+        self.folder = folder
+
+    @functools.cached_property
+    def _record(self) -> bytes:
+        return b"\n" + _read(self.folder, "RECORD")
+
+    @functools.cached_property
+    def _metadata(self) -> bytes:
+        text = _read(self.folder, "METADATA") or _read(self.folder, "PKG-INFO")
+        return text.replace(b"\r", b"").partition(b"\n\n")[0]
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        self._check_not_replaced()
+        # Scripts, bytecode and the installer's notes differ between two installs of one wheel.
+        files = sorted(
+            line
+            for line in self._record.splitlines()
+            if not line.startswith(b"..") and b".pyc," not in line and b".dist-info/" not in line
+        )
+        return blake3(
+            b"\n".join([self.version.encode(), *files] if files else [self._metadata])
+        ).digest()
+
+    def requirements(self) -> Iterator[Package]:
+        for name, rest in re.findall(rb"\nRequires-Dist: *([\w.-]+)(.*)", self._metadata):
+            if b"extra" not in rest and (found := distribution_named(name.decode())):
+                yield found
+
+    def read(self, name: str) -> bytes:
+        return _read(self.folder, name)
+
+    def owns(self, path: str) -> bool:
+        """Whether this installed the file, given by its path from the site folder."""
+        if self._record.strip():
+            return b"\n" + os.fsencode(path) + b"," in self._record
+        # Debian and conda leave some packages without a RECORD. So does an editable install,
+        # but that one lies in the project and not in a site folder.
+        top = path.partition("/")[0].partition(".")[0]
+        tops = os.fsdecode(self.read("top_level.txt")).split() or [self.name]
+        return top in tops and os.path.basename(os.path.dirname(self.folder)) in _SITE_FOLDERS
+
+    def _check_not_replaced(self) -> None:
+        module = sys.modules.get(self.name)
+        loaded = vars(module).get("__version__", self.version) if module else self.version
+        if loaded != self.version and os.path.getctime(self.folder) > _STARTED:
+            raise UncacheableError(
+                f"{self.name} {self.version} was installed while this process had {loaded} "
+                "loaded. Restart Python."
+            )
+
+
+@functools.cache
+def _distribution(folder: str) -> Distribution:
+    return Distribution(folder)
+
+
+@functools.lru_cache(maxsize=256)
+def _list_distributions(root: str, modified: int) -> dict[str, Distribution]:
+    names = sorted(name for name in os.listdir(root) if name.endswith((".dist-info", ".egg-info")))
+    return {each.name: each for each in (_distribution(os.path.join(root, n)) for n in names)}
+
+
+def distributions_in(root: str) -> dict[str, Distribution]:
+    root = os.path.abspath(root)
+    try:
+        return _list_distributions(root, os.stat(root).st_mtime_ns)
+    except OSError:
+        return {}
+
+
+def distribution_named(name: str) -> Package | None:
+    name = _normalized(name)
+    if name == KEEPWARM.name:
+        return None
+    return next((found[name] for found in map(distributions_in, sys.path) if name in found), None)
+
+
+@functools.cache
+def with_requirements(package: Package) -> tuple[Package, ...]:
+    found = [package]
+    for each in found:
+        found += [new for new in dict.fromkeys(each.requirements()) if new not in found]
+    return tuple(found)
+
+
+def package_of(namespace: Mapping[str, Any]) -> Package | None:
+    """The package of the module with these globals, or None for the user's own code."""
+    name, file = namespace.get("__name__"), namespace.get("__file__")
+    if not isinstance(name, str):
+        return None
+    return package_at(name, file if isinstance(file, str) else None)
+
+
+@functools.cache
+def package_at(module: str, file: str | None) -> Package | None:
+    top = module.partition(".")[0]
+    if top == "keepwarm":
+        return KEEPWARM
+    if top in ("__main__", "__mp_main__"):
+        return None
+    if file is None:
+        if top in sys.stdlib_module_names or top in sys.builtin_module_names:
+            return PYTHON
+        # An extension's submodules have no file of their own.
+        return package_of(vars(sys.modules[top])) if top != module and top in sys.modules else None
+    file = os.path.abspath(file)
+    root = os.path.dirname(file)
+    # Climb as far as the file's path may reach: a module's name does not always follow it.
+    while root != os.path.dirname(root):
+        if root == _STANDARD_LIBRARY or os.path.basename(root) in ("lib-dynload", "DLLs"):
+            return PYTHON
+        if installed := distributions_in(root):
+            path = os.path.relpath(file, root).replace(os.sep, "/")
+            likely = [installed[top.lower()]] if top.lower() in installed else []
+            return next((each for each in (*likely, *installed.values()) if each.owns(path)), None)
+        if os.path.basename(root) in _SITE_FOLDERS:
+            break
+        root = os.path.dirname(root)
+    return None
+
+
+def package_to_import(top: str) -> Package | None:
+    """The package that `import top` would load, found without running it."""
+    if top in sys.modules:
+        return package_of(getattr(sys.modules[top], "__dict__", {}))
+    from importlib.util import find_spec
+
+    spec = find_spec(top)
+    return package_at(top, spec.origin if spec.has_location else None) if spec else None

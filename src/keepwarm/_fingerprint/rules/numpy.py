@@ -1,0 +1,72 @@
+"""Rules for NumPy's arrays, scalars and dtypes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from blake3 import blake3
+
+from keepwarm._fingerprint.parts import digest_of_buffer
+from keepwarm._fingerprint.rules import Constant, Rule
+from keepwarm._fingerprint.rules.standard import by_reduction, state_of
+
+if TYPE_CHECKING:
+    from keepwarm._fingerprint.walk import Walk
+
+_CHUNK_BYTES = 1 << 20
+
+
+def _bytes_of(contiguous: np.ndarray[Any, Any]) -> memoryview:
+    return contiguous.reshape(-1).view(np.uint8).data
+
+
+def content_of(array: np.ndarray[Any, Any]) -> object:
+    """What the elements are, read where they lie."""
+    if array.dtype.names is not None:  # Field by field, as padding holds whatever was there.
+        return [content_of(array[name]) for name in array.dtype.names]
+    if array.dtype.hasobject:
+        return array.tolist()
+    if not array.nbytes:
+        return None
+    if array.flags.c_contiguous:
+        return digest_of_buffer(_bytes_of(array))
+    if array.flags.f_contiguous:
+        return "F", digest_of_buffer(_bytes_of(array.T))
+    hasher = blake3()
+    size = max(_CHUNK_BYTES // array.itemsize, 1)
+    chunks: Any = np.nditer(array, ["external_loop", "buffered"], order="C", buffersize=size)
+    for chunk in chunks:
+        hasher.update(_bytes_of(np.ascontiguousarray(chunk)))
+    return hasher.digest()
+
+
+def _array(array: Any, walk: Walk) -> object:
+    plain = np.ndarray.view(array, np.ndarray)
+    state = {} if isinstance(array, np.memmap) else state_of(array)
+    return type(array), plain.dtype, plain.shape, content_of(plain), state
+
+
+def _masked(array: Any, walk: Walk) -> object:
+    # Reading fill_value fills it in, so the attributes themselves would not stay the same.
+    return type(array), array.data, np.ma.getmaskarray(array), array.fill_value, array.hardmask
+
+
+def _scalar(scalar: Any, walk: Walk) -> object:
+    content = (type(scalar), scalar.dtype, content_of(np.asarray(scalar)))
+    return content if isinstance(scalar, np.void) else Constant(content)
+
+
+def _dtype(dtype: Any, walk: Walk) -> object:
+    if dtype.isbuiltin == 1 and not dtype.metadata:
+        return Constant((np.dtype, dtype.str))
+    return by_reduction(dtype, walk)
+
+
+RULES: dict[type | str, Rule] = {
+    np.ndarray: _array,
+    np.generic: _scalar,
+    np.dtype: _dtype,
+    "numpy.ma.MaskedArray": _masked,
+    "numpy.ma.core.MaskedArray": _masked,
+}

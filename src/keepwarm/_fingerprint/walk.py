@@ -1,0 +1,200 @@
+"""The walk over everything that a value can reach."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType, ModuleType
+from typing import Any
+
+from blake3 import blake3
+
+from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint import rules
+from keepwarm._fingerprint.classes import visit_class
+from keepwarm._fingerprint.functions import visit_function
+from keepwarm._fingerprint.guards import Guards
+from keepwarm._fingerprint.modules import visit_module
+from keepwarm._fingerprint.names import dotted_name, module_name
+from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, Package, package_of, with_requirements
+from keepwarm._fingerprint.parts import Parts
+from keepwarm._fingerprint.values import UnkeyableError, ValueHasher
+
+_LONGEST_PATH = 8
+
+
+def fingerprint(obj: object) -> str:
+    """A hex digest of any object, with all the code and data that it can reach.
+
+    Raises UncacheableError, with the path to the cause, if part of it has no key.
+    """
+    walk = Walk.of(obj)
+    walk.add("value", obj)
+    return walk.parts.key()
+
+
+class Walk:
+    """Collects the parts of a key, and the guards under which they stay true.
+
+    Functions, classes and modules are nodes. Each gets a unique name when first met and a part
+    when visited, and whatever refers to it hashes only that name. So cycles need no care, and an
+    edit changes just the part that was edited.
+    """
+
+    reads_installed_data = False
+    """Whether attributes of installed modules count by value, as a compiler freezes them."""
+
+    def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
+        """`own` names top-level packages that count as the user's code even if installed."""
+        self.own = frozenset(own)
+        self.parent = parent
+        self.parts = Parts()
+        self.guards = Guards()
+        self.objects: dict[str, Any] = {}
+        """The nodes by name. Under one key, a name means the same thing in every process."""
+        self.names_in_code: set[str] = set()
+        self.extensions: dict[str, Callable[[], None]] = {}
+        """Run when all else is visited, and again while they find more to visit."""
+        self.bindings: dict[tuple[int, str], str] = {}
+        self._names: dict[int, str] = {}
+        self._repeats: dict[str, int] = dict(parent._repeats) if parent else {}
+        self._found_in: dict[str, str] = {}
+        self._visiting = ""
+        self._queue: deque[tuple[str, Any]] = deque()
+        self._values = ValueHasher(self)
+
+    @classmethod
+    def of(cls, function: object) -> Walk:
+        """A walk in which the package that defines `function` is the user's code."""
+        module = getattr(function, "__module__", None) if callable(function) else None
+        return cls(own=[module.partition(".")[0]] if isinstance(module, str) else [])
+
+    def fork(self) -> Walk:
+        """A walk for more values, such as a call's arguments, that adds only what is new."""
+        return type(self)(self.own, self)
+
+    def add(self, name: str, value: object, note: str | None = None) -> None:
+        """Add a part for the value, and parts for all that it reaches."""
+        name = self.bind(name, value)
+        if note is not None:
+            self.parts.notes[name] = note
+        self.finish()
+
+    def finish(self) -> None:
+        while True:
+            while self._queue:
+                self._visit(*self._queue.popleft())
+            self._visiting = ""
+            known = len(self.parts.digests)
+            for extend in list(self.extensions.values()):
+                extend()
+            if not self._queue and len(self.parts.digests) == known:
+                return
+
+    def follows(self, package: Package) -> bool:
+        """Whether an installed package's code counts by content, as the user's does."""
+        return False
+
+    def rule_for(self, kind: type) -> rules.Rule:
+        return rules.rule_for(kind)
+
+    def opaque_package(self, namespace: Mapping[str, Any]) -> Package | None:
+        """The package that stands for the module with these globals, if it is not followed."""
+        package = package_of(namespace)
+        if package is None or package is PYTHON or package is KEEPWARM:
+            return package
+        if namespace["__name__"].partition(".")[0] in self.own or self.follows(package):
+            return None
+        return package
+
+    def home_of(self, obj: object) -> Package | None:
+        """`opaque_package` for the module that an object says it comes from."""
+        module = sys.modules.get(getattr(obj, "__module__", None) or "")
+        return self.opaque_package(getattr(module, "__dict__", {}))
+
+    def depend_on(self, package: Package) -> None:
+        if package is not KEEPWARM and f"package {package.name}" not in self.parts.digests:
+            for each in with_requirements(package):
+                self.parts.digests[f"package {each.name}"] = each.digest
+                self.parts.notes[f"package {each.name}"] = each.version
+
+    def name_of(self, obj: object) -> str | None:
+        return self._names.get(id(obj)) or (self.parent.name_of(obj) if self.parent else None)
+
+    def name(self, obj: object, label: str) -> str:
+        """Give an object a unique name in `objects`, without visiting it."""
+        if known := self.name_of(obj):
+            return known
+        label = label.replace("#", "##")
+        repeats = self._repeats[label] = self._repeats.get(label, 0) + 1
+        name = label if repeats == 1 else f"{label} #{repeats}"
+        self._names[id(obj)] = name
+        self.objects[name] = obj
+        return name
+
+    def node(self, obj: Any) -> str:
+        """Name a function, class, module or bare `object()`, and see that it is visited."""
+        if known := self.name_of(obj):
+            return known
+        if type(obj) is object:
+            return self.name(obj, "object")  # All that a sentinel has is not being another.
+        is_module = issubclass(type(obj), ModuleType)
+        name = self.name(obj, module_name(obj.__name__) if is_module else dotted_name(obj))
+        self._found_in[name] = self._visiting
+        self._queue.append((name, obj))
+        return name
+
+    def token(self, value: object, place: str) -> bytes:
+        """Hash a value and guard its content. `place` says where it is, for an error."""
+        if type(value) is FunctionType:
+            return b"&" + blake3(self.node(value).encode(errors="surrogatepass")).digest()
+        try:
+            token, mutable = self._values.token(value)
+        except UnkeyableError as culprit:
+            raise UncacheableError(
+                f"{self._path_to(place)}: {culprit} has no key. Give its type one with "
+                "keepwarm.register(), or keep it out of the function's reach."
+            ) from culprit.__cause__
+        if mutable:
+            self.guards.contents.append(lambda: self._still_gives(value, token))
+        return token
+
+    def bind(self, name: str, value: object) -> str:
+        """Add a part for a value. Gives its name, which is numbered if another value has it."""
+        digest = blake3(self.token(value, name)).digest()
+        unique, repeats = name, 1
+        while (taken := self._digest_of(unique)) is not None and taken != digest:
+            repeats += 1
+            unique = f"{name} #{repeats}"
+        self.parts.digests[unique] = digest
+        return unique
+
+    def _digest_of(self, name: str) -> bytes | None:
+        found = self.parts.digests.get(name)
+        return self.parent._digest_of(name) if found is None and self.parent else found
+
+    def _visit(self, name: str, obj: Any) -> None:
+        self._visiting = name
+        if type(obj) is FunctionType:
+            visit_function(self, name, obj)
+        elif issubclass(type(obj), type):
+            visit_class(self, name, obj)
+        else:
+            visit_module(self, name, obj)
+
+    def _still_gives(self, value: object, token: bytes) -> bool:
+        probe = self.fork()
+        try:
+            return probe._values.token(value)[0] == token and not probe.objects
+        except (UnkeyableError, UncacheableError):
+            return False
+
+    def _path_to(self, place: str) -> str:
+        steps, node = [place], self._visiting
+        while node:
+            steps.append(node)
+            node = self._found_in.get(node, "")
+        if len(steps) > _LONGEST_PATH:
+            steps[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = ["..."]
+        return " -> ".join(reversed(steps))

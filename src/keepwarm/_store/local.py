@@ -1,0 +1,159 @@
+"""The store on a local disk.
+
+v1/entries/GROUP/KEY/VARIANT.json    a record
+v1/entries/GROUP/KEY/CHECKSUM.bin    the data that a record names
+v1/entries/GROUP/recent              the group's newest keys, to explain a miss by
+v1/locks/KEY                         held while a key is built
+v1/tmp/                              files that are not whole yet
+v1/written                           bytes added since the last trim
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from xxhash import xxh3_128
+
+from keepwarm._store import record as layout
+from keepwarm._store.record import Address, DamageError, Entry, Record, Segment
+
+_RECENT_KEYS = 16
+_KEY_LENGTH = 64
+# A trim looks at every entry, so it waits until this share of the limit has been written.
+_TRIM_AFTER = 1 / 16
+_MARKERS = {
+    ".gitignore": b"*\n",
+    "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n# A cache made by keepwarm.\n",
+}
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+class LocalStore:
+    """Entries under one folder. Reading creates nothing; faults of the disk raise OSError."""
+
+    def __init__(self, folder: str) -> None:
+        self.root = os.path.join(folder, "v1")
+
+    def entries(self, address: Address) -> Iterator[Entry | DamageError]:
+        """Each entry under a key, or what is wrong with it."""
+        folder = self._folder(*address)
+        for name in listing(folder):
+            if name.endswith(".json"):
+                try:
+                    with open(os.path.join(folder, name), "rb") as file:
+                        yield layout.decode(file.read(), address)
+                except FileNotFoundError:
+                    continue  # Trimmed since the listing.
+                except DamageError as damage:
+                    yield damage
+
+    def read(self, entry: Entry) -> list[memoryview]:
+        """The entry's segments, checked and writable."""
+        try:
+            with open(self._folder(*entry.address, entry.data + ".bin"), "rb") as file:
+                data = bytearray(os.fstat(file.fileno()).st_size)
+                file.readinto(data)
+        except FileNotFoundError:
+            raise DamageError("its data is missing") from None
+        return layout.split(memoryview(data), entry)
+
+    def touch(self, entry: Entry) -> None:
+        """Note a use, which trimming goes by."""
+        with suppress(OSError):  # A read-only store still serves.
+            os.utime(self._folder(*entry.address))
+
+    def write(
+        self, address: Address, record: Record, segments: Sequence[Segment], max_size: int
+    ) -> None:
+        checksum = xxh3_128()
+        for piece in layout.padded(segments):
+            checksum.update(piece)
+        sizes = [memoryview(segment).nbytes for segment in segments]
+        entry = Entry(address, record, checksum.hexdigest(), sizes)
+        self._create()
+        os.makedirs(self._folder(*address), exist_ok=True)
+        variant = layout.variant_of(record)
+        replaced = {
+            old.data
+            for old in self.entries(address)
+            if isinstance(old, Entry) and layout.variant_of(old.record) == variant
+        }
+        # Data first: a record must never name bytes that are not there yet.
+        self._publish(self._folder(*address, entry.data + ".bin"), layout.padded(segments))
+        encoded = layout.encode(entry)
+        self._publish(self._folder(*address, variant + ".json"), [encoded])
+        if replaced:
+            self._drop_data(address, replaced)
+        recent = [address.key, *(key for key in self.recent(address.group) if key != address.key)]
+        self._publish(
+            self._folder(address.group, "recent"), ["\n".join(recent[:_RECENT_KEYS]).encode()]
+        )
+        self._keep_within(max_size, added=sum(sizes) + len(encoded))
+
+    def recent(self, group: str) -> list[str]:
+        """The keys last written in a group, newest first. Only a hint: some may be gone."""
+        lines = self._hint(self._folder(group, "recent")).split()
+        return [line.decode() for line in lines if len(line) == _KEY_LENGTH and line.isalnum()]
+
+    def lock_path(self, address: Address) -> str:
+        self._create()
+        return os.path.join(self.root, "locks", address.key)
+
+    def _keep_within(self, max_size: int, added: int) -> None:
+        """Count `added` bytes, and trim if enough have been added since the last trim."""
+        path = os.path.join(self.root, "written")
+        hint = self._hint(path)
+        written = added + (int(hint) if hint.isdigit() else 0)
+        due = written >= max_size * _TRIM_AFTER
+        self._publish(path, [b"%d" % (0 if due else written)])
+        if due:
+            from keepwarm._store.trim import trim
+
+            trim(self.root, int(max_size * (1 - _TRIM_AFTER)))
+
+    def _folder(self, *names: str) -> str:
+        return os.path.join(self.root, "entries", *names)
+
+    def _create(self) -> None:
+        if os.path.isdir(os.path.join(self.root, "locks")):
+            return
+        os.makedirs(self.root, mode=0o700, exist_ok=True)
+        os.makedirs(os.path.join(self.root, "tmp"), exist_ok=True)
+        for name, content in _MARKERS.items():
+            self._publish(os.path.join(self.root, name), [content])
+        os.makedirs(os.path.join(self.root, "locks"), exist_ok=True)
+
+    def _publish(self, path: str, pieces: Iterable[Segment]) -> None:
+        # No fsync: a file torn by a power cut fails its checksum, which is a miss.
+        draft = os.path.join(self.root, "tmp", os.urandom(16).hex())
+        os.makedirs(os.path.dirname(draft), exist_ok=True)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o444)) as file:
+                file.writelines(pieces)
+            os.replace(draft, path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(draft)
+            raise
+
+    def _drop_data(self, address: Address, candidates: set[str]) -> None:
+        in_use = {entry.data for entry in self.entries(address) if isinstance(entry, Entry)}
+        for data in candidates - in_use:
+            with suppress(FileNotFoundError):
+                os.unlink(self._folder(*address, data + ".bin"))
+
+    @staticmethod
+    def _hint(path: str) -> bytes:
+        try:
+            with open(path, "rb") as file:
+                return file.read(4096)
+        except OSError:
+            return b""

@@ -1,0 +1,94 @@
+"""The two files of an entry, at format v1.
+
+    record := '{"check":"' XXH3-128(body) '","record":' body '}'
+    body   := JSON: Record's fields, with "key", "data" and "sizes"
+    data   := each segment, padded with zeros to a multiple of 64 bytes
+
+"data" is the XXH3-128 of the data file, and also its name. Readers pass over unknown fields.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+Segment = bytes | bytearray | memoryview
+
+_ALIGNMENT = 64  # Enough for any array that is used in place.
+_OPENING, _MIDDLE, _CLOSING = b'{"check":"', b'","record":', b"}"
+_BODY_START = len(_OPENING) + 32 + len(_MIDDLE)
+
+
+class DamageError(Exception):
+    """Stored bytes are not what was written."""
+
+
+class Address(NamedTuple):
+    """Where entries lie. Both are hex digests; a group is all the keys of one function."""
+
+    group: str
+    key: str
+
+
+class Record(NamedTuple):
+    """What is known of an entry without reading its data: names and digests, never values."""
+
+    backend: str
+    name: str
+    created: float
+    seconds: float
+    parts: dict[str, str]
+    notes: dict[str, str]
+    conditions: dict[str, Any]
+    """What must hold, beyond the key, for a hit. One key has an entry for each distinct one."""
+
+
+class Entry(NamedTuple):
+    address: Address
+    record: Record
+    data: str
+    sizes: list[int]
+
+
+def _frame(body: bytes) -> bytes:
+    return _OPENING + xxh3_128_hexdigest(body).encode() + _MIDDLE + body + _CLOSING
+
+
+def encode(entry: Entry) -> bytes:
+    fields = {**entry.record._asdict(), "key": entry.address.key}
+    fields |= {"data": entry.data, "sizes": entry.sizes}
+    return _frame(json.dumps(fields, separators=(",", ":")).encode())
+
+
+def decode(content: bytes, address: Address) -> Entry:
+    body = content[_BODY_START : -len(_CLOSING)]
+    if content != _frame(body):
+        raise DamageError("its record fails its checksum")
+    fields = json.loads(body)
+    if fields["key"] != address.key:
+        raise DamageError("its record belongs to another key")
+    record = Record(*(fields[name] for name in Record._fields))
+    return Entry(address, record, fields["data"], fields["sizes"])
+
+
+def variant_of(record: Record) -> str:
+    return xxh3_128_hexdigest(json.dumps(record.conditions, sort_keys=True).encode())
+
+
+def padded(segments: Sequence[Segment]) -> Iterator[Segment]:
+    for segment in segments:
+        yield segment
+        yield bytes(-memoryview(segment).nbytes % _ALIGNMENT)
+
+
+def split(data: memoryview, entry: Entry) -> list[memoryview]:
+    if xxh3_128_hexdigest(data) != entry.data:
+        raise DamageError("its data fails its checksum")
+    segments, start = [], 0
+    for size in entry.sizes:
+        segments.append(data[start : start + size])
+        start += size + -size % _ALIGNMENT
+    return segments
