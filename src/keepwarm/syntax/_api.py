@@ -5,7 +5,7 @@ import os
 from functools import cache
 from types import CodeType, FunctionType, MethodType
 
-from keepwarm.syntax._errors import NotAFunctionError, refusal
+from keepwarm.syntax._errors import NotAFunctionError
 from keepwarm.syntax._nodes import FunctionNode, at, make_def, starts_with_string
 
 _MAX_WRAPPERS = 100
@@ -46,8 +46,15 @@ def get_source(
 
 def decompile(fn_or_code: object) -> FunctionNode:
     """A syntax tree that compiles to the bytecode of `fn_or_code`. No source is read."""
-    _, code = _unwrap(fn_or_code)
-    raise refusal(code, "it has no source that matches its bytecode")
+    from keepwarm.syntax._decompiler import decompile_code
+
+    function, code = _unwrap(fn_or_code)
+    node: FunctionNode = decompile_code(code)
+    if function:
+        from keepwarm.syntax._header import restore_header
+
+        restore_header(node, function)
+    return node
 
 
 def _recover(fn: object) -> tuple[FunctionNode, str | None]:

@@ -91,6 +91,8 @@ def _parse(text: str) -> _File | None:
             definitions.setdefault(name, []).append(Definition(node, enclosing, text))
         elif isinstance(node, ast.alias) and not enclosing and node.name != "*":
             imported.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Name) and not enclosing and node.id == "super":
+            imported.add("super")  # any mention of it here turns off its special instruction
         if isinstance(node, _SCOPES + _COMPREHENSIONS):
             enclosing = (*enclosing, node)
         pending += ((child, enclosing) for child in ast.iter_child_nodes(node))

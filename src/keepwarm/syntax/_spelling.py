@@ -18,7 +18,7 @@ from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS
 def spell_value(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
     """A default. One that has no spelling becomes a name that says so, and is bound nowhere."""
     text = _spell(value, function.__globals__)
-    return _parse(text or f"__default_of_{parameter}__", line)
+    return parse_on_line(text or f"__default_of_{parameter}__", line)
 
 
 def spell_annotation(value: object, function: FunctionType, line: int) -> ast.expr:
@@ -28,14 +28,14 @@ def spell_annotation(value: object, function: FunctionType, line: int) -> ast.ex
     else:
         text = _spell(value, function.__globals__)
     try:
-        return _parse(text or repr(repr(value)), line)
+        return parse_on_line(text or repr(repr(value)), line)
     except SyntaxError:
         return ast.Constant(text, **at(line))
 
 
-def _parse(text: str, line: int) -> ast.expr:
+def parse_on_line(text: str, line: int) -> ast.expr:
     if text.startswith("*"):
-        return ast.Starred(_parse(text[1:], line), LOAD, **at(line))
+        return ast.Starred(parse_on_line(text[1:], line), LOAD, **at(line))
     tree = ast.parse(text, mode="eval").body
     for node in ast.walk(tree):
         if "lineno" in node._attributes:

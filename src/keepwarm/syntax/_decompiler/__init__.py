@@ -1,0 +1,20 @@
+"""Bytecode to syntax tree.
+
+    bytecode    raw instructions and exception tables, as any CPython lays them out
+    versions    each version's instructions, translated into one vocabulary (`instructions`)
+    graph       a flow graph with the optimiser's work undone (`marks`, `copies`)
+    reader      the state of one reading of one graph, shared by:
+        machine, operations, assignments     straight-line code, on a stack of trees
+        conditions, comprehensions           expressions that branch
+        statements, loops, exits             control flow
+        handlers, patterns                   try, with and match
+        definitions, scopes, annotations     functions, classes and modules
+    check       the comparison of recompiled code with the original
+    search      read, recompile, compare; on a difference, revisit the doubtful choices
+
+Nothing before `check` has to be right for the result to be: a wrong reading is refused.
+"""
+
+from keepwarm.syntax._decompiler.search import decompile_code
+
+__all__ = ["decompile_code"]

@@ -1,0 +1,54 @@
+"""The layout of a code object, which has been the same since 3.11."""
+
+import opcode
+from collections.abc import Iterator
+from types import CodeType
+
+# An instruction's name, its argument and its offset in two-byte units. A jump's argument is the
+# offset of its target.
+Raw = tuple[str, int, int]
+
+JUMPS = frozenset(opcode.opname[op] for op in opcode.hasjrel) - {"END_ASYNC_FOR"}
+_DIRECTION = [0 if name not in JUMPS else -1 if "BACKWARD" in name else 1 for name in opcode.opname]
+
+
+def decode(code: CodeType) -> list[Raw]:
+    data = code.co_code
+    opcodes, names, extended = data[::2], opcode.opname, opcode.EXTENDED_ARG
+    result: list[Raw] = []
+    high = prefixes = 0
+    for unit, op in enumerate(opcodes):
+        if not op:  # an inline cache
+            continue
+        arg = data[2 * unit + 1] | high
+        if op == extended:
+            high, prefixes = arg << 8, prefixes + 1
+            continue
+        if direction := _DIRECTION[op]:
+            end = unit + 1
+            while end < len(opcodes) and not opcodes[end]:
+                end += 1
+            arg = end + direction * arg
+        result.append((names[op], arg, unit - prefixes))
+        high = prefixes = 0
+    return result
+
+
+def exception_table(code: CodeType) -> Iterator[tuple[int, int, int, int]]:
+    """The start, end and handler of each protected range, and what the handler expects."""
+    numbers: list[int] = []
+    value = 0
+    for byte in code.co_exceptiontable:
+        value = value << 6 | byte & 63
+        if not byte & 64:
+            numbers.append(value)
+            value = 0
+    for i in range(0, len(numbers) - 3, 4):
+        start, length, handler, stack = numbers[i : i + 4]
+        yield start, start + length, handler, stack
+
+
+def variable_names(code: CodeType) -> tuple[str, ...]:
+    """Locals, cells and free variables, in the order that instructions number them."""
+    cells = (name for name in code.co_cellvars if name not in code.co_varnames)
+    return (*code.co_varnames, *cells, *code.co_freevars)

@@ -1,0 +1,242 @@
+"""The flow graph of a code object, as it was before the compiler optimised it."""
+
+from itertools import pairwise
+from types import CodeType
+
+from keepwarm.syntax._decompiler import marks
+from keepwarm.syntax._decompiler.copies import merge_copies, resolve
+from keepwarm.syntax._decompiler.instructions import BRANCHES, EXITS, Instr, Unstructured
+from keepwarm.syntax._decompiler.versions import Translation
+
+
+class Graph:
+    """Instructions joined by `next` and `target`, with no jumps, padding or copies."""
+
+    def __init__(self, code: CodeType, *, merge_tails: bool = True) -> None:
+        self.translation = translation = Translation(code)
+        self.regions = translation.regions
+        self.predecessors: dict[Instr, list[Instr]] = {}
+        self.merged = False
+        self.last_break = -1  # the offset of the last mark that may be a `break`
+        instrs = translation.instrs
+        branches = bool(translation.jumps or self.regions)
+
+        _link(instrs)
+        if branches:
+            _restore_returns(instrs)
+        _find_ends(instrs)
+        if self.regions:
+            self._nest_regions()
+            _find_clears(instrs)
+            marks.claim_try_lines(instrs, self.regions)
+        added = marks.place_marks(instrs)
+        if branches:
+            _restore_jumps(instrs)
+        self.nodes = instrs + added
+        self.entry = instrs[0]
+        _remove_padding(self.nodes)
+        self._bypass_skips()
+        if branches:
+            _restore_operators(self.nodes)
+            self._bypass_skips()
+            postorder = self._postorder()
+            if merge_copies(postorder, tails=merge_tails):
+                self.merged = True
+                self._bypass_skips()
+                postorder = self._postorder()
+            self._find_dominators(postorder)
+            for node in postorder:
+                if node.op == "MARK" and marks.width(node) in (5, None):
+                    self.last_break = max(self.last_break, node.offset)
+
+    def loop_members(self, head: Instr) -> set[Instr]:
+        """The instructions from which the loop can go round again."""
+        members = {head}
+        pending = [node for node in self.predecessors[head] if node.order >= head.order]
+        while pending:
+            if (node := pending.pop()) not in members:
+                members.add(node)
+                pending += self.predecessors[node]
+        return members
+
+    def _nest_regions(self) -> None:
+        for region in self.regions:
+            around = region.handler.region
+            # A handler proper is protected by the clean-up of its own statement.
+            if around and region.handler.op == "HANDLER":
+                around = around.handler.region
+            region.parent = around
+
+    def _bypass_skips(self) -> None:
+        self.nodes = [node for node in self.nodes if node.op != "SKIP"]
+        for node in self.nodes:
+            if node.next and node.next.op == "SKIP":
+                node.next = resolve(node.next)
+            if node.target:
+                node.target = resolve(node.target)
+        for region in self.regions:
+            region.handler = resolve(region.handler)
+        self.entry = resolve(self.entry)
+
+    def _postorder(self) -> list[Instr]:
+        postorder, seen = [], set()
+        pending = [(self.entry, False)]
+        while pending:
+            node, finished = pending.pop()
+            if finished:
+                postorder.append(node)
+            elif node not in seen:
+                seen.add(node)
+                pending.append((node, True))
+                pending += [(each, False) for each in _successors(node) if each not in seen]
+        return postorder
+
+    def _find_dominators(self, postorder: list[Instr]) -> None:
+        self.nodes = nodes = postorder[::-1]
+        predecessors = self.predecessors = {node: [] for node in nodes}
+        self.entry.anchor = -1
+        for order, node in enumerate(nodes):
+            node.order = order
+            if sources := predecessors[node]:  # so far, only those along forward edges
+                anchor = sources[0].order
+                for source in sources[1:]:
+                    other = source.order
+                    while anchor != other:
+                        if anchor > other:
+                            anchor = nodes[anchor].anchor
+                        else:
+                            other = nodes[other].anchor
+                node.anchor, node.is_join = anchor, len(sources) > 1
+            for successor in _successors(node):
+                predecessors[successor].append(node)
+                if successor.order or successor is self.entry:
+                    successor.is_loop_head = True
+
+
+def _successors(node: Instr) -> list[Instr]:
+    successors = [node.next] if node.next else []
+    if node.target:
+        successors.append(node.target)
+    if node.region:
+        successors.append(node.region.handler)
+    return successors
+
+
+def _link(instrs: list[Instr]) -> None:
+    for instr, following in pairwise(instrs):
+        if instr.op not in EXITS:
+            instr.next = following
+    for instr in instrs:
+        if instr.target and instr.op in ("JUMP", "SKIP"):
+            instr.next, instr.target = instr.target, None  # type: ignore[assignment]
+
+
+def _restore_returns(instrs: list[Instr]) -> None:
+    """In `return a if b else 0`, a constant that was fused with its RETURN lent it its position."""
+    returns = [instr for instr in instrs if instr.op == "RETURN"]
+    for one, other in pairwise(returns):
+        if other.fused and not one.fused and marks.contains(one.span, other.span):
+            other.span, other.line, other.fused = one.span, one.line, False
+    for one, other in pairwise(reversed(returns)):
+        if other.fused and not one.fused and marks.contains(one.span, other.span):
+            other.span, other.line, other.fused = one.span, one.line, False
+
+
+def _find_ends(instrs: list[Instr]) -> None:
+    ends = [
+        (constant, instr)
+        for constant, instr in pairwise(instrs)
+        if instr.op == "RETURN" and constant.op == "CONST" and constant.arg is None
+    ]
+    targets = {instr.target for instr in instrs if instr.op == "KEEP"} if ends else ()
+    for constant, instr in ends:
+        if constant.span == instr.span and instr not in targets:
+            constant.op, constant.next = "END", None  # type: ignore[assignment]
+
+
+def _find_clears(instrs: list[Instr]) -> None:
+    for constant, store, delete in zip(instrs, instrs[1:], instrs[2:], strict=False):
+        if (
+            (delete.op, store.op, constant.op, constant.arg) == ("DELETE", "STORE", "CONST", None)
+            and store.arg == delete.arg
+            and constant.span == store.span == delete.span
+        ):
+            constant.op, constant.arg, constant.next = "CLEAR", store.arg, delete.next
+            store.op = delete.op = "NOP"
+
+
+def _restore_jumps(instrs: list[Instr]) -> None:
+    while_marks = {
+        mark.next: mark for mark in instrs if mark.op == "MARK" and mark.next.offset > mark.offset
+    }
+    for instr, following, after in zip(instrs, instrs[1:], [*instrs[2:], None], strict=False):
+        # A conditional jump cannot go backwards, so it is inverted to hop over one that can.
+        hops = instr.op == "BRANCH" and following.op == "JUMP" and instr.target is after
+        if hops and following.next.offset <= instr.offset and following.span == instr.span:
+            instr.arg, instr.next, instr.target = not instr.arg, instr.target, following
+    for instr in instrs:
+        # The bottom of `while True` repeats its test, which is nothing, and jumps past the top.
+        if instr.op in ("JUMP", "MARK") and instr.next.offset <= instr.offset:
+            top = while_marks.get(instr.next)
+            if top and top.line == instr.line and top is not instr:
+                instr.become_skip(top)
+
+
+def _remove_padding(nodes: list[Instr]) -> None:
+    end = None
+    for node in nodes:
+        if node.op == "NOP":
+            node.op = "SKIP"
+        elif node.op == "END":
+            if end:
+                node.become_skip(end)
+            end = end or node
+    for node in nodes:
+        if node.op == "JUMP":
+            # An empty endless loop must keep one node.
+            node.op, node.arg = "MARK" if resolve(node.next) is node else "SKIP", True
+
+
+def _restore_operators(nodes: list[Instr]) -> None:
+    """Fold the instructions of `and`, `or` and chained comparisons into KEEP and CHAIN."""
+    discards: dict[Instr, Instr] = {}
+    keeps = []
+    for node in nodes:
+        if node.op == "COPY" and node.arg == 1 and node.next.op == "BRANCH":
+            branch = node.next
+            if branch.next.op == "POP":
+                discards[branch.next] = branch.next.next
+                node.become_skip(branch)
+                branch.op, branch.next = "KEEP", branch.next.next
+        elif node.op == "KEEP":
+            keeps.append(node)
+    for keep in keeps:
+        if keep.target in discards:  # threaded past another, to where that drops its value
+            keep.op, keep.target = "BRANCH", discards[keep.target]
+        elif keep.target.op == "POP":
+            keep.target = _first_copy_of_pop(keep, nodes, discards)
+    for node in nodes:
+        if node.op == "SWAP" and node.next.op == "COPY" and node.arg == node.next.arg == 2:
+            _restore_chain(node, node.next.next)
+
+
+def _first_copy_of_pop(keep: Instr, nodes: list[Instr], discards: dict[Instr, Instr]) -> Instr:
+    """The statement `a and b` drops its value once, though the compiler may copy the POP."""
+    return next(
+        (
+            node
+            for node in nodes
+            if node.op == "POP" and node.next is keep.target.next and node not in discards
+            if node.offset > keep.offset
+        ),
+        keep.target,
+    )
+
+
+def _restore_chain(swap: Instr, compare: Instr) -> None:
+    if compare.op != "COMPARE":
+        return
+    branch = resolve(compare.next)
+    if branch.op not in BRANCHES:
+        raise Unstructured(compare)
+    swap.op, swap.arg, swap.next = "CHAIN", compare.arg, branch.successor(True)

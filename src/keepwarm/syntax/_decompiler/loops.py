@@ -1,0 +1,103 @@
+"""`for` and `while`."""
+
+import ast
+
+from keepwarm.syntax._decompiler import exits, marks, statements, versions
+from keepwarm.syntax._decompiler.assignments import read_target
+from keepwarm.syntax._decompiler.conditions import Condition, try_condition
+from keepwarm.syntax._decompiler.exits import Loop
+from keepwarm.syntax._decompiler.instructions import Instr
+from keepwarm.syntax._decompiler.reader import Block, Reader
+from keepwarm.syntax._nodes import at
+
+
+def is_open(r: Reader, head: Instr) -> bool:
+    return any(isinstance(frame, Loop) and frame.head is head for frame in r.frames)
+
+
+def read_for(r: Reader, head: Instr, iterable: ast.expr, body: list[ast.stmt]) -> Instr | None:
+    target, first = read_target(r, head.next)
+    line = min(head.line, target.lineno)
+    loop = Loop(("POP",) * (1 if head.arg else versions.ITERATOR_SLOTS), head)
+    r.frames.append(loop)
+    inside = _close(r, statements.read_block(r, first, head.next.order, before=head.target), line)
+    orelse, following = _read_else(r, loop, head.target, head)
+    kind = ast.AsyncFor if head.arg else ast.For
+    body.append(kind(target, iterable, inside, orelse, **at(line)))
+    return following
+
+
+def read_while(r: Reader, head: Instr, body: list[ast.stmt]) -> Instr | None:
+    if head.op != "MARK" and (condition := try_condition(r, head)):
+        is_exit = condition.otherwise not in r.graph.loop_members(head)
+        if is_exit and r.choose(head, "loop has a test", True):
+            return read_tested_loop(r, head, condition, body)
+    return _read_endless_loop(r, head, body)
+
+
+def read_tested_loop(
+    r: Reader, head: Instr | None, condition: Condition, body: list[ast.stmt]
+) -> Instr | None:
+    test, first, otherwise, branch = condition
+    line = min(test.lineno, branch.line)
+    loop = Loop((), head)
+    r.frames.append(loop)
+    inside = _close(r, statements.read_branch(r, first, branch, before=otherwise), line)
+    orelse, following = _read_else(r, loop, otherwise, branch)
+    body.append(ast.While(test, inside, orelse, **at(line)))
+    return following
+
+
+def _read_endless_loop(r: Reader, head: Instr, body: list[ast.stmt]) -> Instr | None:
+    loop = Loop((), head)
+    r.frames.append(loop)
+    if head.op == "MARK":
+        block = statements.read_block(r, head.next, head.order)
+    else:
+        block = statements.read_block(r, head, head.order, entered=True)
+    where = at(head.line)
+    body.append(ast.While(ast.Constant(True, **where), _close(r, block, head.line), [], **where))
+    return loop.breaks[0] if loop.breaks else None
+
+
+def _close(r: Reader, block: Block, line: int) -> list[ast.stmt]:
+    loop = r.frames[-1]
+    assert isinstance(loop, Loop)
+    if block.next and block.next is not loop.head:
+        exits.leave(r, block, line)
+    r.frames.pop()
+    return statements.filled(block.body, line)
+
+
+def _read_else(
+    r: Reader, loop: Loop, spent: Instr, source: Instr
+) -> tuple[list[ast.stmt], Instr | None]:
+    """The `else` clause is what a `break` skips."""
+    if not loop.breaks or spent in loop.breaks:
+        return [], spent
+    following = loop.breaks[0]
+    orelse = statements.read_branch(r, spent, source, before=following)
+    if orelse.next and orelse.next is not following:
+        exits.leave(r, orelse, source.line)
+    return orelse.body, following
+
+
+# A `while` whose body always leaves has no edge back to its head, and so looks like an `if`.
+# Only the `break`s in it give it away.
+
+
+def is_while_that_never_repeats(r: Reader, start: Instr) -> bool:
+    if start.is_loop_head or not _may_break_after(r, start):
+        return False
+    return r.choose(start, "while", False)
+
+
+def read_mark(r: Reader, mark: Instr, body: list[ast.stmt]) -> Instr | None:
+    is_keyword = marks.width(mark) in (5, 6, 8) or mark.arg
+    if not is_keyword and _may_break_after(r, mark) and r.choose(mark, "while True", False):
+        return _read_endless_loop(r, mark, body)
+    return exits.read_mark(r, mark, body)
+
+
+def _may_break_after(r: Reader, start: Instr) -> bool:
+    return r.graph.last_break > start.offset

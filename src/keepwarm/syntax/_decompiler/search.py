@@ -1,0 +1,129 @@
+"""Read, recompile, compare; and where the result differs, revisit the doubtful choices."""
+
+import ast
+import inspect
+import sys
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+from keepwarm.syntax._decompiler import scopes, versions
+from keepwarm.syntax._decompiler.check import first_difference
+from keepwarm.syntax._decompiler.instructions import Unstructured
+from keepwarm.syntax._decompiler.reader import Attempt, Choice, OutOfTime
+from keepwarm.syntax._errors import refusal
+from keepwarm.syntax._nodes import Def
+from keepwarm.syntax._recompile import compile_like, recompile
+
+# The bounds count work, not seconds, so that the answer does not depend on the machine's load.
+_MAX_ATTEMPTS = 120
+_MAX_BYTES_READ = 400_000  # over all attempts at one function
+_PATIENCE = 10  # further choices to try once one has helped, in case another helps more
+_STEPS_PER_BYTE = 20  # within one attempt
+
+# How the reading trips over bytecode that no construct accounts for, and the compiler over a
+# tree that was read wrongly.
+_MISREADINGS = (
+    IndexError,
+    KeyError,
+    AttributeError,
+    TypeError,
+    ValueError,
+    SyntaxError,
+    StopIteration,
+)
+
+
+@dataclass
+class _Outcome:
+    attempt: Attempt
+    tree: Any = None  # present only if it passed the check
+    progress: tuple[int, ...] = ()
+    line: int = 0
+    reason: str = ""
+
+
+def decompile_code(code: CodeType) -> Any:
+    """The tree of a function, a lambda or a module."""
+    if sys.implementation.name != "cpython" or versions.VERSION not in versions.SUPPORTED:
+        running, first, last = (
+            ".".join(map(str, version))
+            for version in (versions.VERSION, versions.SUPPORTED[0], versions.SUPPORTED[-1])
+        )
+        reason = f"the decompiler knows the bytecode of CPython {first} to {last}"
+        raise refusal(code, f"{reason}, and this is {sys.implementation.name} {running}")
+    try:
+        return _Search().solve(code)[0]
+    except RecursionError:
+        raise refusal(code, "it is nested too deeply") from None
+
+
+class _Search:
+    def __init__(self) -> None:
+        self._solved: dict[int, tuple[Any, set[str]]] = {}
+
+    def solve(self, code: CodeType) -> tuple[Def, set[str]]:
+        """The checked tree, and the names that its module must have imported."""
+        if id(code) not in self._solved:
+            best = self._climb(code)
+            if best.tree is None:
+                raise refusal(code, best.reason, best.line)
+            self._solved[id(code)] = best.tree, best.attempt.imported
+        return self._solved[id(code)]
+
+    def _climb(self, code: CodeType) -> _Outcome:
+        """Overrule one choice at a time, nearest the difference first, while that gets further."""
+        best = self._try(code, frozenset())
+        tried = {best.attempt.overruled}
+        allowed = 0 if best.tree else min(_MAX_ATTEMPTS, _MAX_BYTES_READ // _size(code))
+        while best.tree is None:
+            start, patience = best, _PATIENCE
+            distance = {key: abs(line - start.line) for key, line in start.attempt.choices.items()}
+            for choice in sorted(distance, key=distance.__getitem__):
+                overruled = start.attempt.overruled ^ {choice}
+                if overruled in tried:
+                    continue
+                patience -= best is not start
+                if len(tried) > allowed or not patience:
+                    break
+                tried.add(overruled)
+                outcome = self._try(code, overruled)
+                if outcome.tree:
+                    return outcome
+                if outcome.progress > best.progress:
+                    best = outcome
+            if best is start:
+                break
+        return best
+
+    def _try(self, code: CodeType, overruled: frozenset[Choice]) -> _Outcome:
+        attempt = Attempt(overruled, self.solve, _STEPS_PER_BYTE * _size(code))
+        tree: Any
+        try:
+            if not code.co_flags & inspect.CO_OPTIMIZED:
+                tree = scopes.read_module(code, attempt)
+                recompiled = compile_like(tree, code)
+            else:
+                read = scopes.read_lambda if code.co_name == "<lambda>" else scopes.read_def
+                tree = read(code, attempt)
+                recompiled = recompile(tree, code, attempt.imported)
+        except Unstructured as error:
+            return _Outcome(attempt, None, (-1, error.line), error.line, str(error))
+        except OutOfTime:
+            return _Outcome(attempt, None, (-3,), 0, "its control flow is too intricate")
+        except _MISREADINGS:
+            if DEBUG:
+                raise
+            return _Outcome(attempt, None, (-2,), 0, "its bytecode matches no Python construct")
+        if difference := first_difference(code, recompiled):
+            reason = "the closest reading compiles to other bytecode"
+            return _Outcome(attempt, None, difference.progress, difference.line, reason)
+        return _Outcome(attempt, tree)
+
+
+def _size(code: CodeType) -> int:
+    nested = (_size(const) for const in code.co_consts if type(const) is CodeType)
+    return len(code.co_code) + sum(nested)
+
+
+DEBUG = False

@@ -1,0 +1,139 @@
+"""Blocks of statements, and `if`.
+
+A block goes on for as long as its first instruction dominates the next statement, and that
+statement comes before the block's sibling in the layout. Where it stops is its `next`.
+"""
+
+import ast
+
+from keepwarm.syntax._decompiler import exits, handlers, loops, patterns
+from keepwarm.syntax._decompiler.conditions import Condition, evaluate
+from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
+from keepwarm.syntax._decompiler.machine import pop
+from keepwarm.syntax._decompiler.reader import Block, Reader
+from keepwarm.syntax._decompiler.values import Assertion, Stack
+from keepwarm.syntax._nodes import at
+
+# These end or clean up after a statement, and never start one.
+_CLOSERS = frozenset({"END", "POP", "POP_EXCEPT", "CLEAR", "RERAISE", "SWAP"})
+
+
+def read_block(
+    r: Reader, node: Instr, floor: int, *, before: Instr | None = None, entered: bool = False
+) -> Block:
+    """The statements from `node` on that the instruction of order `floor` dominates.
+
+    `before` starts the clause that follows in the source. `entered` vouches for the first.
+    """
+    outer_limit = r.limit
+    if before:
+        _limit_to(r, node, before)
+    body: list[ast.stmt] = []
+    current: Instr | None = node
+    while current and (entered or r.admits(current, floor)) and current.op not in _CLOSERS:
+        r.spend()
+        entered = False
+        if current.region is not r.region:
+            if region := r.enters(current):
+                current = handlers.read_try(r, current, region, body)
+                continue
+            if current.op != "MARK" or current.is_loop_head:
+                break
+        if current.is_loop_head and not loops.is_open(r, current):
+            current = loops.read_while(r, current, body)
+        elif current.op == "MARK":
+            current = loops.read_mark(r, current, body)
+        else:
+            current = _read_statement(r, current, body)
+    r.limit = outer_limit
+    return Block(body, current)
+
+
+def read_branch(r: Reader, node: Instr, source: Instr, *, before: Instr | None = None) -> Block:
+    """The block at `node`, which is empty unless the only way to it is through `source`."""
+    if not r.admits(node, source.order):
+        return Block([], node)
+    return read_block(r, node, node.order, before=before, entered=True)
+
+
+def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
+    if sibling.op == "END" or sibling.offset <= start.offset:
+        return
+    warm, cold, line = r.limit
+    if sibling.cold:
+        cold = min(cold, sibling.last_offset)
+    else:
+        warm = min(warm, sibling.last_offset)
+    # Copied and cold code is out of place in the layout, but not in its line numbers.
+    if sibling.op == "HANDLER":
+        sibling = sibling.next
+    elif sibling.op in _CLOSERS or not (sibling.region is r.region or r.enters(sibling)):
+        sibling = start
+    if start.line < sibling.line < line and r.choose(start, "trust lines", True, offset=-1):
+        line = sibling.line
+    r.limit = type(r.limit)(warm, cold, line)
+
+
+def filled(body: list[ast.stmt], line: int) -> list[ast.stmt]:
+    return body or [ast.Pass(**at(line))]
+
+
+def _read_statement(r: Reader, start: Instr, body: list[ast.stmt]) -> Instr | None:
+    stack: Stack = []
+    count = len(body)
+    try:
+        node, condition = evaluate(r, start, stack, body)
+    except (Unstructured, IndexError):
+        del body[count:]
+        r.parallel.clear()
+        return patterns.read_match(r, start, body)
+    if condition:
+        return _read_if(r, start, condition, body)
+    if node.op == "RAISE" and node.arg == len(stack) and (stack or node is start):
+        body.append(_raise(pop(stack, node.arg), node))
+        return None
+    if not stack:
+        if node is start:
+            raise Unstructured(node)
+        return node
+    if node.op.startswith("MATCH_"):
+        return patterns.read_match(r, start, body)
+    if len(stack) > 1:
+        raise Unstructured(node)
+    if node.region is r.region:
+        if node.op == "FOR":
+            return loops.read_for(r, node, stack[0], body)
+        if node.op == "WITH":
+            return handlers.read_with(r, node, stack[0], body)
+    body.append(exits.read_return(r, node, stack[0]))
+    return None
+
+
+def _raise(operands: Stack, node: Instr) -> ast.stmt:
+    if operands and type(assertion := operands[0]) is Assertion:
+        where = at(assertion.line)
+        return ast.Assert(ast.Constant(False, **where), assertion.message, **where)
+    return ast.Raise(*operands, **at(node.line))
+
+
+def _read_if(r: Reader, start: Instr, condition: Condition, body: list[ast.stmt]) -> Instr | None:
+    if loops.is_while_that_never_repeats(r, start):
+        return loops.read_tested_loop(r, None, condition, body)
+    test, _, otherwise, branch = condition
+    line = min(start.line, branch.line)
+    if condition.then is otherwise:
+        body.append(ast.If(test, filled([], line), [], **at(line)))
+        return otherwise
+    then = read_branch(r, condition.then, branch, before=otherwise)
+    match then.body:
+        case [ast.Assert(ast.Constant(False)) as failure] if failure.lineno <= line:
+            failure.test = condition.inverted().expr
+            body.append(failure)
+            return otherwise
+    if then.next is otherwise or (then.next is None and not r.choose(branch, "else", False)):
+        orelse = Block([], otherwise)
+    else:
+        orelse = read_branch(r, otherwise, branch, before=then.next)
+    following = exits.settle(r, [then, orelse], branch)
+    body.append(ast.If(test, filled(then.body, line), orelse.body, **at(line)))
+    return following
