@@ -4,6 +4,7 @@ v1/entries/GROUP/KEY/VARIANT.json    a record
 v1/entries/GROUP/KEY/CHECKSUM.bin    the data that a record names
 v1/entries/GROUP/recent              the group's newest keys, to explain a miss by
 v1/locks/KEY                         held while a key is built
+v1/notes/NAME                        a hint that saves work, such as a large file's digest
 v1/tmp/                              files that are not whole yet
 v1/written                           bytes added since the last trim
 """
@@ -102,6 +103,17 @@ class LocalStore:
         """The keys last written in a group, newest first. Only a hint: some may be gone."""
         lines = self._hint(self._folder(group, "recent")).split()
         return [line.decode() for line in lines if len(line) == _KEY_LENGTH and line.isalnum()]
+
+    def note(self, name: str) -> str:
+        """What `write_note` left under a hex name, or nothing."""
+        text = self._hint(os.path.join(self.root, "notes", name))
+        return text.decode() if text.isalnum() else ""
+
+    def write_note(self, name: str, text: str) -> None:
+        with suppress(OSError):  # Only a hint is lost.
+            self._create()
+            os.makedirs(os.path.join(self.root, "notes"), exist_ok=True)
+            self._publish(os.path.join(self.root, "notes", name), [text.encode()])
 
     def lock_path(self, address: Address) -> str:
         self._create()

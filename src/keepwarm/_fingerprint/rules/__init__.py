@@ -28,6 +28,30 @@ class Constant(tuple[object, ...]):
     """The stand-in for an object that cannot change, unless one of these members does."""
 
 
+class Alias:
+    """Takes the place of a built-in function for a while, and has the same key and hash."""
+
+    def __init__(self, original: Callable[..., Any], replacement: Callable[..., Any]) -> None:
+        self.__wrapped__ = original
+        self._replacement = replacement
+
+    @property
+    def __call__(self) -> Callable[..., Any]:  # A property puts no frame on the stack.
+        return self._replacement
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __eq__(self, other: object) -> bool:  # For tests like `os.stat in os.supports_fd`.
+        return other is self or other == self.__wrapped__
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return next, (iter([self.__wrapped__]),)
+
+
 def register(cls: type[T], key: Callable[[T], object]) -> None:
     """Let `key(obj)` stand for each instance of `cls` and of its subclasses in every key."""
     if not isinstance(cls, type):

@@ -14,7 +14,7 @@ from keepwarm._fingerprint.guards import cell_value
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Constant, Inert, Rule
+from keepwarm._fingerprint.rules import Alias, Constant, Inert, Rule
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -112,6 +112,7 @@ _INERT = (
 
 RULES: dict[type | str, Rule] = {
     **dict.fromkeys(_INERT, _inert),
+    Alias: lambda alias, walk: walk.rule_for(type(alias.__wrapped__))(alias.__wrapped__, walk),
     bytearray: _buffer,
     memoryview: _buffer,
     set: lambda obj, walk: (type(obj), set(obj), state_of(obj)),

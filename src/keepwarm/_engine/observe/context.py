@@ -1,0 +1,38 @@
+"""Which observers an event belongs to."""
+
+from __future__ import annotations
+
+import threading
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from keepwarm._engine.observe.observer import Observer
+
+running: list[Observer] = []
+"""Every observer whose call is under way, in any thread."""
+innermost: ContextVar[Observer | None] = ContextVar("keepwarm_observer", default=None)
+INHERITED = "_keepwarm_observer"
+
+
+def current() -> Observer | None:
+    """The observer of the call that this task or thread works for."""
+    observer = innermost.get() or vars(threading.current_thread()).get(INHERITED)
+    while observer and observer not in running:
+        observer = observer.outer
+    return observer
+
+
+def concerned() -> list[Observer]:
+    """The current observer and those around it."""
+    observer = current()
+    if observer:
+        found = [observer]
+    elif threading.current_thread() is threading.main_thread():
+        return []
+    else:  # A worker that was there before may be serving a call that queued work.
+        found = [each for each in running if each.queued_work]
+    for each in found:
+        if each.outer and each.outer not in found:
+            found.append(each.outer)
+    return found
