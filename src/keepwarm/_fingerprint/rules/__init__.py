@@ -67,6 +67,10 @@ def rule_for(kind: type) -> Rule:
     for base in kind.__mro__:
         if key := _registered.get(base):
             return lambda obj, walk: (kind, key(obj))
+        # keepwarm's own wrappers bring a whole rule, as they have to speak to the walk.
+        own_rule: Rule | None = vars(base).get("__keepwarm_rule__")
+        if own_rule:
+            return own_rule
         if "__keepwarm_key__" in vars(base):
             return lambda obj, walk: (kind, obj.__keepwarm_key__())
     for base in kind.__mro__:
