@@ -22,9 +22,12 @@ def identical(a: CodeType, b: CodeType) -> bool:
 def interface(code: CodeType) -> tuple[object, ...]:
     """How a code object is called and what it closes over."""
     flags = code.co_flags & _MEANINGFUL_FLAGS
-    count = code.co_argcount + code.co_kwonlyargcount + bool(flags & 0x04) + bool(flags & 0x08)
-    names = code.co_varnames[:count]
-    return flags, code.co_posonlyargcount, code.co_argcount, names, code.co_freevars
+    return flags, code.co_posonlyargcount, code.co_argcount, parameter_names(code), code.co_freevars
+
+
+def parameter_names(code: CodeType) -> tuple[str, ...]:
+    variadic = bool(code.co_flags & 0x04) + bool(code.co_flags & 0x08)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
 
 
 def same_constant(a: object, b: object) -> bool:

@@ -67,7 +67,7 @@ def _discard(r: Reader, stack: Stack, node: Instr) -> Instr | None:
     if type(stack[-1]) is Slot or r.parallel or not _is_spent(stack[:-1]):
         # A store that the next one overwrites is compiled to a POP.
         store = node
-        while store.op == "POP":
+        while store.op in ("POP", "MARK"):
             store = store.next
         if store.op != "STORE":
             raise Unstructured(node)

@@ -7,11 +7,11 @@ same rules serve for both.
 """
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from keepwarm.syntax._decompiler import marks
-from keepwarm.syntax._decompiler.instructions import BRANCHES, Instr, Unstructured
+from keepwarm.syntax._decompiler.instructions import BRANCHES, CLOSERS, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, run
 from keepwarm.syntax._decompiler.negation import negated, simplified
 from keepwarm.syntax._decompiler.reader import Reader
@@ -31,7 +31,9 @@ class _Test:
     true: Edge
     false: Edge
     last: Instr  # the branch or the join at which it ends
-    bracketed: bool = False  # its value was complete before the branch at its end
+    is_open: bool = (
+        False  # to more operands, as `a or b` is in `a or b or c` but not `(a or b) or c`
+    )
 
     @property
     def is_value(self) -> bool:
@@ -96,66 +98,86 @@ def _read(r: Reader, branch: Instr, first: ast.expr) -> _Test | Condition:
     complete: list[_Test] = []
     while True:
         r.spend()
-        while _fold(tests):
-            pass
         top = tests[-1]
         if len(tests) == 1 and top.is_value:
             return top
         if len(tests) == 1 and not top.keeps:
             complete.append(top)
         if top.is_value and top.true.to.anchor >= top.entry.order:
-            tests.pop()
-            test = _operand(r, top.entry, top.true.to, [top.expr], branch)
+            test = _operand(r, tests.pop().entry, top.true.to, [top.expr])
         else:
-            edges = [edge for each in tests for edge in (each.true, each.false) if not edge.keeps]
-            starts = [edge.to for edge in edges if edge.to.offset > top.entry.offset]
-            starts = [to for to in starts if all(to is not each.entry for each in tests)]
-            start = min(starts, key=lambda to: to.offset, default=None)
-            test = start and _operand(r, start, start, [], branch)
+            start = _next_operand(tests, branch)
+            if threaded := _threaded(tests, start):
+                tests = threaded
+                continue
+            test = start and _operand(r, start, start, [])
         if not test:
             return _choose(r, complete, branch)
-        tests.append(test)
+        _push(tests, test)
 
 
-def _operand(r: Reader, entry: Instr, node: Instr, stack: Stack, branch: Instr) -> _Test | None:
-    """The test that runs on from `node`, unless a statement comes first."""
-    if node.anchor < branch.order or node.is_loop_head:
+def _next_operand(tests: list[_Test], branch: Instr) -> Instr | None:
+    """The first place in the layout that only these tests lead to."""
+    starts = {edge.to for test in tests for edge in (test.true, test.false) if not edge.keeps}
+    starts -= {test.entry for test in tests}
+    owned = (node for node in starts if node.anchor >= branch.order and node.op not in CLOSERS)
+    return min(owned, key=lambda node: (node.last_offset, node.order), default=None)
+
+
+def _threaded(tests: list[_Test], start: Instr | None) -> list[_Test] | None:
+    """The tests, with each value that is kept only to be tested again sent on to its outcome.
+
+    The compiler does this to some such edges and not to others, so that they no longer agree.
+    """
+
+    def onward(edge: Edge, truth: bool) -> Edge:
+        is_passed = (
+            edge.keeps and edge.to.op in BRANCHES and (not start or edge.to.offset < start.offset)
+        )
+        return _edge(edge.to, truth) if is_passed else edge
+
+    edges = [(onward(test.true, True), onward(test.false, False)) for test in tests]
+    if edges == [(test.true, test.false) for test in tests]:
         return None
+    result: list[_Test] = []
+    for test, (true, false) in zip(tests, edges, strict=True):
+        _push(result, replace(test, true=true, false=false))
+    return result
+
+
+def _operand(r: Reader, entry: Instr, node: Instr, stack: Stack) -> _Test | None:
+    """The test that runs on from `node`, unless a statement comes first."""
+    if node.is_loop_head:
+        return None
+    if node.op == "MARK" and not stack:
+        if not r.choose(node, "constant operand", False):
+            return None
+        node = node.next
     try:
-        if node.op == "MARK" and not stack:
-            if not r.choose(node, "constant operand", False):
-                return None
-            node = node.next
-        if stack and node.op not in BRANCHES:
-            node.is_join = False  # every path to it has been folded into the value at hand
-            try:
-                end = run(r, node, stack, until_join=True)
-            finally:
-                node.is_join = True
-        else:
-            end = run(r, node, stack, until_join=True)
+        end = run(r, node, stack, until_join=True)
     except (Unstructured, IndexError):
         return None
     if len(stack) != 1 or not isinstance(stack[0], ast.expr):
         return None
-    if end.op in BRANCHES and end.region is r.region:
-        return _ended_at(entry, end, stack[0], bracketed=end.is_join)
-    if end.is_join and (end is not node or entry is node):
+    if end.is_join and end is not node:
         return _Test(entry, stack[0], Edge(end, True), Edge(end, True), end)
+    if end.op in BRANCHES and end.region is r.region:
+        return _ended_at(entry, end, stack[0])
     return None
 
 
-def _ended_at(entry: Instr, branch: Instr, expr: ast.expr, bracketed: bool = False) -> _Test:
-    return _Test(entry, expr, _edge(branch, True), _edge(branch, False), branch, bracketed)
+def _ended_at(entry: Instr, branch: Instr, expr: ast.expr) -> _Test:
+    return _Test(entry, expr, _edge(branch, True), _edge(branch, False), branch)
 
 
 def _edge(branch: Instr, truth: bool) -> Edge:
-    """Where a value of known truth ends up. Some versions thread these jumps, and some do not."""
-    while True:
-        to, keeps = branch.successor(truth), branch.op == "KEEP" and branch.arg == truth
-        if not keeps or to.op not in BRANCHES:
-            return Edge(to, keeps)
-        branch = to
+    return Edge(branch.successor(truth), branch.op == "KEEP" and branch.arg == truth)
+
+
+def _push(tests: list[_Test], test: _Test) -> None:
+    tests.append(test)
+    while _fold(tests):
+        pass
 
 
 def _awaited(node: Instr, tests: list[_Test]) -> bool:
@@ -184,17 +206,17 @@ def _and_or(left: _Test, right: _Test) -> _Test | None:
             operator = ast.Or()
         else:
             continue
-        operands = [
-            *([test.expr] if left.bracketed else _operands(test.expr, operator)),
-            *_operands(right.expr, operator),
-        ]
+        operands = _operands(test, operator) + _operands(right, operator)
         expr = ast.BoolOp(operator, operands, **at(min(left.last.line, left.expr.lineno)))
-        return _Test(left.entry, expr, right.true, right.false, right.last, right.bracketed)
+        return _Test(left.entry, expr, right.true, right.false, right.last, is_open=True)
     return None
 
 
-def _operands(expr: ast.expr, operator: ast.boolop) -> list[ast.expr]:
-    return expr.values if type(expr) is ast.BoolOp and type(expr.op) is type(operator) else [expr]
+def _operands(test: _Test, operator: ast.boolop) -> list[ast.expr]:
+    expr = test.expr
+    if type(expr) is ast.BoolOp and type(expr.op) is type(operator) and test.is_open:
+        return expr.values
+    return [expr]
 
 
 def _if_else(test: _Test, body: _Test, orelse: _Test) -> _Test | None:
@@ -210,7 +232,7 @@ def _if_else(test: _Test, body: _Test, orelse: _Test) -> _Test | None:
         return None
     line = min(body.expr.lineno, test.expr.lineno)
     expr = ast.IfExp(simplified(test.expr), body.expr, orelse.expr, **at(line))
-    return _Test(test.entry, expr, orelse.true, orelse.false, orelse.last, orelse.bracketed)
+    return _Test(test.entry, expr, orelse.true, orelse.false, orelse.last)
 
 
 def _choose(r: Reader, complete: list[_Test], branch: Instr) -> Condition:

@@ -69,7 +69,10 @@ def _merge_once(postorder: list[Instr], copyable: set[Instr], loop_tests: set[In
             if in_test or op not in BRANCHES:
                 _merge(first, second)
                 twins[twins.index(twin)] = first
-                loop_tests.update([first] if in_test else [])
+                if in_test:
+                    loop_tests.add(first)
+                else:
+                    first.last_offset = max(first.last_offset, second.last_offset)
                 merged = True
                 continue
         twins.append(node)
@@ -77,7 +80,6 @@ def _merge_once(postorder: list[Instr], copyable: set[Instr], loop_tests: set[In
 
 
 def _merge(first: Instr, second: Instr) -> None:
-    first.last_offset = max(first.last_offset, second.last_offset)
     if first.fused:
         first.span, first.fused = second.span, second.fused
     second.become_skip(first)
@@ -91,4 +93,6 @@ def _are_copies(a: Instr, b: Instr) -> bool:
         return False
     if a.op == "CONST":
         return a.arg is b.arg
-    return a.op in BRANCHES or a.op == "MARK" or a.arg == b.arg
+    if a.op in BRANCHES:
+        return a.operand == b.operand
+    return a.op == "MARK" or a.arg == b.arg

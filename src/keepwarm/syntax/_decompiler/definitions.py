@@ -24,6 +24,7 @@ def _build_class(r: Reader, stack: Stack, node: Instr) -> None:
 @operation("FUNCTION")
 def _function(r: Reader, stack: Stack, node: Instr) -> None:
     code = stack[-1]
+    r.captured.update(code.co_freevars)
     if code.co_name == "<lambda>":
         stack[-1] = scopes.read_lambda(code, r.attempt)
     else:
@@ -59,7 +60,6 @@ def _as_definition(r: Reader, value: Closure | Definition) -> Definition:
     function.args, function.decorator_list = scopes.read_arguments(value.code, value.line), []
     vars(function).update(at(value.line))
     _set_header(r, function, value.attributes)
-    r.inner_scopes.append((function, value.code))
     return Definition(function)
 
 
@@ -104,7 +104,6 @@ def define_class(
     statement.keywords = keywords
     if parameters := r.hidden.get(".type_params"):
         vars(statement)["type_params"] = parameters.elts
-    r.inner_scopes.append((statement, closure.code))
     return Definition(statement)
 
 
@@ -113,7 +112,6 @@ def define_class(
 
 def define_generic(r: Reader, closure: Closure, arguments: list[Any]) -> Definition:
     inner = Reader(closure.code, r.attempt)
-    inner.inner_scopes = r.inner_scopes
     if len(arguments) == 2:  # they were swapped with the function, past each other
         arguments.sort(key=lambda argument: isinstance(argument, ast.Dict))
     names = [name for name in closure.code.co_varnames if name in (".defaults", ".kwdefaults")]

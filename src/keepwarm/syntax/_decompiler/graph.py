@@ -1,12 +1,14 @@
 """The flow graph of a code object, as it was before the compiler optimised it."""
 
+from functools import cached_property
+from inspect import CO_OPTIMIZED
 from itertools import pairwise
 from types import CodeType
 
 from keepwarm.syntax._decompiler import marks
 from keepwarm.syntax._decompiler.copies import merge_copies, resolve
 from keepwarm.syntax._decompiler.instructions import BRANCHES, EXITS, Instr, Unstructured
-from keepwarm.syntax._decompiler.versions import Translation
+from keepwarm.syntax._decompiler.versions import CLASS_EPILOGUE, Translation
 
 
 class Graph:
@@ -17,14 +19,18 @@ class Graph:
         self.regions = translation.regions
         self.predecessors: dict[Instr, list[Instr]] = {}
         self.merged = False
-        self.last_break = -1  # the offset of the last mark that may be a `break`
+        self.breaks: list[Instr] = []  # marks that may be a `break` from a `while`
         instrs = translation.instrs
         branches = bool(translation.jumps or self.regions)
+        if self.regions:
+            self.regions += marks.find_empty_regions(instrs, self.regions)
 
         _link(instrs)
         if branches:
             _restore_returns(instrs)
         _find_ends(instrs)
+        if not code.co_flags & CO_OPTIMIZED:
+            _find_class_ends(instrs)
         if self.regions:
             self._nest_regions()
             _find_clears(instrs)
@@ -45,9 +51,11 @@ class Graph:
                 self._bypass_skips()
                 postorder = self._postorder()
             self._find_dominators(postorder)
-            for node in postorder:
-                if node.op == "MARK" and marks.width(node) in (5, None):
-                    self.last_break = max(self.last_break, node.offset)
+            self.breaks = [node for node in postorder if marks.may_be_break(node)]
+
+    @cached_property
+    def last_line(self) -> int:
+        return max(node.line for node in self.nodes)
 
     def loop_members(self, head: Instr) -> set[Instr]:
         """The instructions from which the loop can go round again."""
@@ -152,6 +160,15 @@ def _find_ends(instrs: list[Instr]) -> None:
     for constant, instr in ends:
         if constant.span == instr.span and instr not in targets:
             constant.op, constant.next = "END", None  # type: ignore[assignment]
+
+
+def _find_class_ends(instrs: list[Instr]) -> None:
+    """A class body ends by storing things of the compiler's, and may return a cell."""
+    for index, instr in reversed(list(enumerate(instrs))):
+        is_last = instr.op == "STORE" and instr.next.op in ("END", "RETURN")
+        if is_last and instr.arg in CLASS_EPILOGUE:
+            start = instrs[index - (2 if instr.next.op == "RETURN" else 1)]
+            start.op, start.next = "END", None  # type: ignore[assignment]
 
 
 def _find_clears(instrs: list[Instr]) -> None:

@@ -177,7 +177,7 @@ def _read_else(
     if start is None or start in ends:
         return Block([], start)
     if ends:
-        return statements.read_branch(r, start, first, before=ends[0])
+        return statements.read_branch(r, start, first)
     handler = region.handler
     if handler.cold == start.cold:
         end = handler.offset
@@ -218,7 +218,7 @@ class _Finally:
         seen = set()
         while pending:
             model, copy = pending.pop()
-            if model.op == "RERAISE" and model.region is own:
+            if model.op == "RERAISE" and not model.arg and model.region is own:
                 return copy
             if model in seen:
                 continue

@@ -20,6 +20,7 @@ Calls have no NULL or `self` slot, and a `for` loop takes one slot of the stack.
     WITH is_async           HANDLER kind            RETURN          RAISE count     RERAISE
     END                     `return None`, written or not; a graph has only one
     MARK is_jump            a statement that computes nothing, such as `pass` or `break`
+    TRY                     stands in the region of a `try` whose body cannot raise
 
     NOP, JUMP, SKIP         gone once the graph is built; a SKIP never stands for a statement
 """
@@ -31,6 +32,8 @@ Span = tuple[Any, Any, Any, Any]
 
 EXITS = frozenset({"RETURN", "END", "RAISE", "RERAISE"})
 BRANCHES = frozenset({"BRANCH", "KEEP"})
+# These end a statement or clean up after one, and never start one.
+CLOSERS = frozenset({"END", "POP", "POP_EXCEPT", "CLEAR", "RERAISE", "SWAP"})
 
 
 class Unstructured(Exception):
@@ -49,6 +52,7 @@ class Instr:
     region: "Region | None" = None
     cold = False  # moved behind all code that runs when nothing is raised
     fused = False  # shared a superinstruction with the one before, and lost its own columns
+    operand: Span | None = None  # of a branch: where the value that it tests was computed
 
     order = 0  # every instruction comes after those that dominate it
     anchor = 0  # the order of its immediate dominator

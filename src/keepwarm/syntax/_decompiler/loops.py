@@ -69,35 +69,45 @@ def _close(r: Reader, block: Block, line: int) -> list[ast.stmt]:
     return statements.filled(block.body, line)
 
 
-def _read_else(
-    r: Reader, loop: Loop, spent: Instr, source: Instr
-) -> tuple[list[ast.stmt], Instr | None]:
+def _read_else(r: Reader, loop: Loop, spent: Instr, source: Instr) -> Block:
     """The `else` clause is what a `break` skips."""
-    if not loop.breaks or spent in loop.breaks:
-        return [], spent
+    if spent in loop.breaks:
+        return Block([], spent)
+    if not loop.breaks:
+        return statements.read_needless_else(r, spent, source)
     following = loop.breaks[0]
-    orelse = statements.read_branch(r, spent, source, before=following)
+    orelse = statements.read_branch(r, spent, source)
     if orelse.next and orelse.next is not following:
         exits.leave(r, orelse, source.line)
-    return orelse.body, following
+    return Block(orelse.body, following)
 
 
 # A `while` whose body always leaves has no edge back to its head, and so looks like an `if`.
 # Only the `break`s in it give it away.
 
 
-def is_while_that_never_repeats(r: Reader, start: Instr) -> bool:
-    if start.is_loop_head or not _may_break_after(r, start):
+def is_while_that_never_repeats(r: Reader, start: Instr, condition: Condition) -> bool:
+    breaks = [mark for mark in r.graph.breaks if mark.order > start.order]
+    if start.is_loop_head or not breaks:
         return False
-    return r.choose(start, "while", False)
+    skips_nothing = (mark for mark in breaks if mark.next is condition.otherwise)
+    is_likely = any(_is_stray(r, mark, start) for mark in skips_nothing)
+    return r.choose(start, "while", is_likely)
 
 
 def read_mark(r: Reader, mark: Instr, body: list[ast.stmt]) -> Instr | None:
-    is_keyword = marks.width(mark) in (5, 6, 8) or mark.arg
-    if not is_keyword and _may_break_after(r, mark) and r.choose(mark, "while True", False):
-        return _read_endless_loop(r, mark, body)
+    width = marks.width(mark)
+    breaks = [each for each in r.graph.breaks if each.order > mark.order]
+    if breaks and width not in (5, 6, 8) and not mark.arg:
+        spans_break = any(mark.line < each.line <= mark.span[1] for each in breaks)
+        if r.choose(mark, "while True", spans_break or marks.indent(mark) == 2):
+            return _read_endless_loop(r, mark, body)
     return exits.read_mark(r, mark, body)
 
 
-def _may_break_after(r: Reader, start: Instr) -> bool:
-    return r.graph.last_break > start.offset
+def _is_stray(r: Reader, mark: Instr, since: Instr) -> bool:
+    """Whether this is a `break` with no loop that repeats between `since` and itself."""
+    node = mark
+    while node.order > since.order and not node.is_loop_head:
+        node = r.graph.nodes[node.anchor]
+    return node is since and marks.width(mark) == 5 and marks.indent(mark) == 0

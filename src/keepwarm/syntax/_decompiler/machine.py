@@ -34,11 +34,11 @@ def run(
     A statement goes to `out`; without one, it is an error. `until_join` also stops where the
     one value on the stack meets another path's.
     """
-    region, outer_out = r.region, r.out
+    start, region, outer_out = node, r.region, r.out
     r.out = out
     try:
         while True:
-            if until_join and node.is_join and len(stack) == 1:
+            if until_join and node.is_join and len(stack) == 1 and node is not start:
                 return node
             if node.region is not region and node.op != "MARK":
                 return node

@@ -7,9 +7,11 @@ instruction before. So one with a position of its own starts a statement, and ge
 Positions are only ever hints: they choose among readings, and the check judges the result.
 """
 
+from itertools import pairwise
+
 from keepwarm.syntax._decompiler.instructions import Instr, Region, Span
 
-_CLEAN_UP = frozenset({"NOP", "JUMP", "POP", "POP_EXCEPT", "CLEAR", "END"})
+_CLEAN_UP = frozenset({"NOP", "JUMP", "POP", "POP_EXCEPT", "CLEAR", "END", "RERAISE"})
 _FOLDED = frozenset({"CONST", "BUILD_LIST", "BUILD_SET"})
 
 
@@ -29,17 +31,46 @@ def indent(instr: Instr) -> int | None:
     return instr.span[2] % 4 if instr.span[3] else None
 
 
+def may_be_break(instr: Instr) -> bool:
+    """From a `while`, that is: one from a `for` pops the iterator."""
+    if (
+        instr.op != "MARK"
+        or instr.next.op == "POP"
+        or (instr.next.op == "CONST" and _is_returned(instr.next) and instr.next.span == instr.span)
+    ):
+        return False
+    return width(instr) in (5, None)
+
+
 def contains(outer: Span, inner: Span) -> bool:
     if not (outer[3] and inner[3]):
         return bool(outer[0] and inner[0] and outer[0] <= inner[0] <= outer[1])
     return (outer[0], outer[2]) <= (inner[0], inner[2]) and inner[1::2] <= outer[1::2]
 
 
+def find_empty_regions(instrs: list[Instr], regions: list[Region]) -> list[Region]:
+    """The regions of `try: pass` and `try: return 0`, which the exception table leaves out.
+
+    Each is made to protect the NOP of its `try:`.
+    """
+    known = {region.handler for region in regions}
+    found = []
+    for handler, first in pairwise(instrs):
+        if handler.op != "HANDLER" or handler in known:
+            continue
+        nops = [nop for nop in instrs if nop.op == "NOP" and nop.offset < handler.offset]
+        if around := [nop for nop in nops if nop.span[0] and nop.line < first.line <= nop.span[1]]:
+            nop, region = around[-1], Region(handler)
+            nop.op, nop.region, region.members, region.line = "TRY", region, [nop], nop.line
+            found.append(region)
+    return found
+
+
 def claim_try_lines(instrs: list[Instr], regions: list[Region]) -> None:
     """Give each region the NOP that its `try:` left, so that this is not read as `pass`."""
     before = dict(zip(instrs[1:], instrs, strict=False))
     for region in sorted(regions, key=_depth, reverse=True):
-        if region.handler.op != "HANDLER" or region.handler.arg == "with":
+        if region.handler.op != "HANDLER" or region.handler.arg == "with" or region.line:
             continue
         inside = [other for other in regions if _within(other, region)]
         first = min((other.members[0] for other in inside), key=lambda instr: instr.offset)
@@ -77,6 +108,8 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
             computed.add(span)
         if following and following.span == span:
             inherited.add(following)
+        if op == "COPY" and following.op == "BRANCH":  # `and`, `or`: the POP is theirs
+            inherited.add(following.next)
         if instr.target and instr.target.span == span:
             inherited.add(instr.target)
         previous = instr
@@ -89,7 +122,7 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
             if not _is_folded_away(instr):
                 instr.op, instr.arg = "MARK", False
         elif instr.op == "JUMP":
-            if width(instr) != 0:
+            if width(instr) in (None, *range(1, len("continue") + 1)):
                 instr.op, instr.arg = "MARK", True
         elif instr.span in returned or width(instr) != 0:
             added.append(_insert_mark(instr))

@@ -81,9 +81,9 @@ def _slice(r: Reader, stack: Stack, node: Instr) -> None:
     stack.append(ast.Slice(_or_nothing(lower), _or_nothing(upper), *step, **at(node.line)))
 
 
-@operation("ITER")
-def _iterate(r: Reader, stack: Stack, node: Instr) -> None:
-    """Implied by whatever consumes the iterator."""
+@operation("ITER", "TRY")
+def _implied(r: Reader, stack: Stack, node: Instr) -> None:
+    """The statement or comprehension that this belongs to stands for it."""
 
 
 @operation("MARK")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from keepwarm.syntax._decompiler import exits, marks, statements
-from keepwarm.syntax._decompiler.conditions import evaluate, try_condition
+from keepwarm.syntax._decompiler.conditions import Condition, evaluate, try_condition
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import OPERATIONS, pop
 from keepwarm.syntax._decompiler.reader import Block, Reader
@@ -41,8 +41,21 @@ class _Length:
     minus: int = 0
 
 
-def read_match(r: Reader, start: Instr, body: list[ast.stmt]) -> Instr | None:
-    subject, node = _read_subject(r, start)
+def is_lone_case(r: Reader, start: Instr, condition: Condition) -> bool:
+    """A `match` whose one case is a value compiles almost as `if subject == value` does."""
+    branch = condition.branch
+    if branch.line <= start.line:
+        return False
+    match condition.expr:
+        case ast.Compare(_, [ast.Eq() | ast.Is()]) | ast.BoolOp(ast.And(), [ast.Compare(), *_]):
+            return r.choose(branch, "match", marks.indent(branch) == 1)
+    return False
+
+
+def read_match(
+    r: Reader, start: Instr, body: list[ast.stmt], *, lone_case: bool = False
+) -> Instr | None:
+    subject, node = _read_subject(r, start, lone_case)
     first = node
     cases: list[ast.match_case] = []
     blocks: list[Block] = []
@@ -73,7 +86,7 @@ def read_match(r: Reader, start: Instr, body: list[ast.stmt]) -> Instr | None:
     return following
 
 
-def _read_subject(r: Reader, node: Instr) -> tuple[ast.expr, Instr]:
+def _read_subject(r: Reader, node: Instr, lone_case: bool) -> tuple[ast.expr, Instr]:
     """The subject ends where a lone value is first copied or tested as only a pattern does."""
     stack: Stack = []
     lone: tuple[ast.expr, Instr] | None = None
@@ -86,7 +99,8 @@ def _read_subject(r: Reader, node: Instr) -> tuple[ast.expr, Instr]:
             )
             if node.op in _STARTS and not is_walrus:
                 return lone
-        if node.op == "MATCH_CLASS" and lone:
+        ends_pattern = lone_case and node.op == "COMPARE" and node.next.op == "BRANCH"
+        if lone and (node.op == "MATCH_CLASS" or ends_pattern):
             return lone
         if node.op in ("BRANCH", "KEEP") and len(stack) == 1:
             from_branch = [None, stack.pop()]  # a value beneath makes the branch an expression

@@ -75,7 +75,7 @@ class Reader:
         self.positions: dict[Any, int] = {}  # where values stood before they were swapped
         self.parallel: list[tuple[int, ast.expr, ast.expr]] = []  # of `a, b = c, d`, so far
         self.yields = False
-        self.inner_scopes: list[tuple[Def | ast.ClassDef, CodeType]] = []
+        self.captured: set[str] = set()  # variables that a nested function uses
 
     def choose(self, where: Instr, topic: str, default: bool, offset: int | None = None) -> bool:
         """Settle a doubt. If the result fails the check, the search may overrule the default."""

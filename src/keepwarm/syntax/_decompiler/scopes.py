@@ -8,17 +8,10 @@ from keepwarm.syntax._decompiler import annotations, exits, statements, versions
 from keepwarm.syntax._decompiler.instructions import Unstructured
 from keepwarm.syntax._decompiler.private_names import unmangle
 from keepwarm.syntax._decompiler.reader import Attempt, Reader
-from keepwarm.syntax._nodes import Def, at, make_def, starts_with_string
+from keepwarm.syntax._nodes import LOAD, STORE, Def, at, make_def, starts_with_string
 
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-
-# What the compiler stores before a class's own statements, and after them.
-_PROLOGUE = (
-    *("__module__", "__qualname__", "__firstlineno__", "__type_params__", "__classdict__"),
-    "__conditional_annotations__",
-)
-_EPILOGUE = "__classcell__", "__classdictcell__", "__static_attributes__"
 
 
 def _read_body(r: Reader) -> list[ast.stmt]:
@@ -45,9 +38,7 @@ def read_arguments(code: CodeType, line: int) -> ast.arguments:
 def read_def(code: CodeType, attempt: Attempt) -> Def:
     r, line = Reader(code, attempt), code.co_firstlineno
     body = _read_body(r)
-    if code.co_flags & _GENERATOR and not r.yields:
-        _add_unreachable_yield(body, line)
-    body = _declarations(r, line) + body
+    body = _declarations(r, line) + _dead_code(r, line) + body
     if (docstring := versions.docstring(code)) is not None:
         body = [] if len(body) == 1 and type(body[0]) is ast.Pass else body
         body.insert(0, ast.Expr(ast.Constant(docstring, **at(line)), **at(line)))
@@ -56,11 +47,20 @@ def read_def(code: CodeType, attempt: Attempt) -> Def:
     return make_def(code.co_name, read_arguments(code, line), body, line, is_async=is_async)
 
 
-def _add_unreachable_yield(body: list[ast.stmt], line: int) -> None:
-    where = at(body[-1].lineno if body else line)
-    if not body or not isinstance(body[-1], ast.Return | ast.Raise):
-        body.append(ast.Return(None, **where))
-    body.append(ast.Expr(ast.Yield(None, **where), **where))
+def _dead_code(r: Reader, line: int) -> list[ast.stmt]:
+    """Code that never runs is dropped, but what it made of the function and its names stays."""
+    code, where = r.code, at(line)
+    dead: list[ast.stmt] = []
+    if unbound := r.graph.translation.unbound_locals():
+        targets: list[ast.expr] = [ast.Name(name, STORE, **where) for name in unbound]
+        dead.append(ast.Assign(targets, ast.Constant(None, **where), **where))
+    if cells := [name for name in code.co_cellvars if name not in r.captured]:
+        names = ast.Tuple([ast.Name(name, LOAD, **where) for name in cells], LOAD, **where)
+        no_arguments = ast.arguments([], [], None, [], [], None, [])
+        dead.append(ast.Expr(ast.Lambda(no_arguments, names, **where), **where))
+    if code.co_flags & _GENERATOR and not r.yields:
+        dead.append(ast.Expr(ast.Yield(None, **where), **where))
+    return [ast.If(ast.Constant(False, **where), dead, [], **where)] if dead else []
 
 
 def _declarations(r: Reader, line: int) -> list[ast.stmt]:
@@ -68,7 +68,14 @@ def _declarations(r: Reader, line: int) -> list[ast.stmt]:
     declarations: list[ast.stmt] = []
     if translation.global_stores:
         declarations.append(ast.Global(sorted(translation.global_stores), **at(line)))
-    if free := [name for name in code.co_freevars if name in translation.cell_stores]:
+    if not code.co_freevars:
+        return declarations
+    # A variable that only dead code mentions is still free, and a declaration keeps it so.
+    used = {node.arg for node in r.graph.nodes if node.op == "LOAD"} | {"__class__"}
+    kept = (
+        name for name in code.co_freevars if name in translation.cell_stores or name not in used
+    )
+    if free := [name for name in kept if name.isidentifier()]:
         declarations.append(ast.Nonlocal(free, **at(line)))
     return declarations
 
@@ -93,10 +100,9 @@ def _as_expression(body: list[ast.stmt], line: int) -> ast.expr:
 def read_class_body(code: CodeType, attempt: Attempt) -> list[ast.stmt]:
     r, line = Reader(code, attempt), code.co_firstlineno
     body = _read_body(r)
-    for name in _PROLOGUE:
+    for name in versions.CLASS_PROLOGUE:
         if body and _assigns(body[0], name):
             del body[0]
-    _strip_epilogue(body)
     _restore_docstring(body)
     annotations.annotate_scope(r, body)
     r.graph.translation.global_stores |= r.graph.translation.global_loads
@@ -104,14 +110,6 @@ def read_class_body(code: CodeType, attempt: Attempt) -> list[ast.stmt]:
     body[start:start] = _declarations(r, line)
     unmangle(body, code.co_name)
     return statements.filled(body, line)
-
-
-def _strip_epilogue(body: list[ast.stmt]) -> None:
-    if body and isinstance(body[-1], ast.Return):
-        body.pop()
-    for name in _EPILOGUE:
-        if body and _assigns(body[-1], name):
-            body.pop()
 
 
 def read_module(code: CodeType, attempt: Attempt) -> ast.Module:

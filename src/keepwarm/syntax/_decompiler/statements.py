@@ -8,14 +8,11 @@ import ast
 
 from keepwarm.syntax._decompiler import exits, handlers, loops, patterns
 from keepwarm.syntax._decompiler.conditions import Condition, evaluate
-from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
+from keepwarm.syntax._decompiler.instructions import CLOSERS, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import pop
 from keepwarm.syntax._decompiler.reader import Block, Reader
 from keepwarm.syntax._decompiler.values import Assertion, Stack
 from keepwarm.syntax._nodes import at
-
-# These end or clean up after a statement, and never start one.
-_CLOSERS = frozenset({"END", "POP", "POP_EXCEPT", "CLEAR", "RERAISE", "SWAP"})
 
 
 def read_block(
@@ -30,7 +27,7 @@ def read_block(
         _limit_to(r, node, before)
     body: list[ast.stmt] = []
     current: Instr | None = node
-    while current and (entered or r.admits(current, floor)) and current.op not in _CLOSERS:
+    while current and (entered or r.admits(current, floor)) and current.op not in CLOSERS:
         r.spend()
         entered = False
         if current.region is not r.region:
@@ -56,8 +53,22 @@ def read_branch(r: Reader, node: Instr, source: Instr, *, before: Instr | None =
     return read_block(r, node, node.order, before=before, entered=True)
 
 
+def read_needless_else(r: Reader, node: Instr, source: Instr) -> Block:
+    """An `else` that nothing skips. It shows only in how the compiler copies what follows it."""
+    if r.choose(source, "else", False):
+        return read_branch(r, node, source)
+    for line in (node.line + 1, r.graph.last_line):
+        if line > node.line and r.choose(source, f"else until {line}", False):
+            outer = r.limit
+            r.limit = outer._replace(line=min(outer.line, line))
+            block = read_branch(r, node, source)
+            r.limit = outer
+            return block
+    return Block([], node)
+
+
 def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
-    if sibling.op == "END" or sibling.offset <= start.offset:
+    if sibling.op == "END" or sibling.last_offset <= start.offset:
         return
     warm, cold, line = r.limit
     if sibling.cold:
@@ -67,7 +78,7 @@ def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
     # Copied and cold code is out of place in the layout, but not in its line numbers.
     if sibling.op == "HANDLER":
         sibling = sibling.next
-    elif sibling.op in _CLOSERS or not (sibling.region is r.region or r.enters(sibling)):
+    elif sibling.op in CLOSERS or not (sibling.region is r.region or r.enters(sibling)):
         sibling = start
     if start.line < sibling.line < line and r.choose(start, "trust lines", True, offset=-1):
         line = sibling.line
@@ -117,7 +128,9 @@ def _raise(operands: Stack, node: Instr) -> ast.stmt:
 
 
 def _read_if(r: Reader, start: Instr, condition: Condition, body: list[ast.stmt]) -> Instr | None:
-    if loops.is_while_that_never_repeats(r, start):
+    if patterns.is_lone_case(r, start, condition):
+        return patterns.read_match(r, start, body, lone_case=True)
+    if loops.is_while_that_never_repeats(r, start, condition):
         return loops.read_tested_loop(r, None, condition, body)
     test, _, otherwise, branch = condition
     line = min(start.line, branch.line)
@@ -130,10 +143,12 @@ def _read_if(r: Reader, start: Instr, condition: Condition, body: list[ast.stmt]
             failure.test = condition.inverted().expr
             body.append(failure)
             return otherwise
-    if then.next is otherwise or (then.next is None and not r.choose(branch, "else", False)):
+    if then.next is otherwise:
         orelse = Block([], otherwise)
+    elif then.next is None:
+        orelse = read_needless_else(r, otherwise, branch)
     else:
-        orelse = read_branch(r, otherwise, branch, before=then.next)
+        orelse = read_branch(r, otherwise, branch)
     following = exits.settle(r, [then, orelse], branch)
     body.append(ast.If(test, filled(then.body, line), orelse.body, **at(line)))
     return following

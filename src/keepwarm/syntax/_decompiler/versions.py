@@ -14,6 +14,7 @@ from typing import Any
 
 from keepwarm.syntax._decompiler.bytecode import decode, exception_table, variable_names
 from keepwarm.syntax._decompiler.instructions import Instr, Region, Span, Unstructured
+from keepwarm.syntax._identical import parameter_names
 
 VERSION = sys.version_info[:2]
 SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
@@ -23,6 +24,13 @@ DOCSTRINGS_LOSE_MARGIN = VERSION >= (3, 13)
 # What a `for` keeps on the stack, and what the handler of a `with` finds there.
 ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
 WITH_SLOTS = 3 if VERSION >= (3, 14) else 2
+
+# What the compiler stores before a class's own statements, and after them.
+CLASS_PROLOGUE = (
+    *("__module__", "__qualname__", "__firstlineno__", "__type_params__", "__classdict__"),
+    "__conditional_annotations__",
+)
+CLASS_EPILOGUE = "__static_attributes__", "__classdictcell__", "__classcell__"
 
 _ATTR_SHIFT = 1 if VERSION >= (3, 12) else 0
 _COMPARE_SHIFT = {(3, 11): 0, (3, 12): 4}.get(VERSION, 5)
@@ -107,8 +115,19 @@ class Translation:
     def consume(self, count: int) -> None:
         self._index += count
 
+    def is_jump_target(self) -> bool:
+        return any(offset == self._offset for _, offset in self.jumps)
+
     def handler_offset(self) -> int:
         return next(to for start, end, to, _ in self._table if start <= self._offset < end)
+
+    def unbound_locals(self) -> list[str]:
+        """Local variables that are read but never assigned."""
+        code = self.code
+        own = {*code.co_varnames, *code.co_cellvars} - {*parameter_names(code)} - self.cell_stores
+        if own:
+            own -= {instr.arg for instr in self.instrs if instr.op in ("STORE", "DELETE")}
+        return sorted(own and own & {instr.arg for instr in self.instrs if instr.op == "LOAD"})
 
     def _resolve_offsets(self) -> None:
         instrs = self.instrs
@@ -219,7 +238,7 @@ _rule("GET_ITER", "GET_AITER", "GET_YIELD_FROM_ITER")(_fixed("ITER"))
 _rule("RESUME", "END_SEND", "END_ASYNC_FOR", "CLEANUP_THROW")(_fixed("SKIP"))
 
 
-@_rule("PRECALL", "PUSH_NULL", "TO_BOOL", "NOT_TAKEN", "ASYNC_GEN_WRAP")
+@_rule("PRECALL", "PUSH_NULL", "NOT_TAKEN", "ASYNC_GEN_WRAP")
 @_rule("MAKE_CELL", "COPY_FREE_VARS")
 def _nothing(t: Translation, arg: int) -> None:
     pass
@@ -298,15 +317,34 @@ _OPERATORS = (
     *(ast.Add(), ast.BitAnd(), ast.FloorDiv(), ast.LShift(), ast.MatMult(), ast.Mult()),
     *(ast.Mod(), ast.BitOr(), ast.Pow(), ast.RShift(), ast.Sub(), ast.Div(), ast.BitXor()),
 )
+_TRUTH_TESTS = "POP_JUMP", "UNARY_NOT"
 _COMPARISONS = ast.Lt(), ast.LtE(), ast.Eq(), ast.NotEq(), ast.Gt(), ast.GtE()
 _IDENTITY, _MEMBERSHIP = (ast.Is(), ast.IsNot()), (ast.In(), ast.NotIn())
 
 _RULES |= {
-    "COMPARE_OP": lambda t, arg: t.emit("COMPARE", _COMPARISONS[arg >> _COMPARE_SHIFT]),
     "IS_OP": lambda t, arg: t.emit("COMPARE", _IDENTITY[arg]),
     "CONTAINS_OP": lambda t, arg: t.emit("COMPARE", _MEMBERSHIP[arg]),
     "FORMAT_VALUE": lambda t, arg: t.emit("FORMAT", (arg & 3, bool(arg & 4))),
 }
+
+
+@_rule("COMPARE_OP")
+def _compare(t: Translation, arg: int) -> None:
+    t.emit("COMPARE", _COMPARISONS[arg >> _COMPARE_SHIFT])
+    if VERSION >= (3, 13) and arg & 16:
+        _to_bool(t, 0)
+
+
+@_rule("TO_BOOL")
+def _to_bool(t: Translation, arg: int) -> None:
+    """Implied by a branch or a `not`; without either, it is all that is left of `not not`."""
+    distance = 1
+    while t.peek(distance) == "NOP":
+        distance += 1
+    is_needless = t.peek(-1) in ("IS_OP", "CONTAINS_OP") and not t.is_jump_target()
+    if (is_needless and t.peek(0) == "TO_BOOL") or not t.peek(distance).startswith(_TRUTH_TESTS):
+        t.emit("UNARY", ast.Not())
+        t.emit("UNARY", ast.Not())
 
 
 @_rule("BINARY_OP")
@@ -345,12 +383,12 @@ def _keyword_names(t: Translation, arg: int) -> None:
 @_rule("CALL", "CALL_KW")
 def _call(t: Translation, arg: int) -> None:
     keywords = t.instrs.pop().arg if t.peek(0) == "CALL_KW" else t._keywords
-    t.emit("CALL" if arg or _fills_self_slot(t) else "APPLY", (arg, keywords))
+    t.emit("CALL" if arg or _follows_null(t) else "APPLY", (arg, keywords))
     t._keywords = ()
 
 
-def _fills_self_slot(t: Translation) -> bool:
-    if VERSION < (3, 13):  # the slot is filled too long before to see
+def _follows_null(t: Translation) -> bool:
+    if VERSION < (3, 13):  # the NULL of a call comes before its function
         return t.instrs[-1].op != "ITER"
     fused = t.peek(-1) in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_SUPER_ATTR") and t.argument(-1) & 1
     return bool(fused) or t.peek(-1) == "PUSH_NULL"
@@ -358,7 +396,7 @@ def _fills_self_slot(t: Translation) -> bool:
 
 @_rule("CALL_FUNCTION_EX")
 def _call_unpacking(t: Translation, arg: int) -> None:
-    t.emit("CALL_EX", t.peek(-1) != "PUSH_NULL" if VERSION >= (3, 14) else bool(arg & 1))
+    t.emit("CALL_EX", not _follows_null(t) if VERSION >= (3, 14) else bool(arg & 1))
 
 
 _FUNCTION_ATTRIBUTES = {
@@ -406,6 +444,8 @@ def _branch(t: Translation, arg: int) -> None:
         t.emit("COMPARE", _IDENTITY[0])
     sense = "FALSE" not in name and "NOT_NONE" not in name
     t.jump("KEEP" if name.endswith("OR_POP") else "BRANCH", sense, arg)
+    if VERSION == (3, 11):  # where all the branches of a statement have its position
+        t.instrs[-1].operand = t.instrs[-2].span
 
 
 @_rule("FOR_ITER")
