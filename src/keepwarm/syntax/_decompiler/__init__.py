@@ -15,6 +15,7 @@
 Nothing before `check` has to be right for the result to be: a wrong reading is refused.
 """
 
+from keepwarm.syntax._decompiler import calls, displays, strings  # noqa: F401  (operations)
 from keepwarm.syntax._decompiler.search import decompile_code
 
 __all__ = ["decompile_code"]

@@ -75,6 +75,8 @@ def _discard(r: Reader, stack: Stack, node: Instr) -> Instr | None:
     if r.out is None:
         return node
     value = stack.pop()
+    if type(value) is ast.Constant and type(value.value) is str:  # a plain one compiles to nothing
+        value = ast.JoinedStr([value], **at(value.lineno))
     r.out.append(ast.Expr(value, **at(value.lineno)))
     return None
 

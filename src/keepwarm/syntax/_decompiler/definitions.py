@@ -2,15 +2,18 @@
 
 import ast
 import copy
+from types import CodeType
 from typing import Any
 
 from keepwarm.syntax._decompiler import annotations, comprehensions, scopes
+from keepwarm.syntax._decompiler.bytecode import variable_names
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, pop
 from keepwarm.syntax._decompiler.reader import Reader
 from keepwarm.syntax._decompiler.values import Closure, Definition, Stack, Token
-from keepwarm.syntax._nodes import STORE, Def, FunctionNode, at, make_class
+from keepwarm.syntax._decompiler.versions import Translation
+from keepwarm.syntax._nodes import STORE, Def, FunctionNode, at, make_class, starts_with_string
 
 _GENERIC = "<generic parameters of "
 _CO_COROUTINE = 0x80
@@ -60,7 +63,18 @@ def _as_definition(r: Reader, value: Closure | Definition) -> Definition:
     function.args, function.decorator_list = scopes.read_arguments(value.code, value.line), []
     vars(function).update(at(value.line))
     _set_header(r, function, value.attributes)
+    _declare_shadowed(r, function, value.code)
     return Definition(function)
+
+
+def _declare_shadowed(r: Reader, function: Def, code: CodeType) -> None:
+    """A function that reads a global needs to say so if the one around it has such a local."""
+    around = {*variable_names(r.code)}.intersection(code.co_names)
+    names = sorted(around and around & Translation(code).global_loads)
+    if names and r.attempt.choose(code, 0, code.co_firstlineno, "global", False):
+        start = int(starts_with_string(function.body))
+        declaration = ast.Global(names, **at(function.lineno))
+        function.body = [*function.body[:start], declaration, *function.body[start:]]
 
 
 def define(r: Reader, value: Closure | Definition, store: Instr) -> ast.stmt:

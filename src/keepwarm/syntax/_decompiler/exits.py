@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from keepwarm.syntax._decompiler import marks
-from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
+from keepwarm.syntax._decompiler.instructions import CLOSERS, Instr, Unstructured
 from keepwarm.syntax._decompiler.operations import constant
 from keepwarm.syntax._decompiler.reader import Block, Reader
 from keepwarm.syntax._nodes import at
@@ -62,7 +62,9 @@ def _exits_from(r: Reader, start: Instr) -> dict[str, _Exit]:
         if node is NOWHERE:
             return found | {"return": _Exit(node)}
         if loop:
-            found["break"], innermost = _Exit(node, loop), False
+            innermost = False
+            if loop.ops or not loop.head or node not in r.graph.loop_members(loop.head):
+                found["break"] = _Exit(node, loop)
     assert node
     if node.op in ("END", "RETURN") or (node.op == "CONST" and node.next.op == "RETURN"):
         found["return"] = _Exit(node)
@@ -94,19 +96,29 @@ def read_mark(r: Reader, mark: Instr, body: list[ast.stmt]) -> Instr | None:
     """The statement that left this mark. Gives the instruction after it, if control goes on."""
     possible = _exits_from(r, mark.next)
     for kind in _likely_keywords(mark, possible):
-        if kind in ("pass", "..."):
-            if not r.choose(mark, kind, True):
-                continue
-            where = at(mark.line)
-            ellipsis = kind == "..."
-            body.append(
-                ast.Expr(ast.Constant(..., **where), **where) if ellipsis else ast.Pass(**where)
-            )
-            return mark.next
-        if kind in possible and r.choose(mark, kind, True):
+        if kind not in ("pass", "...", *possible) or not r.choose(mark, kind, True):
+            continue
+        where = at(mark.line)
+        if kind in possible:
             body.append(_statement(kind, possible[kind], mark.line, marks.width(mark) != 4))
             return None
+        if kind == "...":
+            body.append(ast.Expr(ast.Constant(..., **where), **where))
+        elif not _is_dispensable(mark) or r.choose(mark, "keep every pass", False, offset=-1):
+            body.append(ast.Pass(**where))
+        return mark.next
     raise Unstructured(mark)
+
+
+def _is_dispensable(mark: Instr) -> bool:
+    """Whether this is the trace of something like `if True:`, with a statement after it."""
+    after = mark.next
+    is_followed = after.op not in CLOSERS and not after.is_join and after.line > mark.line
+    return (
+        is_followed
+        and after.region is mark.region
+        and (marks.width(mark), marks.indent(mark)) != (4, 0)
+    )
 
 
 def _likely_keywords(mark: Instr, possible: dict[str, _Exit]) -> list[str]:
@@ -121,7 +133,13 @@ def _likely_keywords(mark: Instr, possible: dict[str, _Exit]) -> list[str]:
         likely.append("break")
     elif mark.arg:
         likely.append("continue")
+    else:
+        likely.append("return")
     return list(dict.fromkeys([*likely, "pass", "continue", "return", "break"]))
+
+
+def can_leave(r: Reader, block: Block) -> bool:
+    return bool(block.next and _exits_from(r, block.next))
 
 
 def leave(r: Reader, block: Block, line: int) -> None:
@@ -149,9 +167,6 @@ def settle(r: Reader, blocks: list[Block], where: Instr) -> Instr | None:
 
     def rank(end: Instr) -> tuple[bool, bool, bool, int]:
         possible = _exits_from(r, end)
-        loop = possible["break"].loop if "break" in possible else None
-        if loop and not loop.ops and loop.head and end in r.graph.loop_members(loop.head):
-            del possible["break"]
         needs_clause = any(block.next is end and not block.body for block in blocks)
         return bool(possible), not needs_clause, "continue" not in possible, -end.offset
 

@@ -5,10 +5,10 @@ from inspect import CO_OPTIMIZED
 from itertools import pairwise
 from types import CodeType
 
-from keepwarm.syntax._decompiler import marks
+from keepwarm.syntax._decompiler import idioms, marks
 from keepwarm.syntax._decompiler.copies import merge_copies, resolve
-from keepwarm.syntax._decompiler.instructions import BRANCHES, EXITS, Instr, Unstructured
-from keepwarm.syntax._decompiler.versions import CLASS_EPILOGUE, Translation
+from keepwarm.syntax._decompiler.instructions import EXITS, Instr
+from keepwarm.syntax._decompiler.versions import Translation
 
 
 class Graph:
@@ -18,6 +18,7 @@ class Graph:
         self.translation = translation = Translation(code)
         self.regions = translation.regions
         self.predecessors: dict[Instr, list[Instr]] = {}
+        self._loops: dict[Instr, set[Instr]] = {}
         self.merged = False
         self.breaks: list[Instr] = []  # marks that may be a `break` from a `while`
         instrs = translation.instrs
@@ -27,13 +28,13 @@ class Graph:
 
         _link(instrs)
         if branches:
-            _restore_returns(instrs)
-        _find_ends(instrs)
+            idioms.restore_returns(instrs)
+        idioms.find_ends(instrs)
         if not code.co_flags & CO_OPTIMIZED:
-            _find_class_ends(instrs)
+            idioms.find_class_ends(instrs)
         if self.regions:
             self._nest_regions()
-            _find_clears(instrs)
+            idioms.find_clears(instrs)
             marks.claim_try_lines(instrs, self.regions)
         added = marks.place_marks(instrs)
         if branches:
@@ -43,7 +44,7 @@ class Graph:
         _remove_padding(self.nodes)
         self._bypass_skips()
         if branches:
-            _restore_operators(self.nodes)
+            idioms.restore_operators(self.nodes)
             self._bypass_skips()
             postorder = self._postorder()
             if merge_copies(postorder, tails=merge_tails):
@@ -59,7 +60,9 @@ class Graph:
 
     def loop_members(self, head: Instr) -> set[Instr]:
         """The instructions from which the loop can go round again."""
-        members = {head}
+        if head in self._loops:
+            return self._loops[head]
+        members = self._loops[head] = {head}
         pending = [node for node in self.predecessors[head] if node.order >= head.order]
         while pending:
             if (node := pending.pop()) not in members:
@@ -139,49 +142,6 @@ def _link(instrs: list[Instr]) -> None:
             instr.next, instr.target = instr.target, None  # type: ignore[assignment]
 
 
-def _restore_returns(instrs: list[Instr]) -> None:
-    """In `return a if b else 0`, a constant that was fused with its RETURN lent it its position."""
-    returns = [instr for instr in instrs if instr.op == "RETURN"]
-    for one, other in pairwise(returns):
-        if other.fused and not one.fused and marks.contains(one.span, other.span):
-            other.span, other.line, other.fused = one.span, one.line, False
-    for one, other in pairwise(reversed(returns)):
-        if other.fused and not one.fused and marks.contains(one.span, other.span):
-            other.span, other.line, other.fused = one.span, one.line, False
-
-
-def _find_ends(instrs: list[Instr]) -> None:
-    ends = [
-        (constant, instr)
-        for constant, instr in pairwise(instrs)
-        if instr.op == "RETURN" and constant.op == "CONST" and constant.arg is None
-    ]
-    targets = {instr.target for instr in instrs if instr.op == "KEEP"} if ends else ()
-    for constant, instr in ends:
-        if constant.span == instr.span and instr not in targets:
-            constant.op, constant.next = "END", None  # type: ignore[assignment]
-
-
-def _find_class_ends(instrs: list[Instr]) -> None:
-    """A class body ends by storing things of the compiler's, and may return a cell."""
-    for index, instr in reversed(list(enumerate(instrs))):
-        is_last = instr.op == "STORE" and instr.next.op in ("END", "RETURN")
-        if is_last and instr.arg in CLASS_EPILOGUE:
-            start = instrs[index - (2 if instr.next.op == "RETURN" else 1)]
-            start.op, start.next = "END", None  # type: ignore[assignment]
-
-
-def _find_clears(instrs: list[Instr]) -> None:
-    for constant, store, delete in zip(instrs, instrs[1:], instrs[2:], strict=False):
-        if (
-            (delete.op, store.op, constant.op, constant.arg) == ("DELETE", "STORE", "CONST", None)
-            and store.arg == delete.arg
-            and constant.span == store.span == delete.span
-        ):
-            constant.op, constant.arg, constant.next = "CLEAR", store.arg, delete.next
-            store.op = delete.op = "NOP"
-
-
 def _restore_jumps(instrs: list[Instr]) -> None:
     while_marks = {
         mark.next: mark for mark in instrs if mark.op == "MARK" and mark.next.offset > mark.offset
@@ -212,48 +172,3 @@ def _remove_padding(nodes: list[Instr]) -> None:
         if node.op == "JUMP":
             # An empty endless loop must keep one node.
             node.op, node.arg = "MARK" if resolve(node.next) is node else "SKIP", True
-
-
-def _restore_operators(nodes: list[Instr]) -> None:
-    """Fold the instructions of `and`, `or` and chained comparisons into KEEP and CHAIN."""
-    discards: dict[Instr, Instr] = {}
-    keeps = []
-    for node in nodes:
-        if node.op == "COPY" and node.arg == 1 and node.next.op == "BRANCH":
-            branch = node.next
-            if branch.next.op == "POP":
-                discards[branch.next] = branch.next.next
-                node.become_skip(branch)
-                branch.op, branch.next = "KEEP", branch.next.next
-        elif node.op == "KEEP":
-            keeps.append(node)
-    for keep in keeps:
-        if keep.target in discards:  # threaded past another, to where that drops its value
-            keep.op, keep.target = "BRANCH", discards[keep.target]
-        elif keep.target.op == "POP":
-            keep.target = _first_copy_of_pop(keep, nodes, discards)
-    for node in nodes:
-        if node.op == "SWAP" and node.next.op == "COPY" and node.arg == node.next.arg == 2:
-            _restore_chain(node, node.next.next)
-
-
-def _first_copy_of_pop(keep: Instr, nodes: list[Instr], discards: dict[Instr, Instr]) -> Instr:
-    """The statement `a and b` drops its value once, though the compiler may copy the POP."""
-    return next(
-        (
-            node
-            for node in nodes
-            if node.op == "POP" and node.next is keep.target.next and node not in discards
-            if node.offset > keep.offset
-        ),
-        keep.target,
-    )
-
-
-def _restore_chain(swap: Instr, compare: Instr) -> None:
-    if compare.op != "COMPARE":
-        return
-    branch = resolve(compare.next)
-    if branch.op not in BRANCHES:
-        raise Unstructured(compare)
-    swap.op, swap.arg, swap.next = "CHAIN", compare.arg, branch.successor(True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from keepwarm.syntax._decompiler import exits, statements, versions
+from keepwarm.syntax._decompiler import exits, marks, statements, versions
 from keepwarm.syntax._decompiler.assignments import read_target
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.exits import NOWHERE, CleanUp
@@ -97,8 +97,9 @@ def read_try(r: Reader, first: Instr, region: Region, body: list[ast.stmt]) -> I
 
 
 def _starts_except_clause(r: Reader, handler: Instr) -> bool:
-    if _bare_except(handler.next):
-        return r.choose(handler, "bare except", True)
+    if pop := _bare_except(handler.next):
+        leaves = pop.next.op == "POP_EXCEPT" and pop.next.span == pop.span and marks.width(pop)
+        return r.choose(handler, "bare except", not leaves)
     with _inside(r, handler.region):
         try:
             return evaluate(r, handler.next, [])[0].op == "CHECK_EXC_MATCH"
@@ -107,9 +108,8 @@ def _starts_except_clause(r: Reader, handler: Instr) -> bool:
 
 
 def _bare_except(node: Instr) -> Instr | None:
-    """The POP that starts `except:`. One that starts `finally: return` is followed by its like."""
-    if node.op == "MARK" and node.next.op == "POP" and node.next.next.span != node.span:
-        return node.next
+    """The POP that starts `except:`, or a `finally:` whose first statement leaves."""
+    node = node.next if node.op == "MARK" else node
     return node if node.op == "POP" else None
 
 
@@ -213,7 +213,7 @@ class _Finally:
         """Walk the copy at `node` beside the one for exceptions, until that one raises again."""
         own = self.handler.region
         pending = [(self.handler.next, node)]
-        if not _alike(*pending[0]) and self.handler.next.op not in ("RERAISE", "MARK"):
+        if not _alike(*pending[0]) and self.handler.next.op not in ("RERAISE", "MARK", "POP"):
             return None
         seen = set()
         while pending:

@@ -52,7 +52,7 @@ class Instr:
     region: "Region | None" = None
     cold = False  # moved behind all code that runs when nothing is raised
     fused = False  # shared a superinstruction with the one before, and lost its own columns
-    operand: Span | None = None  # of a branch: where the value that it tests was computed
+    operand: Span | None = None  # where the value that a branch or a FORMAT takes was computed
 
     order = 0  # every instruction comes after those that dominate it
     anchor = 0  # the order of its immediate dominator
@@ -80,6 +80,9 @@ class Instr:
                 raise Unstructured(node)
             node = node.next
         return node
+
+    def become_end(self) -> None:
+        self.op, self.next = "END", None  # type: ignore[assignment]
 
     def become_skip(self, to: "Instr") -> None:
         self.op, self.next, self.target = "SKIP", to, None  # type: ignore[assignment]

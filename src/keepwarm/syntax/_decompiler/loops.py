@@ -6,7 +6,7 @@ from keepwarm.syntax._decompiler import exits, marks, statements, versions
 from keepwarm.syntax._decompiler.assignments import read_target
 from keepwarm.syntax._decompiler.conditions import Condition, try_condition
 from keepwarm.syntax._decompiler.exits import Loop
-from keepwarm.syntax._decompiler.instructions import Instr
+from keepwarm.syntax._decompiler.instructions import CLOSERS, Instr
 from keepwarm.syntax._decompiler.reader import Block, Reader
 from keepwarm.syntax._nodes import at
 
@@ -98,10 +98,12 @@ def is_while_that_never_repeats(r: Reader, start: Instr, condition: Condition) -
 def read_mark(r: Reader, mark: Instr, body: list[ast.stmt]) -> Instr | None:
     width = marks.width(mark)
     breaks = [each for each in r.graph.breaks if each.order > mark.order]
-    if breaks and width not in (5, 6, 8) and not mark.arg:
-        spans_break = any(mark.line < each.line <= mark.span[1] for each in breaks)
-        if r.choose(mark, "while True", spans_break or marks.indent(mark) == 2):
-            return _read_endless_loop(r, mark, body)
+    is_likely = (
+        width in (1, 4) and marks.indent(mark) == 2 and mark.next.op not in CLOSERS
+    ) or any(mark.line < each.line <= mark.span[1] for each in breaks)
+    is_possible = is_likely or (breaks and width not in (5, 6, 8))
+    if is_possible and not mark.arg and r.choose(mark, "while True", is_likely):
+        return _read_endless_loop(r, mark, body)
     return exits.read_mark(r, mark, body)
 
 

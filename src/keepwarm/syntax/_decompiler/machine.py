@@ -12,6 +12,9 @@ from keepwarm.syntax._decompiler.values import Stack
 Operation = Callable[[Reader, Stack, Instr], Instr | None]
 OPERATIONS: dict[str, Operation] = {}
 
+# Past this many items, the compiler builds a display or a call's arguments piece by piece.
+STACK_GUIDELINE = 30
+
 
 def operation(*ops: str) -> Callable[[Operation], Operation]:
     def register(function: Operation) -> Operation:

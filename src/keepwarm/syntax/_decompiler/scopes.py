@@ -105,7 +105,9 @@ def read_class_body(code: CodeType, attempt: Attempt) -> list[ast.stmt]:
             del body[0]
     _restore_docstring(body)
     annotations.annotate_scope(r, body)
-    r.graph.translation.global_stores |= r.graph.translation.global_loads
+    # An inlined comprehension reads globals in this way too, with no declaration.
+    if r.graph.translation.global_loads and r.choose(r.graph.entry, "global", False):
+        r.graph.translation.global_stores |= r.graph.translation.global_loads
     start = int(starts_with_string(body))
     body[start:start] = _declarations(r, line)
     unmangle(body, code.co_name)
@@ -117,7 +119,18 @@ def read_module(code: CodeType, attempt: Attempt) -> ast.Module:
     body = [each for each in _read_body(r) if not _assigns(each, "__conditional_annotations__")]
     annotations.annotate_scope(r, body)
     _restore_docstring(body)
+    # A declaration in a function also changes how the module treats the name.
+    if names := r.graph.translation.global_stores:
+        nodes = ast.walk(ast.Module(body, []))
+        names -= {name for node in nodes if type(node) is ast.Global for name in node.names}
+    if names:
+        start = sum(starts_with_string([each]) or _is_future(each) for each in body)
+        body.insert(start, ast.Global(sorted(names), **at(1)))
     return ast.Module(body, [])
+
+
+def _is_future(statement: ast.stmt) -> bool:
+    return type(statement) is ast.ImportFrom and statement.module == "__future__"
 
 
 def _assigns(statement: ast.stmt, name: str) -> bool:

@@ -1,6 +1,5 @@
 """Read, recompile, compare; and where the result differs, revisit the doubtful choices."""
 
-import ast
 import inspect
 import sys
 from dataclasses import dataclass

@@ -143,6 +143,9 @@ def _read_if(r: Reader, start: Instr, condition: Condition, body: list[ast.stmt]
             failure.test = condition.inverted().expr
             body.append(failure)
             return otherwise
+    if not then.body and then.next is not otherwise and exits.can_leave(r, then):
+        exits.leave(r, then, line)  # code without positions has no marks
+        then = Block(then.body, None)
     if then.next is otherwise:
         orelse = Block([], otherwise)
     elif then.next is None:

@@ -210,8 +210,6 @@ _RULES |= {
     "DELETE_ATTR": _named("DELETE_ATTR"),
     "DELETE_FAST": _variable("DELETE"),
     "DELETE_NAME": _named("DELETE"),
-    "FORMAT_SIMPLE": _fixed("FORMAT", (0, False)),
-    "FORMAT_WITH_SPEC": _fixed("FORMAT", (0, True)),
     "GET_AWAITABLE": _fixed("AWAIT"),
     "IMPORT_FROM": _named("IMPORT_FROM"),
     "LOAD_ASSERTION_ERROR": _fixed("ASSERTION"),
@@ -324,7 +322,6 @@ _IDENTITY, _MEMBERSHIP = (ast.Is(), ast.IsNot()), (ast.In(), ast.NotIn())
 _RULES |= {
     "IS_OP": lambda t, arg: t.emit("COMPARE", _IDENTITY[arg]),
     "CONTAINS_OP": lambda t, arg: t.emit("COMPARE", _MEMBERSHIP[arg]),
-    "FORMAT_VALUE": lambda t, arg: t.emit("FORMAT", (arg & 3, bool(arg & 4))),
 }
 
 
@@ -345,6 +342,14 @@ def _to_bool(t: Translation, arg: int) -> None:
     if (is_needless and t.peek(0) == "TO_BOOL") or not t.peek(distance).startswith(_TRUTH_TESTS):
         t.emit("UNARY", ast.Not())
         t.emit("UNARY", ast.Not())
+
+
+@_rule("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC")
+def _format(t: Translation, arg: int) -> None:
+    operand = next(instr for instr in reversed(t.instrs) if instr.op != "CONVERT")
+    if t.peek(0) != "FORMAT_VALUE":
+        arg = 4 * (t.peek(0) == "FORMAT_WITH_SPEC")
+    t.emit("FORMAT", (arg & 3, bool(arg & 4))).operand = operand.span
 
 
 @_rule("BINARY_OP")
