@@ -72,7 +72,8 @@ def _parse(name: str, text: str, spelled: str) -> Any:
 
 # Cached so that a relative folder keeps its meaning after os.chdir.
 @functools.cache
-def _from_texts(*texts: str) -> Settings:
+def _from_texts(*raw: str | bytes | None) -> Settings:
+    texts = [os.fsdecode(text or "") for text in raw]
     given = {
         name: _parse(name, text, variable)
         for (name, variable), text in zip(_VARIABLES.items(), texts, strict=True)
@@ -85,8 +86,13 @@ def _from_texts(*texts: str) -> Settings:
     return Settings(**given)
 
 
+# os.environ.get takes ten times as long for a variable that is not set, and each hit asks.
+_raw_variable = vars(os.environ)["_data"].get
+_RAW_NAMES = [os.environ.encodekey(variable) for variable in _VARIABLES.values()]
+
+
 def settings() -> Settings:
-    return _from_texts(*[os.environ.get(variable, "") for variable in _VARIABLES.values()])
+    return _from_texts(*map(_raw_variable, _RAW_NAMES))
 
 
 def _export(texts: dict[str, str | None]) -> None:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
 import warnings
 from collections.abc import Hashable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from keepwarm._config import settings
+from keepwarm._config import Settings, settings
 from keepwarm._errors import KeepwarmWarning
+
+if TYPE_CHECKING:
+    from logging import Logger
 
 Reason = Literal["new", "changed", "expired", "damaged", "uncacheable", "refresh", "verify"]
 
@@ -58,11 +62,13 @@ def stats() -> Stats:
         return Stats(_counters.hits, sum(misses.values()), misses, _counters.seconds_saved)
 
 
-def report_hit(name: str, seconds_saved: float) -> None:
+def report_hit(name: str, seconds_saved: float, current: Settings | None = None) -> None:
     with _counters.lock:
         _counters.hits += 1
         _counters.seconds_saved += seconds_saved
-    _log(_DEBUG, f"{name}: hit (saved {seconds_saved:.2f} s)", settings().log == "all")
+    to_stderr = (current or settings()).log == "all"
+    if to_stderr or ("logging" in sys.modules and _logger().isEnabledFor(_DEBUG)):
+        _log(_DEBUG, f"{name}: hit (saved {seconds_saved:.2f} s)", to_stderr)
 
 
 def report_miss(name: str, miss: Miss, seconds: float) -> None:
@@ -80,8 +86,15 @@ def _log(level: int, line: str, to_stderr: bool) -> None:
     if to_stderr:
         print("keepwarm:", printable(line), file=sys.stderr)
     # Importing logging costs 18 ms, and until someone does there is no handler to reach.
-    if logging := sys.modules.get("logging"):
-        logging.getLogger("keepwarm").log(level, "%s", line)
+    if "logging" in sys.modules:
+        _logger().log(level, "%s", line)
+
+
+@functools.cache
+def _logger() -> Logger:
+    import logging
+
+    return logging.getLogger("keepwarm")
 
 
 def warn_once(message: str, topic: Hashable = None) -> None:

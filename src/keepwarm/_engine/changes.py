@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from keepwarm._events import Miss
-from keepwarm._fingerprint import Parts
+from keepwarm._fingerprint import Parts, digest_of_text
 from keepwarm._store import Address, Entry, LocalStore, Record
 
 _MOST_NAMED = 3
@@ -13,14 +13,26 @@ _MOST_NAMED = 3
 _NAMES = ("code", "class", "global")
 
 
+def _call_name(address: Address, parts: dict[str, str]) -> str:
+    call = sorted(item for item in parts.items() if _is_of_the_call(item[0]))
+    return digest_of_text(f"{address.group} {call}").hex()[:32]
+
+
+def note_call(store: LocalStore, address: Address, parts: dict[str, str]) -> None:
+    if any(name.startswith("argument ") for name in parts):
+        store.write_note(_call_name(address, parts), address.key)
+
+
 def describe_miss(store: LocalStore, address: Address, parts: Parts) -> Miss:
     current = parts.abridged()
     earlier: list[Record] = []
     with suppress(OSError):  # The lookup has already warned of a store that cannot be read.
-        for key in store.recent(address.group):
-            entry = next(store.entries(Address(address.group, key)), None)
-            if isinstance(entry, Entry) and key != address.key:
-                earlier.append(entry.record)
+        # What the same arguments gave before says most, however long ago that was.
+        for keys in ([store.note(_call_name(address, current))], store.recent(address.group)):
+            for key in keys if not earlier else ():
+                entry = next(store.entries(Address(address.group, key)), None) if key else None
+                if isinstance(entry, Entry) and key != address.key:
+                    earlier.append(entry.record)
     if not earlier:
         return Miss("new", "no earlier entry")
     nearest = min(earlier, key=lambda record: _distance(record.parts, current))

@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from keepwarm._config import Settings, settings
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts
-from keepwarm._store import Record, Segment
+from keepwarm._store import LocalStore, Record, Segment
 
 T = TypeVar("T")
 
@@ -33,6 +34,15 @@ class Job(ABC, Generic[T]):
     waits = True
     """Whether to wait for another process that is building the same key."""
 
+    locks = True
+    """Whether a build is worth a lock at all."""
+
+    def settings(self) -> Settings:
+        return settings()
+
+    def open_store(self, folder: str) -> LocalStore:
+        return LocalStore(folder)
+
     @abstractmethod
     def parts(self) -> Parts:
         """All that the result depends on. Raises UncacheableError if that cannot be known."""
@@ -52,6 +62,10 @@ class Job(ABC, Generic[T]):
     def refuses(self, record: Record) -> Miss | None:
         """Why an entry under the right key is no hit all the same."""
         return None
+
+    def rank(self, record: Record) -> int:
+        """Of the entries under one key, those of a higher rank are tried first."""
+        return 0
 
     def matches(self, segments: list[memoryview], value: T) -> bool:
         """For `verify` mode: whether a stored entry means the same as a value just built."""

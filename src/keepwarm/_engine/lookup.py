@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, NamedTuple, TypeVar
 
 from keepwarm._config import settings
-from keepwarm._engine.changes import describe_miss
+from keepwarm._engine.changes import describe_miss, note_call
 from keepwarm._engine.job import Job, UnusableEntryError
 from keepwarm._errors import CacheMissError, UncacheableError, VerificationError
 from keepwarm._events import Miss, report_hit, report_miss, warn_once
 from keepwarm._fingerprint import digest_of_text
-from keepwarm._store import Address, DamageError, Entry, LocalStore, Record
+from keepwarm._store import Address, DamageError, Entry, Record
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -30,25 +32,37 @@ def group_of(backend: str, name: str) -> str:
 
 def run(job: Job[T]) -> T:
     """Load the job's result, or build it and keep it, as the mode says."""
-    if settings().mode == "off":
-        return job.build()
-    try:
-        lookup = Lookup(job)
-    except UncacheableError as cause:
-        refuse(job.name, cause)
+    return look_up_or_build(job)[0]
+
+
+def look_up_or_build(job: Job[T]) -> tuple[T, Entry | None]:
+    """`run`, which also gives the entry if there was a hit."""
+    lookup, report = try_lookup(job)
+    if lookup is None:
         started = time.perf_counter()
         value = job.build()
-        report_miss(job.name, Miss("uncacheable", str(cause)), time.perf_counter() - started)
-        return value
+        report(time.perf_counter() - started)
+        return value, None
     if hit := lookup.fetch():
-        return hit.value
+        return hit
     with lookup.sole_builder():
-        if hit := lookup.fetch():
-            return hit.value
+        if job.locks and (hit := lookup.fetch()):
+            return hit
         lookup.begin()
         value = job.build()
         lookup.finish(value)
-        return value
+        return value, None
+
+
+def try_lookup(job: Job[T]) -> tuple[Lookup[T] | None, Callable[[float], None]]:
+    """A lookup. Or else None, and what to call with the seconds that the uncached work took."""
+    if job.settings().mode == "off":
+        return None, lambda seconds: None
+    try:
+        return Lookup(job), lambda seconds: None
+    except UncacheableError as cause:
+        refuse(job.name, cause)
+        return None, functools.partial(report_miss, job.name, Miss("uncacheable", str(cause)))
 
 
 def refuse(name: str, cause: UncacheableError) -> None:
@@ -58,7 +72,7 @@ def refuse(name: str, cause: UncacheableError) -> None:
         raise CacheMissError(message) from cause
     if settings().strict:
         raise UncacheableError(message) from cause
-    warn_once(message)
+    warn_once(message, topic=re.sub(r"0x[0-9a-f]+", "", message))
 
 
 class Lookup(Generic[T]):
@@ -66,9 +80,9 @@ class Lookup(Generic[T]):
 
     def __init__(self, job: Job[T]) -> None:
         self.job = job
-        self.settings = settings()
+        self.settings = job.settings()
         self.parts = job.parts()
-        self.store = LocalStore(self.settings.dir)
+        self.store = job.open_store(self.settings.dir)
         self.address = Address(group_of(job.backend, job.name), self.parts.key())
         self._refusal: Miss | None = None
         self._unusable: list[Entry] = []
@@ -80,11 +94,14 @@ class Lookup(Generic[T]):
         except OSError as fault:
             self._disk_fault("read", fault)
             return None
+        # Newest first: it is the likeliest to fit, and a refresh must win over what it replaced.
+        entries.sort(key=lambda each: -each.record.created if isinstance(each, Entry) else 0.0)
+        entries.sort(key=lambda each: -self.job.rank(each.record) if isinstance(each, Entry) else 0)
         for entry in entries:
             if isinstance(entry, DamageError):
                 self._damage(str(entry))
             elif refusal := self.job.refuses(entry.record):
-                self._refusal = refusal
+                self._refusal = self._refusal or refusal
             elif entry not in self._unusable:
                 try:
                     return Hit(load(self.store.read(entry)), entry)
@@ -113,9 +130,9 @@ class Lookup(Generic[T]):
         """The cause of a `find` that found nothing."""
         return self._refusal or describe_miss(self.store, self.address, self.parts)
 
-    def sole_builder(self) -> AbstractContextManager[None]:
-        """Keep other processes and threads from building this key meanwhile."""
-        if self.settings.mode != "on":
+    def sole_builder(self) -> AbstractContextManager[bool | None]:
+        """Keep others from building this key. Gives False if one is, and is not waited for."""
+        if self.settings.mode != "on" or not self.job.locks:
             return nullcontext()
         from keepwarm._store.lock import building
 
@@ -135,9 +152,9 @@ class Lookup(Generic[T]):
             )
         self._started = time.perf_counter()
 
-    def finish(self, value: T) -> None:
-        """Call with what the build gave."""
-        seconds = time.perf_counter() - self._started
+    def finish(self, value: T, seconds: float | None = None) -> None:
+        """Call with what the build gave, and its time if that is not all since `begin`."""
+        seconds = time.perf_counter() - self._started if seconds is None else seconds
         report_miss(self.job.name, self._miss, seconds)
         if self.settings.mode == "verify" and (
             same := self.find(lambda segments: self.job.matches(segments, value))
@@ -170,6 +187,7 @@ class Lookup(Generic[T]):
         record = Record(job.backend, job.name, time.time(), seconds, parts, notes, conditions or {})
         try:
             self.store.write(self.address, record, segments, self.settings.max_size)
+            note_call(self.store, self.address, parts)
         except OSError as fault:
             self._disk_fault("write to", fault)
 

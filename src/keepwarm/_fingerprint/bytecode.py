@@ -32,6 +32,8 @@ from keepwarm._fingerprint.opcodes import (
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
+ADDERS = frozenset({"add", "append", "appendleft", "extend", "update"})
+_ADDING_NAMES = ADDERS | {"next"}
 _COSMETIC_MEMBERS = ("__doc__", "__firstlineno__")
 
 
@@ -41,7 +43,17 @@ class CodeSummary:
     A use is a variable's name followed by the attributes read from it: ["np", "linalg", "inv"].
     """
 
-    __slots__ = ("digest", "free_uses", "global_uses", "imports", "names", "objects")
+    __slots__ = (
+        "_constants",
+        "_inner",
+        "_stream",
+        "digest",
+        "free_uses",
+        "global_uses",
+        "imports",
+        "names",
+        "objects",
+    )
 
     def __init__(self, code: CodeType) -> None:
         self.global_uses: list[list[str]] = []
@@ -52,6 +64,8 @@ class CodeSummary:
         """Constants that no compiler makes, which were put in by `code.replace`."""
 
         stream, constants, handlers = self._instructions(code)
+        self._stream, self._constants = stream, constants
+        self._inner: list[CodeSummary] = []
         if not ATOMS.issuperset(map(type, constants)):
             constants = [self._constant(value) for value in constants]
         if opcodes.IMPORT_NAME in stream[::2]:
@@ -70,6 +84,25 @@ class CodeSummary:
             code.co_flags & ~opcodes.COSMETIC_FLAGS,
         )
         self.digest: bytes = blake3(marshal.dumps(content, PLAIN_MARSHAL)).digest()
+
+    @property
+    def texts(self) -> list[str]:
+        """The strings among the constants."""
+        found = [text for inner in self._inner for text in inner.texts]
+        for constant in self._constants:
+            members = constant if type(constant) in (tuple, frozenset) else (constant,)
+            found += (member for member in members if type(member) is str)
+        return found
+
+    @property
+    def may_add(self) -> bool:
+        """False if the code surely keeps no tally. It spares most code a closer look."""
+        stream = self._stream
+        return (
+            not _ADDING_NAMES.isdisjoint(self.names)
+            or not opcodes.STORES_BEYOND_LOCALS.isdisjoint(stream[::2])
+            or any(inner.may_add for inner in self._inner)
+        )
 
     def _instructions(self, code: CodeType) -> tuple[list[int], list[Any], list[list[int]]]:
         """Pairs of opcode and argument, the constants in order of use, and the handlers."""
@@ -145,6 +178,7 @@ class CodeSummary:
             return ["slice", self._constant((value.start, value.stop, value.step))]
         if kind is CodeType:
             inner = CodeSummary(value)
+            self._inner.append(inner)
             self.global_uses += inner.global_uses
             self.free_uses += inner.free_uses
             self.imports += inner.imports

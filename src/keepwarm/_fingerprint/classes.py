@@ -9,12 +9,13 @@ from blake3 import blake3
 
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.modules import read_extension_of
+from keepwarm._fingerprint.parts import digest_of_text
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
-# Cosmetic, or added by Python as the class is used. Annotations are read apart.
+# Cosmetic, derived from other members, or added as the class is used. Annotations are read apart.
 _NOT_CONTENT = {
     "__annotate__",
     "__annotate_func__",
@@ -23,6 +24,12 @@ _NOT_CONTENT = {
     "__doc__",
     "__firstlineno__",
     "__module__",
+    "__pydantic_core_schema__",
+    "__pydantic_parent_namespace__",
+    "__pydantic_serializer__",
+    "__pydantic_setattr_handlers__",
+    "__pydantic_validator__",
+    "__signature__",
     "__slotnames__",
     "__static_attributes__",
     "_abc_impl",
@@ -44,11 +51,18 @@ def visit_class(walk: Walk, name: str, cls: type) -> None:
     content = blake3(walk.token((type(cls), cls.__bases__), f"bases of {name}"))
     # Sorted, as cloudpickle reorders them. Fields and enum members keep their order in the
     # tables that their classes hold.
-    for member, value in sorted(members.items(), key=lambda item: str(item[0])):
-        if member not in _NOT_CONTENT and not _is_slot(value):
-            walk.guards.items.append((members, member, value))
-            content.update(walk.token((member, value), f"{name}.{member}"))
+    held = walk.held
+    for member, value in sorted(item for item in members.items() if type(item[0]) is str):
+        if member in _NOT_CONTENT or _is_slot(value) or not walk.counts_member(member, value):
+            continue
+        walk.guards.items.append((members, member, value))
+        # The names of fields, which fill the tables under such names, are no paths.
+        walk.held = None if member.startswith("_") and member.endswith("_") else held
+        content.update(digest_of_text(member))
+        content.update(walk.token(walk.slot_value(cls, member, value), f"{name}.{member}"))
+    walk.held = None
     content.update(walk.token(annotations, f"annotations of {name}"))
+    walk.held = held
     walk.parts.digests[f"class {name}"] = content.digest()
 
 

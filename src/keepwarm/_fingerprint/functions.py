@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import marshal
 import sys
+from collections.abc import Collection
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from blake3 import blake3
 
@@ -44,25 +45,24 @@ def visit_function(walk: Walk, name: str, function: FunctionType) -> None:
         walk.depend_on(walk.home_of(function) or package)
         return
     code = function.__code__
+    if code.co_filename.startswith("<attrs generated"):
+        return  # The fields decide it, and it holds a hash that differs in each process.
     summary = CodeSummary(code)
-    walk.guards.attributes += (
-        (function, "__code__", code),
-        (function, "__defaults__", function.__defaults__),
-        (function, "__kwdefaults__", function.__kwdefaults__),
-    )
+    walk.guards.attributes.append((function, "__code__", code))
+    uses, unread = ([], ()) if package else walk.uses_in(name, function, summary)
     reads: list[str] = []
-    if function.__defaults__ or function.__kwdefaults__:
-        defaults = (function.__defaults__, function.__kwdefaults__)
-        reads.append(walk.bind(f"defaults of {name}", defaults))
+    _read_defaults(walk, name, function, reads)
     if summary.objects:
         reads.append(walk.bind(f"constants of {name}", tuple(summary.objects)))
     if package and _is_single_dispatch(function):
         # Its cells hold caches that fill as it is used.
         reads.append(walk.bind(f"registry of {name}", vars(function)["registry"]))
     else:
-        _read_attributes_and_cells(walk, name, function, summary, reads)
+        if attributes := counted_attributes(walk, function.__dict__):
+            reads.append(walk.bind(f"attributes of {name}", attributes))
+        _read_cells(walk, name, function, summary, unread, reads)
     if package is None:
-        _read_globals(walk, function, summary, reads)
+        _read_globals(walk, function, summary, uses, reads)
     content = marshal.dumps((summary.digest, function.__name__, reads), PLAIN_MARSHAL)
     walk.parts.digests[f"code {name}"] = blake3(content).digest()
 
@@ -71,16 +71,70 @@ def _is_single_dispatch(function: FunctionType) -> bool:
     return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
 
 
-def _read_attributes_and_cells(
-    walk: Walk, name: str, function: FunctionType, summary: CodeSummary, reads: list[str]
+def visit_captures(walk: Walk, name: str, function: FunctionType, is_named: bool = False) -> None:
+    """Only the values that a function holds. Where no name stands for it, its code counts too."""
+    if is_published(walk, function) or _is_single_dispatch(function):
+        return
+    summary = CodeSummary(function.__code__)
+    reads: list[str] = []
+    if is_named:  # Its defaults are keyed as arguments.
+        _guard_defaults(walk, function)
+    elif "<" in function.__qualname__:
+        _read_defaults(walk, name, function, reads)
+    _read_cells(walk, name, function, summary, walk.uses_in(name, function, summary)[1], reads)
+    code = summary.digest if function.__name__ == "<lambda>" and not is_named else None
+    if reads or code:
+        content = marshal.dumps((code, reads), PLAIN_MARSHAL)
+        walk.parts.digests[f"code {name}"] = blake3(content).digest()
+
+
+def counted_attributes(
+    walk: Walk, attributes: dict[str, Any], but: Collection[str] = ()
+) -> tuple[tuple[str, object], ...]:
+    """What the user has set on a function, under guard."""
+    walk.guards.sizes.append((attributes, len(attributes)))
+    counted = []
+    for name, value in list(walk.dict_content(attributes).items()):
+        if name not in but and walk.counts_member(name, value):
+            walk.guards.items.append((attributes, name, value))
+            counted.append((name, walk.slot_value(attributes, name, value)))
+    return tuple(counted)
+
+
+def _guard_defaults(walk: Walk, function: FunctionType) -> None:
+    walk.guards.attributes += (
+        (function, "__defaults__", function.__defaults__),
+        (function, "__kwdefaults__", function.__kwdefaults__),
+    )
+
+
+def _read_defaults(walk: Walk, name: str, function: FunctionType, reads: list[str]) -> None:
+    _guard_defaults(walk, function)
+    positional, named = function.__defaults__, function.__kwdefaults__
+    if not positional and not named:
+        return
+    if ignored := walk.ignored_by(function):
+        code = function.__code__
+        parameters = reversed(code.co_varnames[: code.co_argcount])
+        pairs = zip(parameters, reversed(positional or ()), strict=False)
+        positional = tuple(value for each, value in pairs if each not in ignored)[::-1] or None
+        named = named and {each: value for each, value in named.items() if each not in ignored}
+    reads.append(walk.bind(f"defaults of {name}", (positional, named)))
+
+
+def _read_cells(
+    walk: Walk,
+    name: str,
+    function: FunctionType,
+    summary: CodeSummary,
+    unread: Collection[str],
+    reads: list[str],
 ) -> None:
-    if attributes := function.__dict__:
-        reads.append(walk.bind(f"attributes of {name}", attributes))
-    else:
-        walk.guards.sizes.append((attributes, 0))
     for variable, cell in zip(
         function.__code__.co_freevars, function.__closure__ or (), strict=True
     ):
+        if variable in unread:
+            continue
         value = cell_value(cell)
         walk.guards.cells.append((cell, value))
         if issubclass(type(value), ModuleType):
@@ -88,16 +142,23 @@ def _read_attributes_and_cells(
                 if use[0] == variable:
                     reads += (variable, *read_attributes(walk, value, use[1:]))
         else:
+            value = walk.slot_value(cell, variable, value)
             reads.append(walk.bind(f"closure {name}.{variable}", value))
 
 
 def _read_globals(
-    walk: Walk, function: FunctionType, summary: CodeSummary, reads: list[str]
+    walk: Walk,
+    function: FunctionType,
+    summary: CodeSummary,
+    uses: list[list[str]],
+    reads: list[str],
 ) -> None:
     walk.names_in_code.update(summary.names)
-    for use in summary.global_uses:
+    for use in uses:
         reads += read_global(walk, function, use)
-        if use[0] in _READS_ANY_GLOBAL and use[0] not in function.__globals__:
+        if (use[0] in _READS_ANY_GLOBAL and use[0] not in function.__globals__) or (
+            use[-1] == "modules" and "__name__" in summary.names  # sys.modules[__name__]
+        ):
             reads += read_namespace(walk, function.__globals__)
     for statement in summary.imports:
         reads += read_import(walk, function.__globals__, statement)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sized
+from operator import is_
 from types import CellType
 from typing import Any
 
@@ -19,13 +20,15 @@ def cell_value(cell: CellType) -> object:
 
 
 class Guards:
-    __slots__ = ("attributes", "cells", "contents", "items", "sizes")
+    __slots__ = ("attributes", "cells", "contents", "items", "members", "sizes")
 
     def __init__(self) -> None:
         self.items: list[tuple[Mapping[str, Any], str, object]] = []
         self.attributes: list[tuple[object, str, object]] = []
         self.cells: list[tuple[CellType, object]] = []
         self.sizes: list[tuple[Sized, int]] = []
+        self.members: list[tuple[Any, tuple[object, ...]]] = []
+        """Lists, sets and views of dicts, with the very objects that they held."""
         self.contents: list[Callable[[], bool]] = []
 
     def bindings_hold(self) -> bool:
@@ -39,8 +42,16 @@ class Guards:
         for cell, value in self.cells:
             if cell_value(cell) is not value:
                 return False
-        return all(len(namespace) == size for namespace, size in self.sizes)
+        for namespace, size in self.sizes:  # noqa: SIM110 - a generator doubles the cost of a hit
+            if len(namespace) != size:
+                return False
+        return True
 
     def hold(self) -> bool:
         """Whether, beyond that, no mutable value has changed."""
-        return self.bindings_hold() and all(unchanged() for unchanged in self.contents)
+        if not self.bindings_hold():
+            return False
+        for container, members in self.members:
+            if len(container) != len(members) or not all(map(is_, container, members)):
+                return False
+        return not self.contents or all(unchanged() for unchanged in self.contents)

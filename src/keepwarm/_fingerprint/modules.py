@@ -6,6 +6,7 @@ Each reader adds parts to the walk and gives their names, for the reading functi
 from __future__ import annotations
 
 import builtins
+import re
 import sys
 from collections.abc import Sequence
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -39,6 +40,11 @@ _BOOKKEEPING = {
 }
 
 
+_IPYTHON = re.compile(
+    r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|In|Out|exit|quit|get_ipython|open|__builtin__"
+)
+
+
 def _is_module(value: object) -> bool:
     return issubclass(type(value), ModuleType)
 
@@ -49,11 +55,22 @@ def _is_plain_data(value: Any) -> bool:
     return type(value) in ATOMS
 
 
+def _is_patch(value: Any) -> bool:
+    """Whether something found in an installed module was put there by the user or by a test."""
+    if type(value) is FunctionType:
+        return package_of(value.__globals__) is None
+    home = getattr(value if isinstance(value, type) else type(value), "__module__", None)
+    if home == "unittest.mock":
+        return True
+    return home in sys.modules and package_of(vars(sys.modules[home])) is None
+
+
 def _bind(walk: Walk, namespace: dict[str, Any], name: str, value: object) -> str:
     slot = (id(namespace), name)
     if slot not in walk.bindings:
         part = f"global {module_name(namespace.get('__name__'))}.{name}"
-        walk.bindings[slot] = walk.bind(part, module_name(value) if name == "__name__" else value)
+        value = module_name(value) if name == "__name__" else value
+        walk.bindings[slot] = walk.bind(part, walk.slot_value(namespace, name, value))
     return walk.bindings[slot]
 
 
@@ -67,9 +84,9 @@ def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[
     namespace, name = function.__globals__, use[0]
     value = _watch(walk, namespace, name)
     if value is Unbound:
-        value = function.__builtins__.get(name, Unbound)
+        value = _watch(walk, function.__builtins__, name)  # type: ignore[attr-defined]
         # The language's own, and those that a shell or `site` adds for people to type.
-        if name in vars(builtins) and callable(value) and walk.home_of(value):
+        if name in vars(builtins) and callable(value) and not _is_patch(value):
             return []
     if _is_module(value):
         return read_attributes(walk, value, use[1:])
@@ -90,8 +107,7 @@ def read_attributes(walk: Walk, module: Any, path: Sequence[str]) -> list[str]:
             if _is_module(value) and not lazy:
                 module = value
                 continue
-            patched = type(value) is FunctionType and package_of(value.__globals__) is None
-            if patched or (_is_plain_data(value) and not lazy):
+            if _is_patch(value) or (_is_plain_data(value) and not lazy):
                 reads.append(_bind(walk, namespace, name, value))
             return reads
         if value is Unbound:
@@ -114,8 +130,11 @@ def _computed_attribute(walk: Walk, module: ModuleType, name: str) -> object:
 
 
 def read_namespace(walk: Walk, namespace: dict[str, Any]) -> list[str]:
+    """All of a module's globals."""
     walk.guards.sizes.append((namespace, len(namespace)))
     names = sorted(name for name in list(namespace) if name not in _BOOKKEEPING)
+    if "get_ipython" in namespace:  # The shell's history changes with every cell.
+        names = [name for name in names if not _IPYTHON.fullmatch(name)]
     return [_bind(walk, namespace, name, _watch(walk, namespace, name)) for name in names]
 
 

@@ -26,6 +26,7 @@ _HAS_DOCSTRING, _NESTED, _METHOD = 0x4000000, 0x10, 0x8000000
 
 COSMETIC_FLAGS = _HAS_DOCSTRING | _NESTED | _METHOD
 IMPORT_NAME = _OP["IMPORT_NAME"]
+STORES_BEYOND_LOCALS = {_OP[f"STORE_{to}"] for to in ("ATTR", "DEREF", "GLOBAL", "SUBSCR")}
 GOTO = {_OP[name] for name in ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")}
 # From 3.12 on, the lowest bit of LOAD_ATTR's argument marks a method call.
 ATTRIBUTE_SHIFT = 1 if sys.version_info >= (3, 12) else 0

@@ -23,6 +23,27 @@ def digest_of_buffer(buffer: bytes | bytearray | memoryview) -> bytes:
     return blake3(buffer, max_threads=threads).digest()
 
 
+class HashingSink:
+    """A file to write to that keeps only a digest."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self._hasher = blake3()
+
+    def write(self, data: bytes) -> int:
+        view = memoryview(data)
+        if view.nbytes:
+            self._hasher.update(view.cast("B"))
+        return view.nbytes
+
+    def flush(self) -> None:
+        return
+
+    def digest(self) -> bytes:
+        return self._hasher.digest()
+
+
 class Parts:
     """Digests under names of the form "KIND SUBJECT", such as "code helpers.step"."""
 

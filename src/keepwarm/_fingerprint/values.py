@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import marshal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_DEPTH = 200_000
 _LARGE_BYTES = 1 << 16
 _SMALL_ATOMS = ATOMS - {bytes}
-_MUTABLE = (list, dict, set)
+_MOST_HELD = 20_000
 
 
 class UnkeyableError(Exception):
@@ -33,13 +33,15 @@ class UnkeyableError(Exception):
 class _Frame:
     """A container whose members are being hashed."""
 
-    __slots__ = ("cyclic", "members", "mutable", "number", "obj", "tag", "tokens")
+    __slots__ = ("cyclic", "members", "number", "obj", "opaque", "tag", "tokens")
 
-    def __init__(self, obj: object, tag: bytes, members: Iterable[Any], mutable: bool) -> None:
+    def __init__(
+        self, obj: object, tag: bytes, members: Iterable[Any], opaque: bool = False
+    ) -> None:
         self.obj = obj
         self.tag = tag
         self.members = iter(members)
-        self.mutable = mutable
+        self.opaque = opaque
         self.tokens: list[bytes] = []
         self.cyclic = False
         self.number = 0
@@ -61,12 +63,18 @@ class ValueHasher:
     def __init__(self, walk: Walk) -> None:
         self._walk = walk
         self._rules: dict[type, Rule] = {}
+        self._opaque_depth = 0
         # Holds each object too, so that its id is not used again.
         self._finished: dict[int, tuple[bytes, bool, object]] = {}
 
     def token(self, value: object) -> tuple[bytes, bool]:
-        """The value's token, and whether the value can change in place."""
-        root = _Frame(None, b"", (value,), mutable=False)
+        """The value's token, and whether only hashing it again can show that it has changed.
+
+        Plain containers need no more than the guards that this adds to the walk.
+        """
+        root = _Frame(None, b"", (value,))
+        self._hold((value,))
+        self._opaque_depth = 0
         stack = [root]
         numbered: dict[int, _Frame] = {}
         while True:
@@ -79,7 +87,7 @@ class ValueHasher:
                     frame.tokens.append(marshal.dumps([self._walk.node(member)], PLAIN_MARSHAL))
                 elif known := self._finished.get(id(member)):
                     frame.tokens.append(known[0])
-                    frame.mutable |= known[1]
+                    frame.opaque |= known[1]
                 elif earlier := numbered.get(id(member)):
                     frame.tokens.append(b"@%d;" % earlier.number)
                     frame.cyclic = True
@@ -89,52 +97,77 @@ class ValueHasher:
                             f"{dotted_name(kind)} (nested over {MAX_DEPTH:,} deep)"
                         )
                     inner = self._open(member)
+                    self._opaque_depth += inner.tag == b"instance"
                     inner.number = len(numbered)
                     numbered[id(member)] = inner
                     stack.append(inner)
                     break
             else:
                 if frame is root:
-                    return root.tokens[0], root.mutable
+                    return root.tokens[0], root.opaque
                 stack.pop()
                 token, outer = frame.token(), stack[-1]
                 outer.tokens.append(token)
-                outer.mutable |= frame.mutable
+                outer.opaque |= frame.opaque
+                self._opaque_depth -= frame.tag == b"instance"
                 outer.cyclic |= frame.cyclic
                 frame.tokens.clear()
                 if not frame.cyclic:
-                    self._finished[id(frame.obj)] = (token, frame.mutable, frame.obj)
+                    self._finished[id(frame.obj)] = (token, frame.opaque, frame.obj)
+
+    def forget(self) -> None:
+        """Let go of what has been hashed, much of which only rules made."""
+        self._finished.clear()
+
+    def _hold(self, members: Iterable[Any], are_pairs: bool = False) -> None:
+        held = self._walk.held
+        if held is not None and len(held) < _MOST_HELD:
+            held.append((members, are_pairs))
+
+    def _guard(self, container: Any) -> tuple[Any, ...]:
+        members = tuple(container)
+        # Below a rule's stand-in, hashing again covers it, and most containers are the rule's own.
+        if not self._opaque_depth:
+            self._walk.guards.members.append((container, members))
+        return members
 
     def _open(self, obj: Any) -> _Frame:
         kind = type(obj)
-        tag, mutable = kind.__name__.encode(), kind in _MUTABLE
+        tag = kind.__name__.encode()
+        members: Sequence[Any]
         if kind is dict:
-            obj_members = list(chain.from_iterable(obj.copy().items()))
-        elif kind is list or kind is tuple:
-            obj_members = obj
-        elif kind is set or kind is frozenset:
-            return _Frame(obj, tag, tuple(obj), mutable)
+            self._guard(obj)
+            self._guard(obj.values())
+            members = list(chain.from_iterable(self._walk.dict_content(obj).copy().items()))
+        elif kind is list or kind is set:
+            members = self._guard(obj)
+        elif kind is tuple or kind is frozenset:
+            members = tuple(obj)
         elif kind is bytes:
-            return _Frame(obj, tag, (digest_of_buffer(obj),), mutable=False)
+            return _Frame(obj, tag, (digest_of_buffer(obj),))
         else:
             return self._open_by_rule(obj)
-        if _SMALL_ATOMS.issuperset(map(type, obj_members)):
-            flat = _Frame(obj, b"flat " + tag, (), mutable)
-            flat.tokens.append(marshal.dumps(obj_members, PLAIN_MARSHAL))
-            return flat
-        return _Frame(obj, tag, obj_members, mutable)
+        self._hold(members, kind is dict)
+        if kind is set or kind is frozenset or not _SMALL_ATOMS.issuperset(map(type, members)):
+            return _Frame(obj, tag, members)
+        flat = _Frame(obj, b"flat " + tag, ())
+        flat.tokens.append(marshal.dumps(members, PLAIN_MARSHAL))
+        return flat
 
     def _open_by_rule(self, obj: object) -> _Frame:
-        kind = type(obj)
-        rule = self._rules.get(kind) or self._rules.setdefault(kind, self._walk.rule_for(kind))
+        kind, walk = type(obj), self._walk
+        rule = self._rules.get(kind) or self._rules.setdefault(kind, walk.rule_for(kind))
         try:
-            stand_in = rule(obj, self._walk)
+            stand_in = rule(walk.dict_content(obj) if isinstance(obj, dict) else obj, walk)
         except (UnkeyableError, UncacheableError):
             raise
         except Exception as cause:
-            raise UnkeyableError(f"{dotted_name(kind)} ({cause})") from cause
+            if not walk.tolerant:
+                raise UnkeyableError(f"{dotted_name(kind)} ({cause})") from cause
+            stand_in = Constant((kind, getattr(obj, "__dict__", None)))
         if stand_in is Inert:
-            return _Frame(obj, b"inert", (), mutable=False)
+            return _Frame(obj, b"inert", ())
         if type(stand_in) is Constant:
-            return _Frame(obj, b"constant", stand_in, mutable=False)
-        return _Frame(obj, b"instance", (stand_in,), mutable=True)
+            self._hold(stand_in)
+            return _Frame(obj, b"constant", stand_in)
+        return _Frame(obj, b"instance", (stand_in,), opaque=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import rules
+from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.classes import visit_class
 from keepwarm._fingerprint.functions import visit_function
 from keepwarm._fingerprint.guards import Guards
@@ -44,6 +45,10 @@ class Walk:
 
     reads_installed_data = False
     """Whether attributes of installed modules count by value, as a compiler freezes them."""
+    tolerant = False
+    """Whether to pass over objects that have no key. Such a walk finds changes, but is no key."""
+    held: list[tuple[Iterable[Any], bool]] | None = None
+    """If a list: the members of each container that is hashed, and whether they come in pairs."""
 
     def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
         """`own` names top-level packages that count as the user's code even if installed."""
@@ -57,12 +62,15 @@ class Walk:
         self.extensions: dict[str, Callable[[], None]] = {}
         """Run when all else is visited, and again while they find more to visit."""
         self.bindings: dict[tuple[int, str], str] = {}
+        self.place = ""
+        """Where the value that is being hashed was found."""
         self._names: dict[int, str] = {}
         self._repeats: dict[str, int] = dict(parent._repeats) if parent else {}
         self._found_in: dict[str, str] = {}
         self._visiting = ""
         self._queue: deque[tuple[str, Any]] = deque()
         self._values = ValueHasher(self)
+        self.guards.items.append((rules.revision, "number", rules.revision["number"]))
 
     @classmethod
     def of(cls, function: object) -> Walk:
@@ -73,6 +81,10 @@ class Walk:
     def fork(self) -> Walk:
         """A walk for more values, such as a call's arguments, that adds only what is new."""
         return type(self)(self.own, self)
+
+    def probe(self) -> Walk:
+        """A fork that hashes a value again, to see whether it has changed."""
+        return self.fork()
 
     def add(self, name: str, value: object, note: str | None = None) -> None:
         """Add a part for the value, and parts for all that it reaches."""
@@ -90,6 +102,7 @@ class Walk:
             for extend in list(self.extensions.values()):
                 extend()
             if not self._queue and len(self.parts.digests) == known:
+                self._values.forget()
                 return
 
     def follows(self, package: Package) -> bool:
@@ -98,6 +111,35 @@ class Walk:
 
     def rule_for(self, kind: type) -> rules.Rule:
         return rules.rule_for(kind)
+
+    def uses_in(
+        self, name: str, function: FunctionType, summary: CodeSummary
+    ) -> tuple[list[list[str]], Collection[str]]:
+        """The uses of globals that count in the user's function, and the cells that do not."""
+        return summary.global_uses, ()
+
+    def ignored_by(self, function: FunctionType) -> Collection[str]:
+        """Names whose values do not count where this function holds or reads them."""
+        return ()
+
+    def counts_member(self, name: str, value: object) -> bool:
+        """Whether an attribute of a class or function counts."""
+        return True
+
+    def slot_value(self, holder: object, name: str, value: object) -> object:
+        """What stands for the value of a global, a cell or a class's member."""
+        return value
+
+    def dict_content(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+        """What stands for a dict: itself, or a copy with fewer keys."""
+        return mapping
+
+    def instance_dict(self, obj: object, attributes: dict[str, Any]) -> None:
+        """Told before a dict is hashed that it holds an object's attributes."""
+
+    def cache_content(self, cached: Any) -> object:
+        """What stands for the entries of an lru_cache."""
+        return None
 
     def opaque_package(self, namespace: Mapping[str, Any]) -> Package | None:
         """The package that stands for the module with these globals, if it is not followed."""
@@ -149,14 +191,16 @@ class Walk:
         """Hash a value and guard its content. `place` says where it is, for an error."""
         if type(value) is FunctionType:
             return b"&" + blake3(self.node(value).encode(errors="surrogatepass")).digest()
+        self.place = place
         try:
-            token, mutable = self._values.token(value)
+            token, opaque = self._values.token(value)
         except UnkeyableError as culprit:
             raise UncacheableError(
                 f"{self._path_to(place)}: {culprit} has no key. Give its type one with "
-                "keepwarm.register(), or keep it out of the function's reach."
+                "keepwarm.register(), name it in memoize's ignore=, or keep it out of the "
+                "function's reach."
             ) from culprit.__cause__
-        if mutable:
+        if opaque:
             self.guards.contents.append(lambda: self._still_gives(value, token))
         return token
 
@@ -184,7 +228,8 @@ class Walk:
             visit_module(self, name, obj)
 
     def _still_gives(self, value: object, token: bytes) -> bool:
-        probe = self.fork()
+        probe = self.probe()
+        probe.tolerant = self.tolerant
         try:
             return probe._values.token(value)[0] == token and not probe.objects
         except (UnkeyableError, UncacheableError):

@@ -18,10 +18,13 @@ from contextlib import suppress
 from xxhash import xxh3_128
 
 from keepwarm._store import record as layout
+from keepwarm._store.mapping import writable_content
 from keepwarm._store.record import Address, DamageError, Entry, Record, Segment
 
 _RECENT_KEYS = 16
 _KEY_LENGTH = 64
+# Trimming goes by keys, so a key in daily use must not gain a manifest a day for ever.
+_MOST_VARIANTS = 32
 # A trim looks at every entry, so it waits until this share of the limit has been written.
 _TRIM_AFTER = 1 / 16
 _MARKERS = {
@@ -59,12 +62,11 @@ class LocalStore:
     def read(self, entry: Entry) -> list[memoryview]:
         """The entry's segments, checked and writable."""
         try:
-            with open(self._folder(*entry.address, entry.data + ".bin"), "rb") as file:
-                data = bytearray(os.fstat(file.fileno()).st_size)
-                file.readinto(data)
+            with open(self._folder(*entry.address, entry.data + ".bin"), "rb", 0) as file:
+                data = writable_content(file, self.root)
         except FileNotFoundError:
             raise DamageError("its data is missing") from None
-        return layout.split(memoryview(data), entry)
+        return layout.split(data, entry)
 
     def touch(self, entry: Entry) -> None:
         """Note a use, which trimming goes by."""
@@ -82,11 +84,7 @@ class LocalStore:
         self._create()
         os.makedirs(self._folder(*address), exist_ok=True)
         variant = layout.variant_of(record)
-        replaced = {
-            old.data
-            for old in self.entries(address)
-            if isinstance(old, Entry) and layout.variant_of(old.record) == variant
-        }
+        replaced = self._make_room(address, variant)
         # Data first: a record must never name bytes that are not there yet.
         self._publish(self._folder(*address, entry.data + ".bin"), layout.padded(segments))
         encoded = layout.encode(entry)
@@ -98,6 +96,35 @@ class LocalStore:
             self._folder(address.group, "recent"), ["\n".join(recent[:_RECENT_KEYS]).encode()]
         )
         self._keep_within(max_size, added=sum(sizes) + len(encoded))
+
+    def _make_room(self, address: Address, variant: str) -> set[str]:
+        """Drop a key's damaged and oldest records. Gives the data that may now be unused."""
+        folder = self._folder(*address)
+        names = {name for name in listing(folder) if name.endswith(".json")}
+        sound = [each for each in LocalStore.entries(self, address) if isinstance(each, Entry)]
+        sound.sort(key=lambda entry: entry.record.created, reverse=True)
+        kept = {layout.variant_of(entry.record) for entry in sound[: _MOST_VARIANTS - 1]}
+        for name in names - {each + ".json" for each in (*kept, variant)}:
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(folder, name))
+        kept.discard(variant)
+        return {entry.data for entry in sound if layout.variant_of(entry.record) not in kept}
+
+    def keys(self, group: str) -> set[str]:
+        return {name for name in listing(self._folder(group)) if len(name) == _KEY_LENGTH}
+
+    def groups_of(self, backend: str) -> Iterator[str]:
+        for group in listing(self._folder()):
+            entries = (e for key in self.keys(group) for e in self.entries(Address(group, key)))
+            first = next((entry for entry in entries if isinstance(entry, Entry)), None)
+            if first and first.record.backend == backend:
+                yield group
+
+    def clear(self, group: str) -> None:
+        from keepwarm._store.trim import remove
+
+        for key in LocalStore.keys(self, group):
+            remove(self._folder(group, key))
 
     def recent(self, group: str) -> list[str]:
         """The keys last written in a group, newest first. Only a hint: some may be gone."""

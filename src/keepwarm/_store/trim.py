@@ -13,7 +13,7 @@ from keepwarm._store.local import listing
 
 # Only names of this shape are keepwarm's to delete.
 _OURS = re.compile(r"[0-9a-f]{32}(\.json|\.bin)?|[0-9a-f]{64}")
-_ABANDONED_AFTER_SECONDS = 24 * 3600
+_KEPT_FOR_SECONDS = {"tmp": 24 * 3600, "notes": 30 * 24 * 3600}
 
 
 class _Key(NamedTuple):
@@ -34,7 +34,7 @@ def _keys(root: str) -> Iterator[_Key]:
                 yield _Key(os.stat(folder).st_mtime_ns, size, folder)
 
 
-def _remove(folder: str) -> None:
+def remove(folder: str) -> None:
     # Records first, so that a reader meets a plain miss and not damage.
     for path in sorted(_ours(folder), key=lambda path: not path.endswith(".json")):
         with suppress(FileNotFoundError):
@@ -44,13 +44,14 @@ def _remove(folder: str) -> None:
 
 
 def trim(root: str, max_size: int) -> None:
-    for draft in _ours(os.path.join(root, "tmp")):
-        with suppress(FileNotFoundError):
-            if time.time() - os.path.getmtime(draft) > _ABANDONED_AFTER_SECONDS:
-                os.unlink(draft)
+    for folder, seconds in _KEPT_FOR_SECONDS.items():
+        for path in _ours(os.path.join(root, folder)):
+            with suppress(FileNotFoundError):
+                if time.time() - os.path.getmtime(path) > seconds:
+                    os.unlink(path)
     keys = sorted(_keys(root), reverse=True)
     size = sum(key.size for key in keys)
     while size > max_size:
         oldest = keys.pop()
-        _remove(oldest.folder)
+        remove(oldest.folder)
         size -= oldest.size

@@ -41,6 +41,12 @@ def hand_up(conditions: Mapping[str, str]) -> None:
             observer.adopt(conditions, stack)
 
 
+def declared(path: str) -> dict[str, str]:
+    """The manifest for a file or a whole folder, wherever it is."""
+    kind = "matches" if "*" in path and files.kind_of(path) == files.ABSENT else "tree"
+    return {f"{kind} {path}": facts.state_of(kind, path)}
+
+
 class Observer:
     """Records what the code inside `with` reads, in the threads that work for it too.
 
@@ -97,9 +103,17 @@ class Observer:
     def depend_on(self, paths: Iterable[str]) -> None:
         """Before the call: depend on these files and whole folders, wherever they are."""
         for path in paths:
-            state = {f"tree {path}": files.tree_of(path)}
+            state = declared(path)
             self.adopt(state)
             hand_up(state)
+
+    def look_up_modules(self, texts: Iterable[object]) -> None:
+        """For code that uses `sys.modules`: depend on the modules that these texts may name."""
+        names = {text for text in texts if isinstance(text, str)}
+        caller = Caller(False, "", frozenset())
+        for name in list(sys.modules):
+            if name != "__main__" and (name in names or name.rpartition(".")[2] in names):
+                self.reached(caller, name, "")
 
     def adopt(self, conditions: Mapping[str, str], stack: Collection[CodeType] = ()) -> None:
         """Take over facts from a cached call inside this one."""
@@ -117,6 +131,8 @@ class Observer:
 
     def remember(self, conditions: Mapping[str, str]) -> None:
         """Take over facts from an earlier call, which left behind state that this one used."""
+        if self.outer:
+            self.outer.remember(conditions)
         for fact, state in conditions.items():
             if self._remembered.setdefault(fact, state) != state:
                 self.fault = f"it used state that was loaded before {facts.label_of(fact)} changed"

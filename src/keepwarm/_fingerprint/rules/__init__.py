@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Rule = Callable[[Any, "Walk"], object]
 
-_LIBRARIES = {"numba": "numba", "numpy": "numpy"}
+_LIBRARIES = {"flax": "jax", "jax": "jax", "jaxlib": "jax", "numba": "numba", "numpy": "numpy"}
+_LIBRARIES |= {name: name for name in ("pandas", "polars", "pyarrow", "scipy", "torch")}
 _registered: dict[type, Callable[[Any], object]] = {}
+revision = {"number": object()}
+"""Replaced at each registration, so that guards notice."""
 
 
 class Inert:
@@ -59,6 +62,7 @@ def register(cls: type[T], key: Callable[[T], object]) -> None:
     if not callable(key):
         raise TypeError(f"register() takes a function that gives the key, not {key!r}")
     _registered[cls] = key
+    revision["number"] = object()
 
 
 def rule_for(kind: type) -> Rule:
@@ -71,6 +75,8 @@ def rule_for(kind: type) -> Rule:
         own_rule: Rule | None = vars(base).get("__keepwarm_rule__")
         if own_rule:
             return own_rule
+        if own_rule := vars(base).get("_keepwarm_rule"):  # For keepwarm's own wrappers.
+            return own_rule  # type: ignore[no-any-return]
         if "__keepwarm_key__" in vars(base):
             return lambda obj, walk: (kind, obj.__keepwarm_key__())
     for base in kind.__mro__:

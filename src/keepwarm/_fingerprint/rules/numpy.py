@@ -63,10 +63,17 @@ def _dtype(dtype: Any, walk: Walk) -> object:
     return by_reduction(dtype, walk)
 
 
+def _random_state(generator: Any, walk: Walk) -> object:
+    # `from numpy.random import rand` must mean what `numpy.random.rand` does.
+    is_global = generator is np.random.mtrand._rand
+    return Constant(("global random state",)) if is_global else by_reduction(generator, walk)
+
+
 RULES: dict[type | str, Rule] = {
     np.ndarray: _array,
     np.generic: _scalar,
     np.dtype: _dtype,
+    "numpy.random.mtrand.RandomState": _random_state,
     "numpy.ma.MaskedArray": _masked,
     "numpy.ma.core.MaskedArray": _masked,
 }

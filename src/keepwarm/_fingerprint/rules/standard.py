@@ -32,7 +32,23 @@ def by_reduction(obj: Any, walk: Walk) -> object:
         held = None if walk.home_of(obj) else state_of(obj)
         return type(obj), module_name(getattr(obj, "__module__", None)), reduction, held
     maker, arguments, state, items, pairs = (*reduction, None, None, None)[:5]
+    if type(attributes := getattr(obj, "__dict__", None)) is dict:
+        walk.instance_dict(obj, attributes)
+        if items is None and pairs is None and _is_only_its_attributes(type(obj)):
+            walk.guards.attributes += ((obj, "__class__", type(obj)), (obj, "__dict__", attributes))
+            return Constant((type(obj), attributes))
     return type(obj), maker, arguments, state, items and list(items), pairs and list(pairs)
+
+
+def _is_only_its_attributes(kind: type) -> bool:
+    """Whether instances are plain Python objects, which pickle in the default way."""
+    return kind not in copyreg.dispatch_table and not any(
+        not base.__flags__ & _HEAP_TYPE
+        or base.__flags__ & _IMMUTABLE_TYPE
+        or vars(base).get("__slots__")
+        or not _PICKLE_HOOKS.isdisjoint(vars(base))
+        for base in kind.__mro__[:-1]
+    )
 
 
 def state_of(obj: object) -> dict[str, object]:
@@ -42,6 +58,10 @@ def state_of(obj: object) -> dict[str, object]:
 
 
 _COPIED = frozenset(functools.WRAPPER_ASSIGNMENTS)
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+_PICKLE_HOOKS = frozenset(
+    {"__getnewargs__", "__getnewargs_ex__", "__getstate__", "__reduce__", "__reduce_ex__"}
+)
 
 
 def _by_name(obj: object, walk: Walk) -> object:
@@ -92,12 +112,29 @@ def _stream(stream: Any, walk: Walk) -> object:
 def _cached_function(function: Any, walk: Walk) -> object:
     if is_published(walk, function):
         return _by_name(function, walk)
-    return Constant((type(function), function.__wrapped__))
+    return Constant((type(function), function.__wrapped__, walk.cache_content(function)))
+
+
+def _random(generator: Any, walk: Walk) -> object:
+    # `from random import random` must mean what `random.random` does.
+    is_global = generator is sys.modules["random"].random.__self__
+    return Constant(("global random state",)) if is_global else by_reduction(generator, walk)
+
+
+def _path(path: Any, walk: Walk) -> object:
+    if type(path).__module__.partition(".")[0] != "pathlib":
+        return type(path), str(path), by_reduction(path, walk)
+    return Constant((type(path), str(path)))
+
+
+def _proxied(proxy: Any, walk: Walk) -> object:
+    return type(proxy), dict(proxy)
 
 
 _INERT = (
     "_thread.RLock",
     "_thread.lock",
+    "asyncio.locks.Condition",
     "asyncio.locks.Lock",
     "asyncio.locks.Semaphore",
     "concurrent.futures._base.Executor",
@@ -106,6 +143,7 @@ _INERT = (
     "logging.LoggerAdapter",
     "multiprocessing.pool.Pool",
     "multiprocessing.synchronize.SemLock",
+    "threading.Barrier",
     "threading.Condition",
     "threading.Semaphore",
 )
@@ -123,12 +161,14 @@ RULES: dict[type | str, Rule] = {
     classmethod: _attributes("__func__"),
     staticmethod: _attributes("__func__"),
     functools.cached_property: _attributes("func"),
+    # Its reduction changes once anyone has asked for its __dict__.
+    functools.partial: lambda f, walk: (type(f), f.func, f.args, f.keywords, state_of(f)),
     types.BuiltinFunctionType: _builtin,
     types.CellType: lambda cell, walk: (types.CellType, cell_value(cell)),
     types.ClassMethodDescriptorType: _attributes("__objclass__", "__name__"),
     types.CodeType: _code,
     types.DynamicClassAttribute: _attributes("fget", "fset", "fdel"),
-    types.MappingProxyType: lambda proxy, walk: (types.MappingProxyType, dict(proxy)),
+    types.MappingProxyType: _proxied,
     types.MethodType: _attributes("__func__", "__self__"),
     type({}.keys()): lambda view, walk: (type(view), list(view)),
     type({}.values()): lambda view, walk: (type(view), list(view)),
@@ -138,8 +178,14 @@ RULES: dict[type | str, Rule] = {
     "_io._IOBase": _stream,
     "_struct.Struct": _attributes("format"),
     "array.array": _buffer,
+    "datetime.timezone": lambda zone, walk: Constant((type(zone), *zone.__getinitargs__())),
     "enum.Enum": _enum_member,
     "functools._lru_cache_wrapper": _cached_function,
+    "os._Environ": lambda environ, walk: Constant(("os.environ",)),  # Its reads are observed.
+    "pathlib.PurePath": _path,
+    "pathlib._local.PurePath": _path,
+    "pydantic._internal._decorators.Decorator": _attributes("cls_var_name", "func", "info"),
+    "random.Random": _random,
     "re.Pattern": _attributes("pattern", "flags"),
     "typing.ForwardRef": _attributes("__forward_arg__"),
     "typing.TypeVar": _attributes("__name__"),

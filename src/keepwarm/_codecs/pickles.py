@@ -1,0 +1,86 @@
+"""Pickle protocol 5. The first segment is the pickle, and the others are its large buffers.
+
+Functions, classes and sentinels that the caller knows by name are stored as that name. So they come
+back as the live objects, even where no import would find them: in a worker, or inside a function.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+from keepwarm._errors import UncacheableError
+
+_OUT_OF_BAND_FROM = 1 << 16
+_MAIN = ("__main__", "__mp_main__")
+
+
+def known_object(name: str) -> object:
+    """Pickles call this by name, and `_Unpickler` puts the caller's lookup in its place."""
+    raise pickle.UnpicklingError(f"{name} can be loaded only by the call that stored it")
+
+
+def is_importable(obj: Any) -> bool:
+    found: object = sys.modules.get(getattr(obj, "__module__", None) or "")
+    for name in getattr(obj, "__qualname__", "?").split("."):
+        found = getattr(found, name, None)
+    return found is obj
+
+
+class _Pickler(pickle.Pickler):
+    name_of: Callable[[object], str | None]
+
+    def reducer_override(self, obj: Any) -> Any:
+        kind = type(obj)
+        if kind is object or kind is FunctionType or isinstance(obj, type):
+            needs_name = kind is object or obj.__module__ in _MAIN or not is_importable(obj)
+            if needs_name and (name := self.name_of(obj)):
+                return known_object, (name,)
+        elif kind.__module__ == "torch" and getattr(obj, "grad_fn", None) is not None:
+            raise UncacheableError(
+                "its result is part of an autograd graph, which a hit could not rebuild. "
+                "Detach it, or compute it under torch.no_grad()."
+            )
+        return NotImplemented
+
+
+class _Unpickler(pickle.Unpickler):
+    named: Callable[[str], object]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, known_object.__name__):
+            return self.named
+        return super().find_class("__main__" if module in _MAIN else module, name)
+
+
+def dump(value: object, name_of: Callable[[object], str | None]) -> list[memoryview]:
+    """The buffers are the value's own memory. Raises UncacheableError if it has no pickle."""
+    buffers: list[memoryview] = []
+
+    def is_in_band(buffer: pickle.PickleBuffer) -> bool:
+        raw = buffer.raw()
+        if raw.nbytes >= _OUT_OF_BAND_FROM:
+            buffers.append(raw)
+        return raw.nbytes < _OUT_OF_BAND_FROM
+
+    stream = io.BytesIO()
+    pickler = _Pickler(stream, protocol=5, buffer_callback=is_in_band)
+    pickler.name_of = name_of
+    try:
+        pickler.dump(value)
+    except UncacheableError:
+        raise
+    except Exception as cause:
+        raise UncacheableError(f"its result cannot be pickled ({cause})") from cause
+    return [stream.getbuffer(), *buffers]
+
+
+def load(segments: Sequence[bytes | memoryview], named: Callable[[str], object]) -> Any:
+    """Arrays in the value use the buffers in place."""
+    unpickler = _Unpickler(io.BytesIO(segments[0]), buffers=segments[1:])
+    unpickler.named = named
+    return unpickler.load()

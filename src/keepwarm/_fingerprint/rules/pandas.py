@@ -1,0 +1,74 @@
+"""Rules for pandas: labels, types and values, whatever the blocks and caches behind them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd  # type: ignore[import-untyped]
+
+from keepwarm._fingerprint.rules import Rule
+
+if TYPE_CHECKING:
+    from keepwarm._fingerprint.walk import Walk
+
+
+def _values(holder: Any) -> object:
+    return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
+
+
+def _common(obj: Any) -> object:
+    # `_metadata` is how a subclass declares attributes of its own.
+    added = [getattr(obj, name, None) for name in obj._metadata]
+    return type(obj), obj.index, obj.attrs, obj.flags.allows_duplicate_labels, added
+
+
+def _frame(frame: Any, walk: Walk) -> object:
+    return _common(frame), frame.columns, [_values(column) for _, column in frame.items()]
+
+
+def _series(series: Any, walk: Walk) -> object:
+    return _common(series), series.name, _values(series)
+
+
+def _index(index: Any, walk: Walk) -> object:
+    return type(index), index.name, getattr(index, "freq", None), _values(index)
+
+
+def _masked(array: Any, walk: Walk) -> object:
+    # What lies under the mask is left over from earlier steps.
+    return array.dtype, array.isna(), array.to_numpy(array.dtype.numpy_dtype, na_value=0)
+
+
+def _attributes(*names: str) -> Rule:
+    return lambda obj, walk: (type(obj), *(getattr(obj, name) for name in names))
+
+
+def _dtype(dtype: Any, walk: Walk) -> object:
+    return type(dtype), [getattr(dtype, name) for name in dtype._metadata]
+
+
+RULES: dict[type | str, Rule] = {
+    pd.DataFrame: _frame,
+    pd.Series: _series,
+    pd.Index: _index,
+    pd.RangeIndex: _attributes("name", "start", "stop", "step"),
+    pd.MultiIndex: lambda index, walk: (
+        type(index),
+        list(index.names),
+        list(index.levels),
+        list(index.codes),
+    ),
+    pd.api.extensions.ExtensionDtype: _dtype,
+    pd.Categorical: _attributes("dtype", "codes"),
+    pd.arrays.ArrowExtensionArray: lambda array, walk: (array.dtype, array.__arrow_array__()),
+    pd.arrays.BooleanArray: _masked,
+    pd.arrays.DatetimeArray: _attributes("dtype", "asi8"),
+    pd.arrays.FloatingArray: _masked,
+    pd.arrays.IntegerArray: _masked,
+    pd.arrays.IntervalArray: _attributes("dtype", "left", "right"),
+    pd.arrays.NumpyExtensionArray: lambda array, walk: (array.dtype, np.asarray(array)),
+    pd.arrays.PeriodArray: _attributes("dtype", "asi8"),
+    pd.arrays.SparseArray: _attributes("dtype", "sp_index", "sp_values"),
+    pd.arrays.TimedeltaArray: _attributes("dtype", "asi8"),
+}

@@ -1,0 +1,39 @@
+"""Rules for Polars, which need no Arrow package."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from keepwarm._fingerprint.parts import HashingSink
+from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.rules.standard import by_reduction
+
+if TYPE_CHECKING:
+    from keepwarm._fingerprint.walk import Walk
+
+
+def _series(series: Any, walk: Walk) -> object:
+    label = (type(series), series.name, repr(series.dtype))
+    if series.dtype == pl.Object:
+        return label, series.to_list()
+    if series.dtype == pl.Categorical:  # Its codes depend on what the process has seen before.
+        series = series.cast(pl.String)
+    sink: Any = HashingSink()
+    # The oldest format has one layout for equal strings.
+    series.rechunk().to_frame().write_ipc_stream(sink, compat_level=pl.CompatLevel.oldest())
+    return label, sink.digest()
+
+
+def _lazy_frame(frame: Any, walk: Walk) -> object:
+    if "SCAN" in frame.explain(optimized=False):
+        raise TypeError("it scans data that keepwarm cannot see; pass the path, or collect it")
+    return by_reduction(frame, walk)
+
+
+RULES: dict[type | str, Rule] = {
+    pl.DataFrame: lambda frame, walk: (type(frame), frame.height, frame.get_columns()),
+    pl.LazyFrame: _lazy_frame,
+    pl.Series: _series,
+}

@@ -1,0 +1,114 @@
+"""Gives each argument its parameter's name, so that all spellings of a call share a key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+from types import CodeType, FunctionType
+from typing import Any
+
+_VARARGS, _VARKEYWORDS = 0x04, 0x08
+Arguments = dict[str, Any]
+
+
+class _Omitted:
+    """Stands for a default that is not known to be the one that the call gets."""
+
+
+class Binder:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._knows_defaults = True
+        target: Any = function
+        # A wrapper that takes (*args, **kwargs) has the parameters of what it wraps.
+        while type(target) is FunctionType and _takes_anything(target.__code__):
+            if type(inner := getattr(target, "__wrapped__", None)) is not FunctionType:
+                break
+            self._knows_defaults &= _passes_on_unchanged(target.__code__)
+            target = inner
+        self.target = target
+        self._is_wrapped = target is not function
+        self._echo: Any = None
+        self._signature: Any = None
+        if type(target) is FunctionType:
+            self._code = target.__code__
+            self.parameters = _parameters(self._code)
+            self.takes_any_keyword = bool(self._code.co_flags & _VARKEYWORDS)
+        else:
+            self._from_signature()
+
+    def _from_signature(self) -> None:
+        import inspect
+
+        try:
+            self._signature = inspect.signature(self.target)
+        except (TypeError, ValueError):  # Many built-ins have none.
+            self._signature = inspect.signature(lambda *args, **kwargs: None)
+        parameters = self._signature.parameters
+        self.parameters = list(parameters)
+        self.takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+    def bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        """Raises TypeError if the function would."""
+        try:
+            return self._bind(args, kwargs)
+        except TypeError:
+            if self._is_wrapped or self._signature:  # What really runs may take other arguments.
+                return {"*": args, "**": kwargs}
+            raise
+
+    def _bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        if self._signature:
+            return dict(self._signature.bind(*args, **kwargs).arguments)
+        target = self.target
+        if self._echo is None or self._code is not target.__code__:
+            self._code = target.__code__
+            self._echo = _echo_for(self._code)
+            self._echo.__qualname__ = target.__qualname__  # For the TypeError.
+        defaults, named = target.__defaults__, target.__kwdefaults__
+        if not self._knows_defaults:
+            defaults = (_Omitted,) * len(defaults or ())
+            named = dict.fromkeys(named or (), _Omitted)
+        self._echo.__defaults__, self._echo.__kwdefaults__ = defaults, named
+        return self._echo(*args, **kwargs)  # type: ignore[no-any-return]
+
+    def extra_keywords(self) -> str | None:
+        """The name of the `**` parameter."""
+        return self.parameters[-1] if self.takes_any_keyword else None
+
+
+def _parameters(code: CodeType) -> list[str]:
+    starred = bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
+    return list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred])
+
+
+def _echo_for(code: CodeType) -> FunctionType:
+    """A function with the same parameters that returns them. Python binds faster than inspect."""
+    names = _parameters(code)
+    echo = (lambda: locals()).__code__.replace(
+        co_argcount=code.co_argcount,
+        co_posonlyargcount=code.co_posonlyargcount,
+        co_kwonlyargcount=code.co_kwonlyargcount,
+        co_nlocals=len(names),
+        co_varnames=tuple(names),
+        co_flags=_echo_for.__code__.co_flags & 3 | code.co_flags & (_VARARGS | _VARKEYWORDS),
+    )
+    return FunctionType(echo, {"locals": locals})
+
+
+def _takes_anything(code: CodeType) -> bool:
+    return len(_parameters(code)) == 2 and not code.co_argcount and not code.co_kwonlyargcount
+
+
+def _passes_on_unchanged(code: CodeType) -> bool:
+    """Whether the only use of args and kwargs is in `f(*args, **kwargs)`."""
+    import dis
+
+    args, kwargs = _parameters(code)
+    steps = [
+        str(step.argval) if "LOAD_FAST" in step.opname else f"{step.opname} {step.arg}"
+        for step in dis.get_instructions(code)
+    ]
+    text = " ".join(steps)
+    calls = text.count(f"{args} BUILD_MAP 0 {kwargs} DICT_MERGE 1 CALL_FUNCTION_EX")
+    uses = sum(args in step or kwargs in step for step, _ in pairwise(steps))
+    return calls > 0 and uses == 2 * calls and not {args, kwargs} & set(code.co_cellvars)

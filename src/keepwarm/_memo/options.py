@@ -1,0 +1,105 @@
+"""The options of `memoize`, checked and put in one form."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, NamedTuple
+
+from keepwarm._errors import SettingError
+from keepwarm._fingerprint import dotted_name
+from keepwarm._fingerprint.packages import package_of
+
+
+class Options(NamedTuple):
+    name: str
+    version: object = None
+    ignore: frozenset[str] = frozenset()
+    depends_on: tuple[object, ...] = ()
+    ttl: float | None = None
+    save_at_exit: bool = False
+    script: str | None = None
+    """Tells apart the versioned functions of two scripts, which are both `__main__`."""
+    folder: str | None = None
+    """A store other than the configured one."""
+    like_joblib: bool = False
+    """Whether a call that changes its arguments is stored all the same."""
+
+    def paths(self) -> list[str]:
+        """What `depends_on` may name on disk, now or later. Other text is only a value."""
+        given = (each for each in self.depends_on if isinstance(each, str | os.PathLike))
+        return [
+            path
+            for each in given
+            if (path := os.path.expanduser(os.fsdecode(each)))
+            and (not isinstance(each, str) or os.path.exists(path) or _looks_like_a_path(path))
+        ]
+
+
+def _looks_like_a_path(text: str) -> bool:
+    # A manifest spells its paths out, and must not hold a password or an address.
+    return re.fullmatch(r"[\w ./\\*?-]{1,255}", text) is not None
+
+
+def options_for(
+    function: Callable[..., Any],
+    name: object,
+    version: object,
+    ignore: Any,
+    depends_on: Any,
+    ttl: Any,
+    save_at_exit: bool,
+) -> Options:
+    if name is not None and not (isinstance(name, str) and name):
+        raise SettingError(f"name= must be text that is not empty, not {name!r}")
+    script = None
+    if version is not None and name is None:
+        if getattr(function, "__name__", "<lambda>") == "<lambda>":
+            raise SettingError("with version=, a function that has no name of its own needs name=")
+        if dotted_name(function).startswith("__main__."):
+            script = os.path.basename(getattr(sys.modules["__main__"], "__file__", ""))
+    names = ignore if isinstance(ignore, list | tuple | set | frozenset) else [ignore]
+    if not all(isinstance(each, str) for each in names):
+        raise SettingError(f"ignore= takes names of arguments or globals, not {ignore!r}")
+    if isinstance(depends_on, set | frozenset):
+        depends_on = sorted(depends_on, key=repr)
+    elif hasattr(depends_on, "__next__"):  # Such as Path.glob().
+        depends_on = list(depends_on)
+    return Options(
+        name or dotted_name(getattr(function, "func", function)),
+        version,
+        frozenset(names),
+        tuple(depends_on) if isinstance(depends_on, list | tuple) else (depends_on,),
+        _seconds(ttl),
+        bool(save_at_exit),
+        script,
+    )
+
+
+def _seconds(ttl: Any) -> float | None:
+    if ttl is None:
+        return None
+    seconds = ttl.total_seconds() if hasattr(ttl, "total_seconds") else ttl
+    if isinstance(seconds, bool) or not hasattr(seconds, "__float__") or not seconds > 0:
+        raise SettingError(f"ttl= must be seconds above zero, or a timedelta, not {ttl!r}")
+    return float(seconds)
+
+
+def names_in(code: CodeType) -> set[str]:
+    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return {*code.co_names, *code.co_freevars}.union(*inner)
+
+
+def is_users_global(name: str) -> bool:
+    """Whether any loaded module of the user's has this global, given bare or with the module."""
+    module, _, variable = name.rpartition(".")
+    namespaces = (vars(each) for each in list(sys.modules.values()) if type(each) is type(sys))
+    return any(
+        variable in namespace
+        and module in ("", namespace.get("__name__"))
+        and package_of(namespace) is None
+        for namespace in namespaces
+    )

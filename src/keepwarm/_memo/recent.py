@@ -1,0 +1,101 @@
+"""Small results that were just read from the store, so that a repeated call need not go there."""
+
+from __future__ import annotations
+
+import functools
+import marshal
+import pickle
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakValueDictionary
+
+from keepwarm import _codecs
+from keepwarm._config import Settings, settings
+from keepwarm._fingerprint import Guards
+from keepwarm._fingerprint.bytecode import ATOMS
+from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+from keepwarm._memo.call import Call
+
+# After this the store is asked again: it may have been cleared or refreshed, and it notes the use.
+_TRUSTED_SECONDS = 1.0
+_LARGEST = 1 << 14
+_MOST_BYTES = 1 << 23
+_BYTES_PER_RESULT = 400
+_MOST_MEMBERS = 64
+_are_scalars = (ATOMS - {bytes}).issuperset
+
+
+class Kept(NamedTuple):
+    settings: Settings
+    until: float
+    guards: Guards
+    conditions: dict[str, str]
+    seconds: float
+    value: Any
+    load: Callable[[], Any] | None
+    """Makes a new copy of a value that could be changed."""
+
+
+def _is_plain(value: Any, containers: tuple[type, ...], depth: int = 3) -> bool:
+    kind = type(value)
+    if kind in ATOMS:
+        return kind is not bytes or len(value) < _LARGEST
+    if kind not in containers or not depth or len(value) > _MOST_MEMBERS:
+        return False
+    members = [*value, *value.values()] if kind is dict else value
+    return _are_scalars(map(type, members)) or all(
+        _is_plain(member, containers, depth - 1) for member in members
+    )
+
+
+def spelling_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes | None:
+    """Bytes that are equal only for equal calls, if the arguments are small and built in."""
+    if _are_scalars(map(type, (*args, *kwargs.values()) if kwargs else args)) or _is_plain(
+        (*args, *kwargs.values()), (tuple, list, dict)
+    ):
+        return marshal.dumps((args, kwargs), PLAIN_MARSHAL)
+    return None
+
+
+class Recent(dict[bytes, Kept]):
+    size = 0
+    _in_use: ClassVar[WeakValueDictionary[int, Recent]] = WeakValueDictionary()
+
+    @classmethod
+    def forget_all(cls) -> None:
+        """Other wrappers may share a name with the one that is cleared or refreshed."""
+        for each in list(cls._in_use.values()):
+            each.clear()
+
+    def keep(
+        self, spelling: bytes, call: Call, value: Any, conditions: dict[str, str], seconds: float
+    ) -> None:
+        size = len(spelling) + sum(segment.nbytes for segment in call.loaded)
+        if size > _LARGEST or not call.walk or not _defaults_are_guarded(call):
+            return
+        self._in_use[id(self)] = self
+        self.size += size + _BYTES_PER_RESULT
+        if self.size > _MOST_BYTES:
+            self.size = 0
+            self.clear()
+        load: Callable[[], Any] | None = None
+        if not _is_plain(value, (tuple,)):
+            content = bytes(call.loaded[0])
+            if _is_plain(value, (tuple, list, dict)):
+                load = functools.partial(pickle.loads, content)
+            else:
+                load = functools.partial(_codecs.load, [content], call.walk.named)
+            value = None
+        guards = call.walk.lineage()[0].guards
+        until = time.monotonic() + _TRUSTED_SECONDS
+        self[spelling] = Kept(settings(), until, guards, conditions, seconds, value, load)
+
+
+def _defaults_are_guarded(call: Call) -> bool:
+    """A versioned key has defaults only as arguments, so a mutable one would change unseen."""
+    if call.keys.options.version is None:
+        return True
+    target = call.keys.binder.target
+    named = getattr(target, "__kwdefaults__", None) or {}
+    return _is_plain((*(getattr(target, "__defaults__", None) or ()), *named.values()), (tuple,))

@@ -1,0 +1,255 @@
+"""The object that `memoize` returns."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
+
+from keepwarm._codecs.pickles import is_importable
+from keepwarm._config import settings
+from keepwarm._engine import Hit, explain
+from keepwarm._engine.lookup import group_of, look_up_or_build
+from keepwarm._engine.observe import changed_input, hand_up
+from keepwarm._events import report_hit
+from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint.calls import CallWalk
+from keepwarm._fingerprint.functions import counted_attributes
+from keepwarm._fingerprint.rules import Constant
+from keepwarm._memo.call import BACKEND, Call, settings_for, store_for
+from keepwarm._memo.keys import Keys, add_captures
+from keepwarm._memo.options import Options
+from keepwarm._memo.recent import Recent, spelling_of
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+S = TypeVar("S")
+
+_COPIED = frozenset({*functools.WRAPPER_ASSIGNMENTS, "__annotations__", "__wrapped__"})
+# With these, inspect takes the wrapper for a function, and sees whether it is async.
+_FORWARDED = ("__annotations__", "__code__", "__defaults__", "__kwdefaults__")
+
+
+class CacheInfo(NamedTuple):
+    """`hits` and `misses` are this process's. `entries` counts the calls in the store."""
+
+    hits: int
+    misses: int
+    entries: int
+
+
+class Memoized(Generic[P, R]):
+    __slots__ = ("__dict__", "__weakref__", "_hits", "_keys", "_misses", "_recent")
+
+    __name__: str
+    __qualname__: str
+    __wrapped__: Callable[P, R]
+    _job: type[Call] = Call
+
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
+        self._keys = Keys(function, options)
+        self._recent = Recent()
+        self._hits = self._misses = 0
+        functools.update_wrapper(self, function, updated=())
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        spelling = spelling_of(args, kwargs)
+        if kept := self._recent.get(spelling):  # type: ignore[arg-type]
+            then, until, guards, conditions, seconds, value, load = kept
+            if (
+                then is settings()
+                and monotonic() < until
+                and guards.hold()
+                and not (conditions and changed_input(conditions))
+            ):
+                if conditions:
+                    hand_up(conditions)
+                self._hits += 1
+                report_hit(self._keys.options.name, seconds, then)
+                return load() if load else value  # type: ignore[no-any-return]
+        call = Call(self._keys, args, kwargs)
+        self._misses += 1  # Taken back on a hit, so that a call that raises counts.
+        value, entry = look_up_or_build(call)
+        if entry:
+            conditions = self._count_hit(call, Hit(value, entry))
+            if spelling:
+                self._recent.keep(spelling, call, value, conditions, entry.record.seconds)
+        return value  # type: ignore[no-any-return]
+
+    def _count_hit(self, call: Call, hit: Hit[Any]) -> dict[str, str]:
+        self._misses -= 1
+        self._hits += 1
+        return call.served(hit.entry.record)
+
+    def _run(self, call: Call) -> Any:
+        self._misses += 1
+        return look_up_or_build(call)[0]
+
+    def refresh(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call the function whether or not its result is stored, and store the new one."""
+        call = self._job(self._keys, args, kwargs)
+        call.refreshes = True
+        try:
+            return self._run(call)  # type: ignore[no-any-return]
+        finally:
+            Recent.forget_all()
+
+    def is_cached(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Whether this call would hit. `keepwarm.explain` also tells why not."""
+        return explain(self, *args, **kwargs).hit
+
+    def cache_info(self) -> CacheInfo:
+        options = self._keys.options
+        store = store_for(options, settings_for(options).dir)
+        return CacheInfo(self._hits, self._misses, len(store.keys(group_of(BACKEND, options.name))))
+
+    def cache_clear(self) -> None:
+        """Delete every result that is stored under this function's name."""
+        options = self._keys.options
+        current = settings_for(options)
+        if current.mode != "readonly":
+            store_for(options, current.dir).clear(group_of(BACKEND, options.name))
+        Recent.forget_all()
+        self._hits = self._misses = 0
+
+    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
+        return self._job(self._keys, args, kwargs)
+
+    def _keepwarm_rule(self, walk: Walk) -> object:
+        """Stands for the wrapper in the keys of the functions that can reach it."""
+        function, options = self._keys.function, self._keys.options
+        attributes = counted_attributes(walk, vars(self), but=_COPIED)
+        if isinstance(walk, CallWalk):
+            if options.ignore:
+                walk.ignored_in[id(self._keys.binder.target)] = options.ignore
+            if options.version is not None:
+                held = self._captures(walk)
+                return Constant((options.name, options.version, options.depends_on, *held))
+        return Constant((function, options.depends_on, options.ttl, attributes))
+
+    def _captures(self, walk: CallWalk) -> tuple[object, ...]:
+        add_captures(walk, self._keys.function, self._keys.options.name)
+        defaults = (getattr(self._keys.binder.target, name, None) for name in _FORWARDED[2:])
+        return (walk.name_of(self._keys.function), *defaults)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Memoized[Concatenate[S, Q], R], instance: S, owner: type | None = None
+    ) -> Bound[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Bound[..., R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        binds = instance is not None and hasattr(self._keys.function, "__get__")
+        return Bound(self, instance) if binds else self
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FORWARDED or not name.startswith("_"):
+            return getattr(self._keys.function, name)
+        raise AttributeError(f"a memoized function has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<memoized {self._keys.options.name}>"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> Any:
+        # cloudpickle sends `__main__` by value, and pickle cannot. Only the stack tells them apart.
+        pickler = sys._getframe(1).f_globals.get("__name__", "")
+        by_value = "cloudpickle" in pickler or pickler.startswith("dill")
+        in_main = getattr(self, "__module__", None) == "__main__"
+        if is_importable(self) and not (by_value and in_main):
+            return self.__qualname__
+        if by_value:
+            added = {name: value for name, value in vars(self).items() if name not in _COPIED}
+            return _blank, (type(self),), (self._keys.function, self._keys.options, added)
+        import cloudpickle
+
+        return cloudpickle.loads, (cloudpickle.dumps(self),)
+
+    def __setstate__(self, state: tuple[Callable[P, R], Options, dict[str, Any]]) -> None:
+        function, options, added = state
+        Memoized.__init__(self, function, options)
+        vars(self).update(added)
+
+
+def _blank(kind: type) -> object:
+    return object.__new__(kind)
+
+
+class Bound(Generic[P, R]):
+    """A memoized method of one object. Unlike Python's own, it binds `refresh` and the rest too."""
+
+    __slots__ = ("__func__", "__self__", "__weakref__")
+
+    def __init__(self, function: Memoized[..., R], instance: object) -> None:
+        self.__func__ = function
+        self.__self__ = instance
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def refresh(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__func__.refresh(self.__self__, *args, **kwargs)
+
+    def is_cached(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        return self.__func__.is_cached(self.__self__, *args, **kwargs)
+
+    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
+        return self.__func__.__keepwarm_job__(self.__self__, *args, **kwargs)
+
+    def _keepwarm_rule(self, walk: Walk) -> object:
+        return Constant((self.__func__, self.__self__))
+
+    @property
+    def __wrapped__(self) -> Callable[P, R]:
+        return self.__func__.__wrapped__.__get__(self.__self__)  # type: ignore[no-any-return]
+
+    @property
+    def __doc__(self) -> str | None:  # type: ignore[override]
+        return self.__func__.__doc__
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Bound)
+            and other.__func__ is self.__func__
+            and other.__self__ is self.__self__
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
+
+    def __repr__(self) -> str:
+        return f"<bound {repr(self.__func__)[1:-1]} of {self.__self__!r}>"
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Bound[P, R]:
+        import copy
+
+        return Bound(self.__func__, copy.deepcopy(self.__self__, memo))
+
+    def __reduce__(self) -> Any:
+        name = self.__func__.__name__
+        if getattr(self.__self__, name, None) == self:
+            return getattr, (self.__self__, name)
+        return Bound, (self.__func__, self.__self__)
+
+
+class ClassMethod(classmethod):  # type: ignore[type-arg]
+    """`classmethod` itself stopped asking what it wraps to bind in Python 3.13."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return Bound(self.__func__, owner or type(instance))  # type: ignore[arg-type]
+
+    def __reduce__(self) -> Any:
+        return ClassMethod, (self.__func__,)
