@@ -1,0 +1,37 @@
+"""Puts the cache behind `jax.jit`, for `keepwarm.enable()`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import ModuleType
+from typing import Any
+
+import jax
+
+from keepwarm.jax._jit import cached
+
+
+def _is_jaxs_own(module: object) -> bool:
+    return str(module).partition(".")[0] == "jax"
+
+
+def install() -> None:
+    """Replace the public name only. `jax.numpy` reaches jit by another, and stays as it is."""
+    original: Any = jax.jit
+    if hasattr(original, "__keepwarm_original__"):
+        return
+
+    @functools.wraps(original)
+    def jit(*function: Any, **options: Any) -> Any:
+        jitted = original(*function, **options)
+        if _is_jaxs_own(sys._getframe(1).f_globals.get("__name__")):
+            return jitted
+        return cached(jitted, adopted=True) if function else functools.partial(jit, **options)
+
+    vars(jit)["__keepwarm_original__"] = original
+    # Those who said `from jax import jit` hold the name too.
+    for name, module in list(sys.modules.items()):
+        holds_it = type(module) is ModuleType and vars(module).get("jit") is original
+        if holds_it and (module is jax or not _is_jaxs_own(name)):
+            vars(module)["jit"] = jit

@@ -1,0 +1,245 @@
+"""The first key: all that a call needs, looked up by its fingerprint, with no trace."""
+
+from __future__ import annotations
+
+import json
+import time
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from keepwarm._config import settings
+from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError
+from keepwarm._engine.lookup import refuse
+from keepwarm._engine.observe import Observer, changed_input, hand_up
+from keepwarm._errors import UncacheableError
+from keepwarm._events import Miss, report_miss, warn_once
+from keepwarm._fingerprint import Parts, dotted_name
+from keepwarm._fingerprint.calls.texts import texts_in
+from keepwarm._store import Record
+from keepwarm.jax import _picklers, _setting, _trace
+from keepwarm.jax._internals import compiling, dispatch
+from keepwarm.jax._program import Program, ProgramJob, check_single_host
+from keepwarm.jax._references import References
+from keepwarm.jax._side_effects import SideEffects
+from keepwarm.jax._walk import TraceWalk
+
+_FORMAT = 1
+_ONLY_JAX_RUNS = "it takes or closes over a Ref, a tracer or something else that is no plain array"
+
+
+class NotAnExecutableError(UncacheableError):
+    """Neither key applies, and the call is JAX's to run."""
+
+
+class Ready(NamedTuple):
+    runner: dispatch.Runner
+    program: Program | None = None
+    meaning: str = ""
+
+
+class CallJob(Job[Ready]):
+    backend = "jax"
+
+    def __init__(self, call: dispatch.Call, adopted: bool = False) -> None:
+        self._call = call
+        self._function = dispatch.function_of(call.jitted)
+        self.name = dotted_name(call.jitted)
+        self._adopted = adopted
+        self.in_users_code = False
+        """Stays true if the trace raises."""
+        self.compiled = False
+        self.payload: Payload | None = None
+        self._obstacles: list[str] = []
+        """Why the trace that was made cannot stand for later ones."""
+
+    def parts(self) -> Parts:
+        check_single_host()
+        if not self._call.has_only_arrays():
+            raise NotAnExecutableError(_ONLY_JAX_RUNS)
+        self._walk = TraceWalk.for_call(self._call)
+        self._walk.bind("the format", _FORMAT)
+        self._references = References(self._walk)
+        return self._walk.parts
+
+    def build(self) -> Ready:
+        walk, now = self._walk, _trace.Epoch(self._walk)
+        self._observer = Observer(walk)
+        self._observer.mention(texts := texts_in(walk))
+        if source := _trace.unrepeatable_read(walk):
+            self._obstacles.append(f"it uses {source}")
+            return self.build_as_jax_would()
+        side_effects = SideEffects(walk, self._observer, trusts_cells=not self._adopted)
+        doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
+        with _trace.watching_randomness(self._obstacles):
+            lowered = self._lower(doubtful[0] if doubtful else now, self._observer)
+        if "modules" in walk.names_in_code:
+            self._observer.look_up_modules(texts)
+        job = ProgramJob(lowered)
+        meaning = _trace.meaning_of(job.parts().key(), lowered)
+        if effect := side_effects.harmful(lambda: TraceWalk.for_call(self._call, before=walk)):
+            self._obstacles.append(effect)
+        if doubtful and not self._obstacles:
+            with _trace.watching_randomness(self._obstacles):
+                fresh = self._lower(now, self._observer)
+            if _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) != meaning:
+                self._obstacles.append(
+                    "JAX reuses a trace of a function that it calls, which was made before "
+                    "something that this function reads had changed"
+                )
+        return self._compile(job, meaning)
+
+    def build_as_jax_would(self) -> Ready:
+        return self._compile(ProgramJob(self._lower(None, None)), "")
+
+    def _lower(self, epoch: _trace.Epoch | None, observer: Observer | None) -> jax.stages.Lowered:
+        call = self._call
+        with _trace.context(epoch), observer or nullcontext():
+            self.in_users_code = True
+            traced = call.jitted.trace(*call.args, **call.kwargs)
+            self.in_users_code = False
+            if (lowered := dispatch.lower(traced)) is None:
+                raise NotAnExecutableError(_ONLY_JAX_RUNS)
+            return lowered
+
+    def _compile(self, job: ProgramJob, meaning: str) -> Ready:
+        program, self.compiled = job.obtain()
+        compiled = program.compiled
+        runner = dispatch.Runner(
+            compiling.executable_of(compiled), compiling.constants_of(compiled), compiled.out_tree
+        )
+        self._devices = job.request.devices
+        return Ready(runner, program, meaning)
+
+    def dump(self, value: Ready) -> Payload:
+        assert self.payload
+        return self.payload
+
+    def pack(self, value: Ready) -> Payload:
+        assert value.program
+        compiled, code = value.program
+        assert isinstance(code, bytes)
+        if self._obstacles:
+            raise UncacheableError(self._obstacles[0])
+        callbacks, references = compiling.callbacks_of(compiled), self._references
+        header = {
+            "meaning": value.meaning,
+            "devices": [[device.platform, device.id] for device in self._devices],
+            "target": _setting.target_of(self._devices),
+            "printing": _print_options() if callbacks else None,
+        }
+        outputs = compiled.out_tree, compiling.constants_of(compiled)
+        segments = [
+            json.dumps(header).encode(),
+            code,
+            _picklers.dump_frame(compiling.frame_of(compiled), references),
+            _picklers.dump_callbacks(callbacks, references),
+            _picklers.dump_values(outputs, references),
+        ]
+        return Payload(segments, self._observer.conditions())
+
+    def refuses(self, record: Record) -> Miss | None:
+        return changed_input(record.conditions)
+
+    def load(self, segments: list[memoryview]) -> Ready:
+        header, code, *pickles = segments
+        stored = json.loads(bytes(header))
+        if stored["printing"] not in (None, _print_options()):
+            raise UnusableEntryError("NumPy's print options changed")
+        try:
+            # The key covers the default devices, and these may be others.
+            devices = [self._references.find(("device", *each)) for each in stored["devices"]]
+            if stored["target"] != _setting.target_of(devices):
+                raise UnusableEntryError("it was compiled for other hardware")
+            frame, callbacks, (out_tree, constants) = (
+                _picklers.restore(each, self._references) for each in pickles
+            )
+            executable = compiling.load(bytes(code), frame, callbacks)
+        except UnusableEntryError:
+            raise
+        except Exception as fault:
+            # Such as a pytree class or a foreign function that only tracing registers.
+            raise UnusableEntryError(f"it cannot be loaded without a trace ({fault})") from fault
+        return Ready(dispatch.Runner(executable, constants, out_tree))
+
+    def matches(self, segments: list[memoryview], value: Ready) -> bool:
+        stored: str = json.loads(bytes(segments[0]))["meaning"]
+        return bool(self._obstacles) or stored == value.meaning
+
+    def must_be_traced(self, cause: Exception) -> None:
+        """Say that only the second key applies."""
+        if settings().mode == "require" or (settings().strict and not self._adopted):
+            refuse(self.name, UncacheableError(str(cause)))
+        if not self._adopted:  # Whoever wrote it did not ask for keepwarm, so the log will do.
+            warn_once(
+                f"{self.name} is traced at every start, and only compiling is saved: {cause}",
+                topic=("traced", self.name),
+            )
+
+    def outcome(self, cause: str) -> str:
+        return (
+            cause if self.compiled else f"{cause}; the program is the same, so it was only traced"
+        )
+
+
+def _print_options() -> str:
+    """`jax.debug.print` keeps the ones that it was traced under."""
+    return repr(np.get_printoptions())
+
+
+class _TwoKeys(Lookup[Ready]):
+    """A lookup whose job, when it cannot be stored, has been saved under its second key."""
+
+    job: CallJob
+
+    def finish(self, value: Ready) -> None:
+        job, miss = self.job, self._miss
+        assert value.program
+        obstacle = None
+        if self.settings.mode != "readonly" and isinstance(value.program.code, bytes):
+            try:
+                job.payload = job.pack(value)
+            except Exception as cause:  # Pickle raises all kinds.
+                obstacle, miss = cause, Miss("uncacheable", str(cause))
+        self._miss = miss._replace(detail=job.outcome(miss.detail))
+        super().finish(value)
+        if obstacle:
+            job.must_be_traced(obstacle)
+
+    def save(self, value: Ready, seconds: float) -> None:
+        if self.job.payload:
+            super().save(value, seconds)
+
+
+def runner_for(job: CallJob) -> dispatch.Runner:
+    """Load the executable, or trace and look it up by its program, or compile it."""
+    try:
+        lookup = _TwoKeys(job)
+    except NotAnExecutableError:
+        raise
+    except UncacheableError as cause:
+        return _by_program_alone(job, cause)
+    hit = lookup.fetch()
+    if not hit:
+        with lookup.sole_builder():
+            hit = lookup.fetch()
+            if not hit:
+                lookup.begin()
+                ready = job.build()
+                lookup.finish(ready)
+                return ready.runner
+    hand_up(hit.entry.record.conditions)
+    return hit.value.runner
+
+
+def _by_program_alone(job: CallJob, cause: Any) -> dispatch.Runner:
+    if settings().mode == "require":
+        job.must_be_traced(cause)
+    started = time.perf_counter()
+    ready = job.build_as_jax_would()
+    miss = Miss("uncacheable", job.outcome(str(cause)))
+    report_miss(job.name, miss, time.perf_counter() - started)
+    job.must_be_traced(cause)
+    return ready.runner

@@ -1,0 +1,77 @@
+"""What a trace does besides making a program. A hit would do none of it.
+
+Counting, and filling a lazy variable or a private cache, are harmless. Anything else means that
+the function has to be traced at every start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from types import CellType, FunctionType
+
+import jax
+
+from keepwarm._engine.observe import Observer
+from keepwarm._fingerprint.bytecode import ATOMS
+from keepwarm._fingerprint.calls import fills
+from keepwarm._fingerprint.calls.filling import cache_fill, filled_since
+from keepwarm._fingerprint.guards import cell_value
+from keepwarm.jax._walk import TraceWalk
+
+# JAX's own wrappers fill in their defaults when first called, and would do so again.
+_SETTLED_LATE = (".axis_names", ".mesh", ".spmd_axis_name")
+
+
+class SideEffects:
+    """Make it before the trace.
+
+    Wrappers often pass a tree or a shape out of a trace through a cell, and then need it. So
+    unless `trusts_cells`, a cell may not even be filled or added to.
+    """
+
+    def __init__(self, walk: TraceWalk, observer: Observer, trusts_cells: bool) -> None:
+        self._walk = walk
+        self._observer = observer
+        self._lists = [(name, held, len(held)) for name, held in _lists_in_cells(walk)]
+        self._trusts_cells = trusts_cells
+        self._caches = [(cached, cached.cache_info()) for cached in walk.caches.values()]
+        for fill in walk.hidden:
+            observer.remember(fill.inputs)
+
+    def harmful(self, walk_again: Callable[[], TraceWalk]) -> str | None:
+        walk = self._walk
+        for name, held, length in self._lists:
+            added = tuple(held[length:])
+            if added and not (self._trusts_cells and _is_plain(added)):
+                return f"tracing it adds to {name}"
+        for cached, then in self._caches:
+            if cached.cache_info().misses > then.misses:
+                fill = cache_fill(walk, cached, then)
+                fill.inputs = self._observer.inputs() | fill.inputs
+        for place, fill, dict_name in list(filled_since(walk)):
+            in_cell = dict_name.startswith("closure") or isinstance(fill.holder, CellType)
+            if not in_cell or (self._trusts_cells and _is_plain(tuple(fill.items.values()))):
+                fill.inputs = self._observer.inputs()
+                fills.add(place, fill)
+        with jax.transfer_guard("allow"):
+            if walk.guards.hold():
+                return None
+        before, after = walk.parts.digests, walk_again().parts.digests
+        for name, digest in before.items():
+            settles_an_option = name.startswith("closure jax.") and name.endswith(_SETTLED_LATE)
+            if after.get(name, digest) != digest and not settles_an_option:
+                return f"tracing it changes {name}"
+        return None
+
+
+def _lists_in_cells(walk: TraceWalk) -> Iterator[tuple[str, list[object]]]:
+    for function in walk.objects.values():
+        if type(function) is FunctionType:
+            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            for name, cell in cells:
+                if type(held := cell_value(cell)) is list:
+                    yield name, held
+
+
+def _is_plain(value: object) -> bool:
+    return all(map(_is_plain, value)) if type(value) is tuple else type(value) in ATOMS
