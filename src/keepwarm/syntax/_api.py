@@ -2,13 +2,16 @@
 
 import ast
 import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, cached_property
 from types import CodeType, FunctionType, MethodType
+from typing import Any, overload
 
 from keepwarm.syntax._errors import NotAFunctionError
-from keepwarm.syntax._nodes import FunctionNode, at, make_def, starts_with_string
+from keepwarm.syntax._nodes import FunctionNode, at, clone, make_def, starts_with_string
 
 _MAX_WRAPPERS = 100
+_CO_OPTIMIZED = 0x01  # the flag of a function, as against a module or a class body
 
 
 def get_ast(
@@ -37,42 +40,67 @@ def get_source(
     fn: object, *, lambda_as_def: bool = False, decorators: bool = True, docstring: bool = True
 ) -> str:
     """The text of `get_ast(fn, ...)`: the file's own, with its comments, where that is the same."""
-    from keepwarm.syntax._text import cut
+    from keepwarm.syntax._text import cut, write
 
     node, text = _recover(fn)
     node = _reshape(node, lambda_as_def, decorators, docstring)
-    return (text and cut(text, node)) or ast.unparse(node)
+    return (text and cut(text, node)) or write(node, _unwrap(fn)[1])
 
 
-def decompile(fn_or_code: object) -> FunctionNode:
-    """A syntax tree that compiles to the bytecode of `fn_or_code`. No source is read."""
-    from keepwarm.syntax._decompiler import decompile_code
+@overload
+def decompile(fn_or_code: CodeType) -> FunctionNode | ast.Module: ...
+@overload
+def decompile(fn_or_code: Callable[..., object] | property) -> FunctionNode: ...
+def decompile(fn_or_code: object) -> FunctionNode | ast.Module:
+    """A syntax tree that has been checked to compile to the bytecode of `fn_or_code`.
+
+    No source is read. A function gets back its defaults, annotations and docstring; a bare code
+    object has only the docstring. The code of a whole module gives an `ast.Module`.
+
+    Raises:
+        DecompileError: No tree was found that passes the check.
+        TypeError: The argument is neither a Python function nor a code object.
+    """
+    tree: FunctionNode | ast.Module = _decompile(*_unwrap(fn_or_code))
+    return tree
+
+
+def decompile_to_text(fn_or_code: object) -> str:
+    """The text of `decompile(fn_or_code)`, for the command line."""
+    from keepwarm.syntax._text import write
 
     function, code = _unwrap(fn_or_code)
-    node: FunctionNode = decompile_code(code)
-    if function:
-        from keepwarm.syntax._header import restore_header
+    return write(_decompile(function, code), code)
 
-        restore_header(node, function)
+
+def _decompile(function: FunctionType | None, code: CodeType) -> Any:
+    from keepwarm.syntax._decompiler import decompile_code
+
+    node = decompile_code(code)
+    if function and isinstance(node, FunctionNode):
+        from keepwarm.syntax import _header
+
+        _header.restore_header(node, function)
+        _header.restore_docstring_and_type_params(node, function)
     return node
 
 
 def _recover(fn: object) -> tuple[FunctionNode, str | None]:
     """The tree, and the text of the file if that is where the tree came from."""
-    import copy
-
     from keepwarm.syntax._header import restore_header
     from keepwarm.syntax._source import find_definition
 
     function, code = _unwrap(fn)
+    if not code.co_flags & _CO_OPTIMIZED:
+        raise NotAFunctionError(f"expected a Python function, but got the code of {code.co_name}")
     if os.environ.get("KEEPWARM_FORCE_DECOMPILE", "0") in ("", "0"):
         definition = find_definition(code, function.__globals__ if function else None)
         if definition:
-            node = copy.deepcopy(definition.node)
+            node = clone(definition.node)
             if function:
                 restore_header(node, function, cache(definition.local_names))
             return node, definition.text
-    return decompile(fn), None
+    return _decompile(function, code), None
 
 
 def _unwrap(target: object) -> tuple[FunctionType | None, CodeType]:
@@ -84,15 +112,17 @@ def _unwrap(target: object) -> tuple[FunctionType | None, CodeType]:
             inner = inner.__func__
         elif isinstance(inner, property):
             inner = inner.fget
+        elif isinstance(inner, cached_property):
+            inner = inner.func
         elif not isinstance(inner, type) and hasattr(inner, "__wrapped__"):
             inner = inner.__wrapped__
         elif isinstance(inner, FunctionType):
             return inner, inner.__code__
         else:
             break
-    name = getattr(inner, "__qualname__", None)
-    what = f"{name} is a" if isinstance(name, str) else "got a"
-    raise NotAFunctionError(f"expected a Python function, but {what} {type(inner).__name__} object")
+    name, kind = getattr(inner, "__qualname__", None), type(inner).__name__
+    what = f"{name} is of type {kind}" if isinstance(name, str) else f"got an object of type {kind}"
+    raise NotAFunctionError(f"expected a Python function, but {what}")
 
 
 def _reshape(

@@ -9,7 +9,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from keepwarm.syntax._nodes import FunctionNode, mangle, parameters
+from keepwarm.syntax._nodes import FunctionNode, at, mangle, parameters, starts_with_string
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS, owner_of
 from keepwarm.syntax._spelling import spell_annotation, spell_value
 
@@ -25,13 +25,31 @@ _INERT = (
 
 def restore_header(
     node: FunctionNode, function: FunctionType, local_names: Callable[[], set[str]] = set
-) -> bool:
-    """Make the defaults and annotations in `node` agree with `function`; say if any changed.
+) -> None:
+    """Make the defaults and annotations in `node` agree with `function`.
 
     An expression that is already there stays, unless the live value contradicts it.
     """
     header = _Header(node, function, local_names)
-    return any([header.restore_defaults(), header.restore_annotations()])
+    header.restore_defaults()
+    header.restore_annotations()
+
+
+def restore_docstring_and_type_params(node: FunctionNode, function: FunctionType) -> None:
+    """Give a decompiled function the rest of what only the live one knows."""
+    if isinstance(node, ast.Lambda):
+        return
+    where = at(node.lineno)
+    if type(function.__doc__) is str:
+        text = ast.Expr(ast.Constant(function.__doc__, **where), **where)
+        node.body[: starts_with_string(node.body)] = [text]
+    for live in getattr(function, "__type_params__", ()):
+        parameter = vars(ast)[type(live).__name__](live.__name__, **where)
+        if bound := getattr(live, "__constraints__", None) or getattr(live, "__bound__", None):
+            parameter.bound = spell_annotation(bound, function, node.lineno)
+        if hasattr(live, "has_default") and live.has_default():
+            parameter.default_value = spell_annotation(live.__default__, function, node.lineno)
+        vars(node)["type_params"].append(parameter)
 
 
 @dataclass
@@ -40,9 +58,8 @@ class _Header:
     function: FunctionType
     local_names: Callable[[], set[str]]
 
-    def restore_defaults(self) -> bool:
+    def restore_defaults(self) -> None:
         args, function = self.node.args, self.function
-        before = [*args.defaults, *args.kw_defaults]
         positional = args.posonlyargs + args.args
         values = (function.__defaults__ or ())[-len(positional) :] if positional else ()
         written = dict(zip(reversed(positional), reversed(args.defaults), strict=False))
@@ -56,28 +73,22 @@ class _Header:
             for arg, old in zip(args.kwonlyargs, args.kw_defaults, strict=True)
             for name in [self._stored_name(arg)]
         ]
-        return before != [*args.defaults, *args.kw_defaults]
 
     def _default(self, arg: ast.arg, written: ast.expr | None, value: object) -> ast.expr:
         if written and not self._contradicts(written, value):
             return written
         return spell_value(value, self.function, arg.arg, arg.lineno)
 
-    def restore_annotations(self) -> bool:
+    def restore_annotations(self) -> None:
         live = _live_annotations(self.function)
         if live is None:
-            return False
-        changed = False
+            return
         for name, written, line, put in self._annotation_sites():
             value = live.get(name, _ABSENT)
             if value is _ABSENT:
-                if written:
-                    put(None)
-                    changed = True
+                put(None)
             elif not written or self._contradicts_annotation(written, value):
                 put(spell_annotation(value, self.function, line))
-                changed = True
-        return changed
 
     def _annotation_sites(
         self,
@@ -112,7 +123,7 @@ class _Header:
         if isinstance(value, list):
             return False  # a mutable default drifts from what was written
         if isinstance(value, FunctionType | ModuleType):
-            return bool(expected.__name__ != value.__name__)
+            return getattr(expected, "__name__", None) != value.__name__
         return " at 0x" not in repr(value) and repr(expected) != repr(value)
 
     def _evaluate(self, written: ast.expr) -> Any:

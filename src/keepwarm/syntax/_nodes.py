@@ -2,10 +2,11 @@
 
 import ast
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_Node = TypeVar("_Node", bound=ast.AST)
 
 LOAD, STORE, DELETE = ast.Load(), ast.Store(), ast.Del()
 
@@ -32,6 +33,24 @@ def make_def(
 
 def make_class(name: str, body: list[ast.stmt], line: int) -> ast.ClassDef:
     return ast.ClassDef(name, [], [], body, [], **no_type_params(), **at(line))
+
+
+def clone(tree: _Node) -> _Node:
+    """A deep copy. It does not recurse, since a long sum or `elif` chain is a deep tree."""
+    pending: list[ast.AST] = []
+
+    def copied(value: Any) -> Any:
+        if isinstance(value, ast.AST):
+            pending.append(type(value).__new__(type(value)))
+            vars(pending[-1]).update(vars(value))
+            return pending[-1]
+        return [copied(item) for item in value] if type(value) is list else value
+
+    root: _Node = copied(tree)
+    while pending:
+        fields = vars(pending.pop())
+        fields.update({name: copied(value) for name, value in fields.items()})
+    return root
 
 
 def parameters(args: ast.arguments) -> list[ast.arg]:

@@ -3,16 +3,23 @@
 import __future__
 
 import ast
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import CodeType
 
 from keepwarm.syntax._nodes import FunctionNode, at, make_class, make_def
 
 FUTURE_ANNOTATIONS = __future__.annotations.compiler_flag
 
+# Two threads that save and restore the warning filters at once would leave them changed.
+_FILTERS = threading.RLock()
 
-def recompile(node: FunctionNode, like: CodeType, imported: Iterable[str]) -> CodeType:
+
+def recompile(
+    node: FunctionNode, like: CodeType, imported: Iterable[str], optimize: int = 0
+) -> CodeType:
     """The code of `node`, compiled within the classes and functions that enclosed `like`.
 
     `imported` names what the module binds by import: calls on those compile differently.
@@ -32,18 +39,24 @@ def recompile(node: FunctionNode, like: CodeType, imported: Iterable[str]) -> Co
     body = [statement]
     if aliases := [ast.alias(name, **at(1)) for name in imported]:
         body.append(ast.Import(aliases, **at(1)))
-    code = compile_like(ast.Module(body, []), like)
+    code = compile_like(ast.Module(body, []), like, optimize)
     for _ in range(depth):
         code = next(const for const in code.co_consts if type(const) is CodeType)
     return code
 
 
-def compile_like(module: ast.Module, like: CodeType) -> CodeType:
+def compile_like(module: ast.Module, like: CodeType, optimize: int = 0) -> CodeType:
     flags = like.co_flags & FUTURE_ANNOTATIONS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    # Whatever the compiler has to say about this code, it said when the code was first compiled.
-    with warnings.catch_warnings(action="ignore"):
-        code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+    with quietly():
+        code: CodeType = compile(module, like.co_filename, "exec", flags, True, optimize)
     return code
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Whatever the compiler has to say about this code, it said when it first compiled it."""
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def enclosing_scopes(code: CodeType) -> list[tuple[str, bool]]:

@@ -1,10 +1,8 @@
 """Finding a function in its file, and proving that it is the one that runs."""
 
 import ast
-import copy
 import linecache
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,8 +10,8 @@ from types import CodeType
 from typing import Any
 
 from keepwarm.syntax._identical import identical
-from keepwarm.syntax._nodes import FunctionNode, first_line
-from keepwarm.syntax._recompile import recompile
+from keepwarm.syntax._nodes import FunctionNode, clone, first_line
+from keepwarm.syntax._recompile import quietly, recompile
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -77,7 +75,7 @@ def _read(code: CodeType, namespace: dict[str, Any] | None) -> str:
 @lru_cache(maxsize=16)
 def _parse(text: str) -> _File | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -137,9 +135,9 @@ def _as_compiled(
     rewrite = sys.modules.get("_pytest.assertion.rewrite")
     if not rewrite or isinstance(definition.node, ast.Lambda) or not _calls_pytest(code):
         return definition.node
-    node = copy.deepcopy(definition.node)
+    node = clone(definition.node)
     config = getattr((namespace or {}).get("__loader__"), "config", None)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         module = ast.Module([node], [])
         rewrite.rewrite_asserts(module, definition.text.encode(), code.co_filename, config)
     return node
@@ -154,6 +152,6 @@ def _compiles_to(node: FunctionNode, code: CodeType, imported: frozenset[str]) -
     if _calls_pytest(code):
         imported |= {"@pytest_ar", "@py_builtins"}
     try:
-        return identical(recompile(node, code, imported), code)
+        return identical(recompile(node, code, imported, sys.flags.optimize), code)
     except (SyntaxError, RecursionError):
         return False

@@ -1,8 +1,14 @@
-"""A function's own text, cut from its file, with comments and layout intact."""
+"""The text of a tree: cut from its file, or written afresh. Either way it is parsed to check it."""
 
 import ast
+import sys
+from types import CodeType
 
-from keepwarm.syntax._nodes import FunctionNode, first_line
+from keepwarm.syntax._errors import refusal
+from keepwarm.syntax._nodes import Def, FunctionNode, clone, first_line, starts_with_string
+from keepwarm.syntax._recompile import quietly
+
+_DOCSTRINGS_LOSE_MARGIN = sys.version_info >= (3, 13)
 
 
 def cut(text: str, node: FunctionNode) -> str | None:
@@ -13,6 +19,21 @@ def cut(text: str, node: FunctionNode) -> str | None:
     else:
         attempts = [_dedented(text, node)]
     return next((attempt for attempt in attempts if _parses_to(attempt, node)), None)
+
+
+def write(node: FunctionNode | ast.Module, code: CodeType) -> str:
+    """New text for the tree of `code`."""
+    try:
+        if _DOCSTRINGS_LOSE_MARGIN:
+            node = _with_docstrings_indented(clone(node))
+        text = ast.unparse(node)
+    except RecursionError:
+        raise refusal(code, "it is nested too deeply to be written as text") from None
+    except ValueError as error:
+        raise refusal(code, f"its tree cannot be written as text: {error}") from None
+    if not _parses_to(text, node):
+        raise refusal(code, "its tree cannot be written as text, though get_ast gives it")
+    return text
 
 
 def _dedented(text: str, node: FunctionNode) -> str:
@@ -32,11 +53,60 @@ def _dedented(text: str, node: FunctionNode) -> str:
     )
 
 
-def _parses_to(text: str, node: FunctionNode) -> bool:
+def _with_docstrings_indented(tree: FunctionNode | ast.Module) -> FunctionNode | ast.Module:
+    """Put back the margin that the compiler takes from a docstring, and will take again."""
+    pending: list[tuple[ast.AST, str]] = [(tree, "" if isinstance(tree, ast.Module) else "    ")]
+    while pending:
+        node, margin = pending.pop()
+        if isinstance(node, Def | ast.ClassDef) and starts_with_string(node.body):
+            string = vars(node.body[0])["value"]
+            first, *rest = string.value.split("\n")
+            if any(line and not line[0].isspace() for line in rest):
+                inner = (line and margin + line for line in rest[:-1])
+                string.value = "\n".join([first, *inner, margin + rest[-1]])
+        pending += ((child, margin + "    ") for child in ast.iter_child_nodes(node))
+    return tree
+
+
+def _parses_to(text: str, node: FunctionNode | ast.Module) -> bool:
     try:
-        [statement] = ast.parse(text).body
-    except (SyntaxError, ValueError):
+        with quietly():
+            parsed: ast.AST = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    return ast.dump(statement.value if isinstance(statement, ast.Expr) else statement) == ast.dump(
-        node
-    )
+    match parsed:
+        case ast.Module([ast.Expr(only)] | [only]) if not isinstance(node, ast.Module):
+            parsed = only
+    return _outline(parsed) == _outline(node)
+
+
+def _outline(tree: ast.AST) -> list[object]:
+    """Everything about a tree that bears on its meaning, in a flat list."""
+    outline: list[object] = []
+    pending: list[object] = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, ast.JoinedStr):
+            pending.append(_fields_of_string(item))
+        elif isinstance(item, ast.Constant):
+            outline.append((type(item.value), item.value))
+        elif isinstance(item, ast.AST):
+            outline.append(type(item))
+            pending += (getattr(item, field, None) or None for field in item._fields)
+        elif isinstance(item, list):
+            outline.append(len(item))
+            pending += item
+        else:
+            outline.append(item)
+    return outline
+
+
+def _fields_of_string(string: ast.JoinedStr) -> list[object]:
+    """How the plain text of an f-string is divided into constants makes no difference."""
+    parts: list[object] = [""]
+    for part in string.values:
+        if isinstance(part, ast.Constant):
+            parts[-1] = f"{parts[-1]}{part.value!s}"
+        else:
+            parts += [part, ""]
+    return parts

@@ -18,7 +18,7 @@ HOLDERS = frozenset({"__annotate__", "__annotate_func__"})
 
 
 class _Deferred(NamedTuple):
-    index: int | None  # among those that count only if their statement is reached
+    number: int | None  # among those that count only if their statement is reached
     name: str
     value: ast.expr
     line: int
@@ -95,10 +95,10 @@ def annotate_scope(r: Reader, body: list[ast.stmt]) -> None:
             body.remove(statement)
             break
     if deferred or ".annotated" in r.hidden:
-        _restore_in_place(r, body, {each.index: each for each in deferred})
+        _restore_in_place(r, body, {each.number: each for each in deferred})
     position = 0
     for each in deferred:
-        if each.index is None:
+        if each.number is None:
             while position < len(body) and not _comes_after(body[position], each):
                 position += 1
             position = _insert(body, position, each)

@@ -46,7 +46,7 @@ def _call_unpacking(r: Reader, stack: Stack, node: Instr) -> None:
             for key, value in zip(mapping.keys, mapping.values, strict=True)
         ]
     packed = stack.pop()
-    arguments = [ast.Starred(packed, LOAD, **at(packed.lineno))]
+    arguments: list[ast.expr] = [ast.Starred(packed, LOAD, **at(packed.lineno))]
     if type(packed) is ast.Tuple:
         items = packed.elts
         needed = any(type(item) is ast.Starred for item in items) and len(items) > 1

@@ -110,7 +110,7 @@ def _read(r: Reader, branch: Instr, first: ast.expr) -> _Test | Condition:
             if threaded := _threaded(tests, start):
                 tests = threaded
                 continue
-            test = start and _operand(r, start, start, [])
+            test = _operand(r, start, start, []) if start else None
         if not test:
             return _choose(r, complete, branch)
         _push(tests, test)

@@ -24,6 +24,8 @@ def resolve(node: Instr) -> Instr:
 
 def merge_copies(postorder: list[Instr], *, tails: bool) -> bool:
     """Turn all but the first of each set of copies into a SKIP to it. Says if there were any."""
+    if not _may_have_copies(postorder):
+        return False
     copyable = {node for node in postorder if node.op in _PLACELESS}
     if tails:
         copyable |= _tails(postorder)
@@ -32,6 +34,14 @@ def merge_copies(postorder: list[Instr], *, tails: bool) -> bool:
     while _merge_once(postorder, copyable, loop_tests):
         merged = True
     return merged
+
+
+def _may_have_copies(nodes: list[Instr]) -> bool:
+    """Outside handlers, copies end in two branches or two exits that share a line."""
+    last = [node for node in nodes if node.target or not node.next or node.next.op == "END"]
+    return len({(node.op, node.line) for node in last}) < len(last) or any(
+        node.op == "RERAISE" for node in last
+    )
 
 
 def _tails(postorder: list[Instr]) -> set[Instr]:

@@ -61,7 +61,8 @@ def _as_definition(r: Reader, value: Closure | Definition) -> Definition:
     r.attempt.imported |= imported
     function: Def = copy.copy(checked)
     function.args, function.decorator_list = scopes.read_arguments(value.code, value.line), []
-    vars(function).update(at(value.line))
+    function.lineno = value.line
+    function.end_lineno = max(value.line, checked.end_lineno or 0)
     _set_header(r, function, value.attributes)
     _declare_shadowed(r, function, value.code)
     return Definition(function)

@@ -44,15 +44,17 @@ class Graph:
         _remove_padding(self.nodes)
         self._bypass_skips()
         if branches:
-            idioms.restore_operators(self.nodes)
-            self._bypass_skips()
+            if idioms.restore_operators(self.nodes):
+                self._bypass_skips()
             postorder = self._postorder()
             if merge_copies(postorder, tails=merge_tails):
                 self.merged = True
                 self._bypass_skips()
                 postorder = self._postorder()
             self._find_dominators(postorder)
-            self.breaks = [node for node in postorder if marks.may_be_break(node)]
+            self.breaks = [
+                node for node in postorder if node.op == "MARK" and marks.may_be_break(node)
+            ]
 
     @cached_property
     def last_line(self) -> int:
@@ -90,47 +92,54 @@ class Graph:
         self.entry = resolve(self.entry)
 
     def _postorder(self) -> list[Instr]:
-        postorder, seen = [], set()
-        pending = [(self.entry, False)]
+        postorder: list[Instr] = []
+        seen: set[Instr] = set()
+        pending: list[Instr | list[Instr]] = [self.entry]
         while pending:
-            node, finished = pending.pop()
-            if finished:
-                postorder.append(node)
-            elif node not in seen:
+            node = pending.pop()
+            if isinstance(node, list):  # all that this run of instructions leads to is done
+                postorder += reversed(node)
+                continue
+            run: list[Instr] = []
+            pending.append(run)
+            while node and node not in seen:
                 seen.add(node)
-                pending.append((node, True))
-                pending += [(each, False) for each in _successors(node) if each not in seen]
+                run.append(node)
+                if node.target or (node.region and node.region.handler not in seen):
+                    pending += _successors(node)
+                    break
+                node = node.next
         return postorder
 
     def _find_dominators(self, postorder: list[Instr]) -> None:
         self.nodes = nodes = postorder[::-1]
         predecessors = self.predecessors = {node: [] for node in nodes}
-        self.entry.anchor = -1
         for order, node in enumerate(nodes):
-            node.order = order
-            if sources := predecessors[node]:  # so far, only those along forward edges
-                anchor = sources[0].order
-                for source in sources[1:]:
-                    other = source.order
-                    while anchor != other:
-                        if anchor > other:
-                            anchor = nodes[anchor].anchor
-                        else:
-                            other = nodes[other].anchor
-                node.anchor, node.is_join = anchor, len(sources) > 1
-            for successor in _successors(node):
-                predecessors[successor].append(node)
-                if successor.order or successor is self.entry:
-                    successor.is_loop_head = True
+            sources = predecessors[node]  # so far, only those along forward edges
+            anchor = sources[0].order if order else -1
+            if len(sources) > 1:
+                node.is_join = True
+                for source in sources:
+                    anchor = _common_dominator(nodes, anchor, source.order)
+            node.order, node.anchor = order, anchor
+            for successor in (node.next, node.target, node.region and node.region.handler):
+                if successor:
+                    predecessors[successor].append(node)
+                    if successor.order or successor is nodes[0]:
+                        successor.is_loop_head = True
+
+
+def _common_dominator(nodes: list[Instr], one: int, other: int) -> int:
+    while one != other:
+        if one > other:
+            one = nodes[one].anchor
+        else:
+            other = nodes[other].anchor
+    return one
 
 
 def _successors(node: Instr) -> list[Instr]:
-    successors = [node.next] if node.next else []
-    if node.target:
-        successors.append(node.target)
-    if node.region:
-        successors.append(node.region.handler)
-    return successors
+    return [each for each in (node.next, node.target, node.region and node.region.handler) if each]
 
 
 def _link(instrs: list[Instr]) -> None:

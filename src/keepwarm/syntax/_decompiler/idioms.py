@@ -58,8 +58,10 @@ def find_clears(instrs: list[Instr]) -> None:
             store.op = delete.op = "NOP"
 
 
-def restore_operators(nodes: list[Instr]) -> None:
-    """Fold the instructions of `and`, `or` and chained comparisons into KEEP and CHAIN."""
+def restore_operators(nodes: list[Instr]) -> bool:
+    """Fold `and`, `or` and chained comparisons into KEEP and CHAIN. Says if there may be any."""
+    if not any(node.op == "COPY" or node.op == "KEEP" for node in nodes):
+        return False
     discards: dict[Instr, Instr] = {}
     keeps = []
     for node in nodes:
@@ -79,6 +81,7 @@ def restore_operators(nodes: list[Instr]) -> None:
     for node in nodes:
         if node.op == "SWAP" and node.next.op == "COPY" and node.arg == node.next.arg == 2:
             _restore_chain(node, node.next.next)
+    return True
 
 
 def _first_copy_of_pop(keep: Instr, nodes: list[Instr], discards: dict[Instr, Instr]) -> Instr:

@@ -35,6 +35,9 @@ BRANCHES = frozenset({"BRANCH", "KEEP"})
 # These end a statement or clean up after one, and never start one.
 CLOSERS = frozenset({"END", "POP", "POP_EXCEPT", "CLEAR", "RERAISE", "SWAP"})
 
+# Typed as present, since the operation says whether it is.
+_ABSENT: Any = None
+
 
 class Unstructured(Exception):
     """The instructions at hand do not have the shape of any construct."""
@@ -47,17 +50,10 @@ class Unstructured(Exception):
 class Instr:
     """An instruction, and a node of the flow graph."""
 
-    next: "Instr" = None  # type: ignore[assignment]  # absent only after one of EXITS
-    target: "Instr" = None  # type: ignore[assignment]  # present on BRANCHES and FOR
-    region: "Region | None" = None
-    cold = False  # moved behind all code that runs when nothing is raised
-    fused = False  # shared a superinstruction with the one before, and lost its own columns
-    operand: Span | None = None  # where the value that a branch or a FORMAT takes was computed
-
-    order = 0  # every instruction comes after those that dominate it
-    anchor = 0  # the order of its immediate dominator
-    is_join = False
-    is_loop_head = False
+    __slots__ = (
+        *("op", "arg", "span", "line", "offset", "last_offset", "next", "target", "region"),
+        *("cold", "fused", "operand", "order", "anchor", "is_join", "is_loop_head"),
+    )
 
     def __init__(self, op: str, arg: Any, span: Span, line: int, offset: int) -> None:
         self.op = op
@@ -65,6 +61,18 @@ class Instr:
         self.span = span
         self.line = line
         self.offset = self.last_offset = offset  # these differ once copies are merged
+
+        self.next: Instr = _ABSENT  # absent only after one of EXITS
+        self.target: Instr = _ABSENT  # present on BRANCHES and FOR
+        self.region: Region | None = None
+        self.cold = False  # moved behind all code that runs when nothing is raised
+        self.fused = False  # shared a superinstruction with the one before, and so its position
+        self.operand: Span | None = None  # where the value for a branch or a FORMAT was computed
+
+        self.order = 0  # every instruction comes after those that dominate it
+        self.anchor = 0  # the order of its immediate dominator
+        self.is_join = False
+        self.is_loop_head = False
 
     def __repr__(self) -> str:
         return f"<{self.offset}: {self.op} {self.arg!r}, line {self.line}>"
@@ -82,10 +90,10 @@ class Instr:
         return node
 
     def become_end(self) -> None:
-        self.op, self.next = "END", None  # type: ignore[assignment]
+        self.op, self.next = "END", _ABSENT
 
     def become_skip(self, to: "Instr") -> None:
-        self.op, self.next, self.target = "SKIP", to, None  # type: ignore[assignment]
+        self.op, self.next, self.target = "SKIP", to, _ABSENT
 
 
 class Region:

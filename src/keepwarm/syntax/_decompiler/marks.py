@@ -31,15 +31,10 @@ def indent(instr: Instr) -> int | None:
     return instr.span[2] % 4 if instr.span[3] else None
 
 
-def may_be_break(instr: Instr) -> bool:
+def may_be_break(mark: Instr) -> bool:
     """From a `while`, that is: one from a `for` pops the iterator."""
-    if (
-        instr.op != "MARK"
-        or instr.next.op == "POP"
-        or (instr.next.op == "CONST" and _is_returned(instr.next) and instr.next.span == instr.span)
-    ):
-        return False
-    return width(instr) in (5, None)
+    is_return = mark.next.op == "CONST" and mark.next.span == mark.span  # of False, say
+    return width(mark) in (5, None) and mark.next.op != "POP" and not is_return
 
 
 def contains(outer: Span, inner: Span) -> bool:

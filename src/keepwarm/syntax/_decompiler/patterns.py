@@ -159,9 +159,9 @@ class _Walk:
             if self.last and node.is_join and node not in self._joined:
                 self._read_alternatives(node)
             in_pattern = node.op in ("COPY", "STORE", "POP", "SWAP")
+            in_pattern |= node.op == "MARK" and node.next.op == "POP"
             if keeps_subject and self.last and len(stack) == 1 and not in_pattern:
-                if node.op != "MARK" or node.next.op != "POP":
-                    break
+                break  # a guard
             self.last = node
             node = self._step(node) or node.next
         return node

@@ -44,7 +44,9 @@ def read_def(code: CodeType, attempt: Attempt) -> Def:
         body.insert(0, ast.Expr(ast.Constant(docstring, **at(line)), **at(line)))
     body = statements.filled(body, line)
     is_async = bool(code.co_flags & _ASYNC)
-    return make_def(code.co_name, read_arguments(code, line), body, line, is_async=is_async)
+    function = make_def(code.co_name, read_arguments(code, line), body, line, is_async=is_async)
+    function.end_lineno = max(line, r.graph.last_line)
+    return function
 
 
 def _dead_code(r: Reader, line: int) -> list[ast.stmt]:

@@ -51,6 +51,9 @@ def decompile_code(code: CodeType) -> Any:
         )
         reason = f"the decompiler knows the bytecode of CPython {first} to {last}"
         raise refusal(code, f"{reason}, and this is {sys.implementation.name} {running}")
+    is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<")
+    if not is_function and code.co_name not in ("<lambda>", "<module>"):
+        raise refusal(code, "it is only part of a function or a module; decompile the whole")
     try:
         return _Search().solve(code)[0]
     except RecursionError:
@@ -111,8 +114,6 @@ class _Search:
         except OutOfTime:
             return _Outcome(attempt, None, (-3,), 0, "its control flow is too intricate")
         except _MISREADINGS:
-            if DEBUG:
-                raise
             return _Outcome(attempt, None, (-2,), 0, "its bytecode matches no Python construct")
         if difference := first_difference(code, recompiled):
             reason = "the closest reading compiles to other bytecode"
@@ -123,6 +124,3 @@ class _Search:
 def _size(code: CodeType) -> int:
     nested = (_size(const) for const in code.co_consts if type(const) is CodeType)
     return len(code.co_code) + sum(nested)
-
-
-DEBUG = False

@@ -23,7 +23,7 @@ def _format(r: Reader, stack: Stack, node: Instr) -> None:
     spec = _joined([stack.pop()], node) if has_spec else None
     value = stack[-1]
     if type(value) is Converted:
-        value, conversion = value.value, value.conversion
+        conversion, value = value.conversion, value.value
     # A field of an f-string spans its braces too; one that was `%s` spans only its value.
     if conversion and node.span[3] and node.span == node.operand and r.choose(node, "%", True, -1):
         template = _percent_flags(spec) + chr(_CONVERSIONS[conversion])

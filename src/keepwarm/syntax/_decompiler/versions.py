@@ -8,7 +8,9 @@ import ast
 import opcode
 import sys
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from types import CodeType
 from typing import Any
 
@@ -19,8 +21,7 @@ from keepwarm.syntax._identical import parameter_names
 VERSION = sys.version_info[:2]
 SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 
-HANDLERS_COME_LAST = VERSION >= (3, 12)
-DOCSTRINGS_LOSE_MARGIN = VERSION >= (3, 13)
+_HANDLERS_COME_LAST = VERSION >= (3, 12)
 # What a `for` keeps on the stack, and what the handler of a `with` finds there.
 ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
 WITH_SLOTS = 3 if VERSION >= (3, 14) else 2
@@ -77,6 +78,9 @@ class Translation:
         self._table = list(exception_table(code)) if code.co_exceptiontable else []
         self._variables = variable_names(code) if code.co_cellvars or code.co_freevars else ()
         self._variables = self._variables or code.co_varnames
+        self.operands: tuple[Sequence[Any], ...] = (
+            *((), range(sys.maxsize), code.co_consts, code.co_names, self._variables),
+        )
         self._keywords: tuple[str, ...] = ()
         self._span: Span = (None, None, None, None)
         self._line, self._offset, self._index = code.co_firstlineno, 0, 0
@@ -86,12 +90,17 @@ class Translation:
 
     def _translate(self) -> None:
         raw, spans = self._raw, list(self.code.co_positions())
+        instrs, operands = self.instrs, self.operands
         while self._index < len(raw):
             name, arg, self._offset = raw[self._index]
             self._index += 1
             self._span = span = spans[self._offset]
             self._line = span[0] or self._line
-            if rule := _RULES.get(name):
+            rule = _RULES.get(name)
+            if type(rule) is _Plain:  # most are, and this loop is the hottest in the package
+                operand = operands[rule.table][arg] if rule.table else rule.value
+                instrs.append(Instr(rule.op, operand, span, self._line, self._offset))
+            elif rule:
                 rule(self, arg)
             else:
                 raise Unstructured(self.emit(name), f"the instruction {name} is not known")
@@ -142,7 +151,7 @@ class Translation:
                 instr.region = regions[offset]
         if not regions:
             return
-        first_handler = min(regions) if HANDLERS_COME_LAST else sys.maxsize
+        first_handler = min(regions) if _HANDLERS_COME_LAST else sys.maxsize
         tested = instrs[0]
         branch_offsets = {instr.offset for instr, _ in self.jumps if instr.op == "BRANCH"}
         for instr in instrs:
@@ -174,21 +183,23 @@ def _rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _renamed(op: str) -> Rule:
-    return lambda t, arg: t.emit(op, arg)
+@dataclass(frozen=True, slots=True)
+class _Plain:
+    """The rule for an instruction that only changes its name."""
+
+    op: str
+    table: int  # which of `Translation.operands` its argument indexes; 0 for none
+    value: object = None
+
+    def __call__(self, t: Translation, arg: int) -> None:
+        t.emit(self.op, t.operands[self.table][arg] if self.table else self.value)
 
 
 def _fixed(op: str, value: object = None) -> Rule:
-    return lambda t, _: t.emit(op, value)
+    return _Plain(op, 0, value)
 
 
-def _named(op: str) -> Rule:
-    return lambda t, arg: t.emit(op, t.code.co_names[arg])
-
-
-def _variable(op: str) -> Rule:
-    return lambda t, arg: t.emit(op, t._variables[arg])
-
+_renamed, _constant, _named, _variable = (partial(_Plain, table=table) for table in (1, 2, 3, 4))
 
 # Instructions that every version has, or that need no more than a name.
 
@@ -214,6 +225,7 @@ _RULES |= {
     "IMPORT_FROM": _named("IMPORT_FROM"),
     "LOAD_ASSERTION_ERROR": _fixed("ASSERTION"),
     "LOAD_BUILD_CLASS": _fixed("BUILD_CLASS"),
+    "LOAD_CONST": _constant("CONST"),
     "LOAD_FAST_AND_CLEAR": _variable("SAVE"),
     "LOAD_METHOD": _named("METHOD"),
     "LOAD_NAME": _named("LOAD"),
@@ -243,11 +255,6 @@ def _nothing(t: Translation, arg: int) -> None:
 
 
 # Names and constants
-
-
-@_rule("LOAD_CONST")
-def _constant(t: Translation, arg: int) -> None:
-    t.emit("CONST", t.code.co_consts[arg])
 
 
 @_rule("LOAD_COMMON_CONSTANT")
@@ -424,7 +431,7 @@ def _function(t: Translation, arg: int) -> None:
 
 @_rule("RETURN_CONST")
 def _return_constant(t: Translation, arg: int) -> None:
-    _constant(t, arg)
+    t.emit("CONST", t.code.co_consts[arg])
     t.emit("RETURN").fused = True
 
 

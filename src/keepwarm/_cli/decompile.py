@@ -1,0 +1,87 @@
+"""`keepwarm decompile`."""
+
+from types import CodeType
+from typing import Any
+
+import click
+
+_HEADER_BYTES = 16  # of a .pyc file: the magic number, flags, and the source's date or hash
+
+
+@click.command()
+@click.argument("target")
+@click.option("--ast", "as_tree", is_flag=True, help="Print the syntax tree instead of source.")
+def decompile(target: str, as_tree: bool) -> None:
+    """Recover source from bytecode.
+
+    TARGET is MODULE:FUNCTION, such as textwrap:TextWrapper.wrap, or FILE.pyc. A module is
+    imported to find the function; a .pyc file is only read.
+    """
+    import ast
+
+    from rich.console import Console
+    from rich.syntax import Syntax
+
+    from keepwarm import syntax
+    from keepwarm._errors import KeepwarmError
+    from keepwarm.syntax._api import decompile_to_text
+
+    subject = _read_pyc(target) if target.endswith(".pyc") else _import(target)
+    try:
+        if as_tree:
+            text = ast.dump(syntax.decompile(subject), indent=2)
+        else:
+            text = decompile_to_text(subject)
+    except KeepwarmError as error:
+        raise _failure(str(error)) from None
+    console = Console(soft_wrap=True)
+    if console.is_terminal:
+        code = Syntax(text, "python", theme="ansi_dark", background_color="default")
+        console.print(code.highlight(text), end="")
+    else:
+        click.echo(text)
+
+
+def _failure(message: str) -> click.ClickException:
+    """Names in bytecode can hold anything, so they are kept from steering the terminal."""
+    return click.ClickException("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
+
+
+def _read_pyc(path: str) -> CodeType:
+    import marshal
+    import platform
+    from importlib.util import MAGIC_NUMBER
+    from pathlib import Path
+
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise _failure(f"cannot read {path}: {error.strerror}") from None
+    if data[2:4] != MAGIC_NUMBER[2:]:
+        raise _failure(f"{path} is not a .pyc file")
+    if not data.startswith(MAGIC_NUMBER):
+        raise _failure(
+            f"{path} was not compiled by this Python ({platform.python_version()}). "
+            "Run keepwarm with the version that wrote it."
+        )
+    try:
+        code = marshal.loads(data[_HEADER_BYTES:])
+    except (EOFError, ValueError, TypeError) as error:
+        raise _failure(f"{path} is damaged: {error}") from None
+    if not isinstance(code, CodeType):
+        raise _failure(f"{path} is damaged: it holds no code")
+    return code
+
+
+def _import(target: str) -> Any:
+    import pkgutil
+    import sys
+
+    module, _, name = target.partition(":")
+    if not module or not name:
+        raise click.BadParameter("expected MODULE:FUNCTION or FILE.pyc", param_hint="TARGET")
+    sys.path.insert(0, "")  # as `python -m` would
+    try:
+        return pkgutil.resolve_name(target)
+    except Exception as error:  # importing runs the module
+        raise _failure(f"cannot load {target}: {type(error).__name__}: {error}") from None
