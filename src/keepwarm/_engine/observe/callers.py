@@ -30,6 +30,7 @@ _TOOLS = frozenset(
 _TOOL_MODULES = (
     "importlib.metadata",
     "jax._src.compilation_cache",
+    "jax._src.traceback_util",
     "joblib._memmapping_reducer",
     "joblib.externals.loky",
     "matplotlib.font_manager",
