@@ -1,0 +1,1 @@
+"""What the compiled back ends share."""

@@ -1,0 +1,1 @@
+"""Goes on the path of child processes, and so holds nothing but `sitecustomize`."""

@@ -1,0 +1,50 @@
+"""Matches a call's arguments to a function's parameters, as Numba's dispatcher does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from keepwarm.numba._kinds import Kind, Omitted, UnknownKindError, kind_of
+
+_VARARGS, _VARKEYWORDS = 0x4, 0x8
+
+
+class Call(NamedTuple):
+    kinds: tuple[Kind, ...]
+    values: list[Any]
+    """One for each parameter. Compiled code ignores the None for one that was left out."""
+    order: tuple[int, ...] | None
+    """How to make `values` of the call's arguments, if they can be had by picking."""
+
+
+def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    """Raises UnknownKindError where Numba has to judge, and so for a call that is wrong."""
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[: code.co_argcount]
+    if code.co_kwonlyargcount or code.co_flags & _VARKEYWORDS:
+        raise UnknownKindError
+    if code.co_flags & _VARARGS:
+        if kwargs or defaults or len(args) < len(names):
+            raise UnknownKindError
+        values = [*args[: len(names)], tuple(args[len(names) :])]
+        return Call(tuple(map(kind_of, values)), values, None)
+    if len(args) > len(names) or not set(names[len(args) :]).issuperset(kwargs):
+        raise UnknownKindError
+    given = [*args, *kwargs.values(), None]
+    position = {name: index for index, name in enumerate([*names[: len(args)], *kwargs])}
+    order = tuple(position.get(name, -1) for name in names)
+    if -1 in order[: len(names) - len(defaults)]:
+        raise UnknownKindError
+    kinds = tuple(
+        Omitted(defaults[at - len(names)]) if index < 0 else _argument_kind(given[index])
+        for at, index in enumerate(order)
+    )
+    return Call(kinds, [given[index] for index in order], order)
+
+
+def _argument_kind(value: Any) -> Kind:
+    # A jitted function is a type of its own.
+    is_jitted = getattr(type(value), "__numba__", None) == "py_func"
+    return getattr(value, "_keepwarm_wrapper", value) if is_jitted else kind_of(value)

@@ -1,0 +1,134 @@
+"""The public decorators. Each takes what Numba's own of the same name takes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar, overload
+
+from keepwarm._engine.lookup import refuse
+from keepwarm._errors import UncacheableError
+from keepwarm._hooks import when_imported
+from keepwarm.numba._environment import CONFIG_FILE
+from keepwarm.numba._function import Jitted
+from keepwarm.numba._versions import is_tested, tested_numba
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Options that Numba does not look at until it compiles.
+_DEFERRED_OPTIONS = {
+    *("boundscheck", "debug", "error_model", "fastmath", "forceinline", "inline", "locals"),
+    *("looplift", "no_cfunc_wrapper", "no_rewrites", "nogil", "parallel", "_nrt"),
+}
+
+
+def _watch_numba() -> None:
+    from keepwarm.numba._internals import patches
+
+    patches.install()
+
+
+if is_tested():
+    when_imported("numba", _watch_numba)
+
+
+@overload
+def jit(signature_or_function: Callable[P, R], **options: Any) -> Jitted[P, R]: ...
+@overload
+def jit(
+    signature_or_function: str | list[Any] | tuple[Any, ...] | None = None, **options: Any
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(signature_or_function: Any = None, **options: Any) -> Any:
+    """`numba.jit`, cached. `cache=` is accepted and makes no difference."""
+    return _jit("jit", signature_or_function, options)
+
+
+@overload
+def njit(signature_or_function: Callable[P, R], **options: Any) -> Jitted[P, R]: ...
+@overload
+def njit(
+    signature_or_function: str | list[Any] | tuple[Any, ...] | None = None, **options: Any
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def njit(signature_or_function: Any = None, **options: Any) -> Any:
+    """`numba.njit`, cached. `cache=` is accepted and makes no difference."""
+    return _jit("njit", signature_or_function, options)
+
+
+def _jit(decorator: str, first: Any, options: dict[str, Any]) -> Any:
+    options.pop("cache", None)
+    if decorator == "jit" and options.get("nopython") is True and "forceobj" not in options:
+        del options["nopython"]
+    is_signature = isinstance(first, str | tuple | list) or type(first).__name__ == "Signature"
+    signatures = first if isinstance(first, list) else [first] if is_signature else None
+
+    def decorate(function: Any) -> Any:
+        if not _is_cacheable():
+            import numba
+
+            return getattr(numba, decorator)(signatures, **options)(function)
+        if isinstance(function, FunctionType) and not _needs_numba_now(options):
+            return Jitted(function, options, signatures)
+        import numba
+
+        # Numba checks the options, and may hand the function back as it is.
+        dispatcher = getattr(numba, decorator)(**options)(function)
+        if dispatcher is function:
+            return function
+        return Jitted(function, options, signatures, dispatcher)
+
+    return decorate if first is None or is_signature else decorate(first)
+
+
+def _needs_numba_now(options: dict[str, Any]) -> bool:
+    config = sys.modules.get("numba.core.config")
+    return bool(
+        not _DEFERRED_OPTIONS.issuperset(options)
+        or (config.DISABLE_JIT if config else os.environ.get("NUMBA_DISABLE_JIT", "0") != "0")
+        or os.path.exists(CONFIG_FILE)
+    )
+
+
+def _is_cacheable() -> bool:
+    try:
+        tested_numba()
+    except UncacheableError as cause:
+        refuse("Numba code", cause)
+        return False
+    return True
+
+
+def _through_numba(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Apply one of Numba's decorators so that what it compiles, now or later, is cached."""
+    import numba
+
+    options.pop("cache", None)
+    if not _is_cacheable():
+        return getattr(numba, name)(*arguments, **options)
+    from keepwarm.numba._internals import patches
+
+    def decorate(function: Any) -> Any:
+        patches.chosen.add(getattr(function, "py_func", function))
+        return getattr(numba, name)(*arguments, **options)(function)
+
+    if arguments and isinstance(arguments[0], FunctionType):
+        function, arguments = arguments[0], ()
+        return decorate(function)
+    return decorate
+
+
+def vectorize(*arguments: Any, **options: Any) -> Any:
+    """`numba.vectorize`, cached."""
+    return _through_numba("vectorize", arguments, options)
+
+
+def guvectorize(*arguments: Any, **options: Any) -> Any:
+    """`numba.guvectorize`, cached."""
+    return _through_numba("guvectorize", arguments, options)
+
+
+def cfunc(*arguments: Any, **options: Any) -> Any:
+    """`numba.cfunc`, cached."""
+    return _through_numba("cfunc", arguments, options)

@@ -1,0 +1,52 @@
+"""The direct route: a hit that is loaded without importing Numba."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+from keepwarm._engine import UnusableEntryError
+from keepwarm.numba import _entry
+from keepwarm.numba._environment import CONFIG_FILE
+from keepwarm.numba._history import INHERITED, Compiled, History, own_flags
+from keepwarm.numba._job import FunctionJob
+from keepwarm.numba._kinds import Kind
+
+
+class Loaded(NamedTuple):
+    entry: Callable[..., Any]
+    kinds: tuple[Kind, ...]
+    segments: list[memoryview]
+    """Kept, so that a real dispatcher gets the very same code, whatever has changed since."""
+    objects: dict[str, Any]
+    compiled: Compiled
+
+    def record_in(self, history: History) -> None:
+        history.compiled[self.kinds] = self.compiled
+
+
+class DirectJob(FunctionJob[Loaded]):
+    """Only loads. A miss is left to Numba's route, under the same key."""
+
+    def load(self, segments: list[memoryview]) -> Loaded:
+        from keepwarm.numba._internals.loader import load_function
+
+        header, objects = _entry.Header.decode(segments), self.reach.objects
+        is_declared = isinstance(self.signature, str)
+        if header.recipes is None or not header.wrapper or (is_declared and not header.parameters):
+            raise UnusableEntryError("it needs Numba to be loaded")
+        if os.path.exists(CONFIG_FILE) or "NUMBA_NRT_STATS" in os.environ:
+            raise UnusableEntryError("Numba's runtime has settings that only Numba can apply")
+        kinds = _entry.loads(header.parameters, objects) if is_declared else self.signature[1:]
+        entry = load_function(header, bytes(segments[_entry.OBJECT_CODE]), self.function, objects)
+        own = own_flags(self.options)
+        inherited = {flag: value for flag, value in INHERITED.items() if flag not in own}
+        compiled = Compiled(self.past.root(self.leftovers), inherited)
+        return Loaded(entry, kinds, segments, objects, compiled)
+
+    def build(self) -> NoReturn:
+        raise NotImplementedError("compiling takes Numba's route")
+
+    def dump(self, value: Loaded) -> NoReturn:
+        raise NotImplementedError("storing takes Numba's route")

@@ -1,0 +1,75 @@
+"""How compiled code is stored: a header, object code, LLVM bitcode, and what Numba adds.
+
+The first two are enough to run the code, and reading them does not import Numba.
+"""
+
+from __future__ import annotations
+
+import io
+import marshal
+import pickle
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+
+HEADER, OBJECT_CODE, BITCODE, RESULT = range(4)
+CYCLE_PREFIX = ".numba.unresolved$"
+
+
+class Header(NamedTuple):
+    """What the code needs from its process. Live objects go by their names in the walk."""
+
+    name: str
+    symbols: list[str]
+    """All that the code does not define."""
+    recipes: dict[str, tuple[str, str]] | None
+    """For each symbol, the table and key that give it without Numba. None if one has none."""
+    environments: dict[str, bytes]
+    """The pickled constants of each function's environment, by its symbol."""
+    addresses: dict[str, tuple[str, str]]
+    """Variables that point at an "object", an array's "data" or a "symbol", with its name."""
+    classes: dict[str, str]
+    """Classes that Numba pickled by value into the code, by the id that it tracks them under."""
+    constants: dict[bytes, bytes]
+    """Those pickles again with the classes by name, by the SHA-1 that the code passes."""
+    wrapper: str = ""
+    """The symbol of the function that Python calls, if there is one."""
+    environment: str = ""
+    parameters: bytes = b""
+    """The pickled kinds of a declared signature's parameters, if they all have plain ones."""
+
+    def encode(self) -> bytes:
+        return marshal.dumps(tuple(self), PLAIN_MARSHAL)
+
+    @classmethod
+    def decode(cls, segments: list[memoryview]) -> Header:
+        return cls(*marshal.loads(segments[HEADER]))
+
+
+def dumps(value: object, objects: Mapping[str, object], base: type = pickle.Pickler) -> bytes:
+    """Pickle a value, with whatever the walk has named by that name."""
+    names = {id(obj): name for name, obj in objects.items()}
+
+    class Pickler(base):  # type: ignore[misc]
+        def persistent_id(self, obj: object) -> tuple[str, bool] | None:
+            wrapper = (
+                vars(obj).get("_keepwarm_wrapper")
+                if type(obj).__name__ == "CPUDispatcher"
+                else None
+            )
+            name = names.get(id(wrapper or obj))
+            return (name, wrapper is not None) if name else None
+
+    stream = io.BytesIO()
+    Pickler(stream, protocol=5).dump(value)
+    return stream.getvalue()
+
+
+def loads(data: bytes | memoryview, objects: Mapping[str, Any]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, reference: tuple[str, bool]) -> object:
+            name, unwrapped = reference
+            return objects[name]._dispatcher() if unwrapped else objects[name]
+
+    return Unpickler(io.BytesIO(data)).load()

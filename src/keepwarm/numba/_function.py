@@ -1,0 +1,196 @@
+"""What `njit` gives: calls go straight to stored code, and Numba is imported only on need."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeVar,
+    overload,
+)
+
+from keepwarm._config import settings
+from keepwarm._engine import Lookup
+from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint.rules.numba import jitted, options_of
+from keepwarm._native.dispatch import Dispatcher
+from keepwarm._pickling import reduce_wrapper
+from keepwarm.numba._binding import bind
+from keepwarm.numba._direct import DirectJob, Loaded
+from keepwarm.numba._history import History
+from keepwarm.numba._kinds import Kind, UnknownKindError, follows_from_shape, may_convert
+from keepwarm.numba._versions import may_load_directly
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+# Numba can show nothing of code that it has loaded, so these look at a fresh compilation.
+_INSPECTIONS = (
+    *("get_annotation_info", "get_metadata", "inspect_asm", "inspect_cfg", "inspect_disasm_cfg"),
+    *("inspect_llvm", "inspect_types", "parallel_diagnostics"),
+)
+
+
+class Jitted(Dispatcher, Generic[P, R]):
+    """A Numba function. Whatever attribute it lacks comes from a real dispatcher."""
+
+    __numba__ = "py_func"
+    py_func: Any
+    __wrapped__: Callable[P, R]
+
+    def __init__(
+        self,
+        function: Any,
+        options: dict[str, Any],
+        signatures: Sequence[Any] | None,
+        dispatcher: Any = None,
+    ) -> None:
+        super().__init__()
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        self.__code__ = function.__code__
+        self.__defaults__ = function.__defaults__
+        self._keepwarm_wrapper = self
+        self._options = {name: copy.copy(value) for name, value in options.items()}
+        self._declared = None if signatures is None else tuple(signatures)
+        self._entries: dict[tuple[Kind, ...], Callable[..., Any]] = {}
+        self._loaded: list[Loaded] = []
+        self._real: Any = None
+        if dispatcher is not None or not all(map(self._load_declared, self._declared or ())):
+            self._dispatcher(dispatcher)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def _resolve(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Make a call whose shape is new."""
+        try:
+            call = bind(self.py_func, args, kwargs)
+        except UnknownKindError:
+            dispatcher = self._dispatcher()
+            self._remember(dispatcher, None, *args, **kwargs)
+            return dispatcher(*args, **kwargs)
+        entry = self._entry_for(call.kinds)
+        if entry is None and self._declared is None and self._load((None, *call.kinds)):
+            entry = self._entry_for(call.kinds)
+        may_remember = call.order is not None and all(map(follows_from_shape, call.kinds))
+        if entry is not None and may_remember:
+            as_given = not kwargs and len(args) == len(call.values)
+            self._remember(entry, None if as_given else call.order, *args, **kwargs)
+        if entry is not None and (may_remember or self._real is None):
+            return entry(*call.values)
+        dispatcher = self._dispatcher()
+        try:
+            return dispatcher(*args, **kwargs)
+        finally:
+            self._learn_from(dispatcher)
+            if not may_remember or self._entry_for(call.kinds) is None:
+                self._remember(dispatcher, None, *args, **kwargs)
+
+    def _entry_for(self, kinds: tuple[Kind, ...]) -> Callable[..., Any] | None:
+        if kinds in self._entries or self._declared is None:
+            return self._entries.get(kinds)
+        verdicts = [(may_convert(kinds, wanted), entry) for wanted, entry in self._entries.items()]
+        candidates = [pair for pair in verdicts if pair[0] is not False]
+        # Among several, or with one that is not known here, the choice is Numba's.
+        sure = len(verdicts) == len(self._declared) and len(candidates) == 1 and candidates[0][0]
+        return candidates[0][1] if sure else None
+
+    def _job(self, signature: Any) -> DirectJob:
+        return DirectJob(self.py_func, self._key_options(), signature, {})
+
+    def _key_options(self) -> dict[str, Any]:
+        options = dict(self._options)
+        return options_of(options, options.pop("locals", {}))
+
+    def _load_declared(self, signature: Any) -> bool:
+        return isinstance(signature, str) and self._load(signature)
+
+    def _load(self, signature: Any) -> bool:
+        """Try the direct route."""
+        if self._real is not None or settings().mode == "off" or not may_load_directly():
+            return False
+        try:
+            hit = Lookup(self._job(signature)).fetch()
+        except UncacheableError:
+            return False  # Numba's route meets the same cause, and reports it.
+        if hit:
+            hit.value.record_in(History.of(self))
+            self._loaded.append(hit.value)
+            self._entries[hit.value.kinds] = hit.value.entry
+        return hit is not None
+
+    def _dispatcher(self, made: Any = None) -> Any:
+        """The real dispatcher, which takes over all that was loaded so far."""
+        if self._real is None:
+            from keepwarm.numba._internals.dispatcher import realize
+
+            realize(self, made)
+            self._learn_from(self._real)
+        return self._real
+
+    def _learn_from(self, dispatcher: Any) -> None:
+        from keepwarm.numba._internals.dispatcher import entries_of
+
+        self._entries = entries_of(dispatcher) | self._entries
+
+    def recompile(self) -> None:
+        """Compile each signature again, with the globals as they are now."""
+        dispatcher = self._dispatcher()
+        self._forget()
+        self._entries = {}
+        History.of(self).compiled.clear()
+        dispatcher.recompile()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_keepwarm")) or "_real" not in vars(self):
+            raise AttributeError(f"a jitted function has no attribute {name!r}")
+        if name in _INSPECTIONS:
+            from keepwarm.numba._internals.dispatcher import inspectable
+
+            return getattr(inspectable(self._dispatcher()), name)
+        return getattr(self._dispatcher(), name)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> Callable[Q, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __keepwarm_rule__(self, walk: Walk) -> object:
+        return jitted(self, self.py_func, walk, self._key_options(), self._declared)
+
+    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> DirectJob:
+        if self._declared:
+            from keepwarm.numba._internals.dispatcher import declared_signature_for
+
+            return self._job(declared_signature_for(self, args, kwargs))
+        try:
+            return self._job((None, *bind(self.py_func, args, kwargs).kinds))
+        except UnknownKindError:
+            from keepwarm.numba._internals.dispatcher import signature_for
+
+            return self._job(signature_for(self._dispatcher(), args, kwargs))
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return reduce_wrapper(self, (self.py_func, self._options, self._declared))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Jitted.__init__(self, *state)
+
+    def __repr__(self) -> str:
+        return f"keepwarm.numba.Jitted({self.py_func!r})"

@@ -1,0 +1,174 @@
+"""What was compiled earlier in this process, and whether it is what would be compiled now.
+
+Numba compiles a callee once for each signature, with the globals of that moment and with some
+flags of that first caller, and links the same code into every later caller. A key describes
+only the present. So an entry also lists the *leftovers* that went into it, and serves only a
+process that has the same ones.
+
+A leftover is named by its holder and by the *root*, the outermost compilation, that made it.
+A root that was a hit counts as having made what its build would have.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from keepwarm._fingerprint import digest_of_text
+from keepwarm._fingerprint.rules.numba import JITTED
+from keepwarm._fingerprint.rules.numba_registries import OVERLOAD
+from keepwarm.numba._reach import Reach
+
+Leftovers = frozenset[tuple[str, str]]
+Flags = dict[str, object]
+
+INHERITED: Flags = {"_nrt": True, "error_model": "python", "fastmath": (), "forceinline": False}
+"""The options that a callee takes from its caller unless it sets them, with their defaults."""
+
+_OF_THE_ROOT_ALONE = ("function", "signature", "option ", "line numbers")
+
+
+class Root(NamedTuple):
+    name: str
+    digests: dict[str, bytes]
+    leftovers: Leftovers
+
+
+class Compiled(NamedTuple):
+    root: Root
+    inherited: Flags
+
+
+class History:
+    """Lives on a holder: a dispatcher, an overload's template or an intrinsic."""
+
+    def __init__(self) -> None:
+        self.compiled: dict[Hashable, Compiled] = {}
+        self.roots: set[str] = set()
+
+    @staticmethod
+    def of(holder: Any) -> History:
+        if "_keepwarm_history" not in vars(holder):
+            holder._keepwarm_history = History()
+        history: History = holder._keepwarm_history
+        return history
+
+
+def own_flags(options: dict[str, Any]) -> Flags:
+    """Which of the inheritable options are set, spelled one way."""
+    flags = {name: options[name] for name in INHERITED if name in options}
+    if "fastmath" in flags:
+        fast = getattr(flags["fastmath"], "flags", flags["fastmath"])
+        if isinstance(fast, dict):
+            fast = {name for name, on in fast.items() if on}
+        flags["fastmath"] = tuple(sorted(fast)) if isinstance(fast, set) else ("fast",) * bool(fast)
+    return flags
+
+
+def _flags_set_by(holder: Any) -> Flags:
+    if isinstance(holder, type):
+        return own_flags(getattr(holder, "_jit_options", {}))
+    members = vars(holder)
+    flags = own_flags(members.get("targetoptions") or members.get("_options") or {})
+    return flags | {"error_model": "numpy"} if type(holder).__name__ == "UFuncDispatcher" else flags
+
+
+class Past:
+    """The history of all that one function reaches."""
+
+    def __init__(self, reach: Reach, flags: Flags) -> None:
+        """`flags` are the inheritable options that the function is compiled with."""
+        self._reach = reach
+        self._flags = INHERITED | flags
+        self._holders = {
+            name: holder
+            for name, holder in reach.objects.items()
+            if name.startswith((JITTED, OVERLOAD))
+        }
+        self._reach_of = functools.cache(self._walk_from)
+
+    @functools.cached_property
+    def leftovers(self) -> Leftovers:
+        found = {(name, root) for name in self._holders for root in self._stale_roots(name)}
+        # What was built on a leftover stays one, even after `recompile()` has replaced that.
+        built_on_lost = {
+            (name, compiled.root.name)
+            for name, holder in self._holders.items()
+            for compiled in list(History.of(holder).compiled.values())
+            if any(pair[0] in self._holders for pair in compiled.root.leftovers - found)
+        }
+        return frozenset(found | built_on_lost)
+
+    def allows(self, stored: Leftovers) -> bool:
+        """Whether code built on the `stored` leftovers is what Numba would build now."""
+        return self.leftovers <= stored and all(
+            name in self._holders and root in History.of(self._holders[name]).roots
+            for name, root in stored - self.leftovers
+        )
+
+    def root(self, leftovers: Leftovers) -> Root:
+        """Note that the function is compiled, or loaded, as a root."""
+        digests = self._reach.parts.digests
+        name = digest_of_text(f"{self._reach.parts.key()} {sorted(leftovers)}").hex()[:32]
+        for holder in self._holders.values():
+            History.of(holder).roots.add(name)
+        return Root(name, digests, leftovers)
+
+    def note_templates(self, root: Root) -> None:
+        """After a build: overloads and intrinsics keep what their Python code gave."""
+        for holder in self._holders.values():
+            if "overloads" not in vars(holder) and "_options" not in vars(holder):
+                History.of(holder).compiled[root.name] = Compiled(root, {})
+
+    def _stale_roots(self, name: str) -> Iterator[str]:
+        holder = self._holders[name]
+        for root, inherited in list(History.of(holder).compiled.values()):
+            if self._has_drifted(name, root) or not self._would_inherit(name, inherited):
+                yield root.name
+        yield from _unwatched_code(holder)
+
+    def _has_drifted(self, name: str, root: Root) -> bool:
+        def differs(reach: Reach) -> bool:
+            now = reach.parts.digests
+            changed = (part for part in now if root.digests.get(part, now[part]) != now[part])
+            settings = (
+                part for part in now.keys() ^ root.digests.keys() if part.startswith("setting ")
+            )
+            return any(not part.startswith(_OF_THE_ROOT_ALONE) for part in (*changed, *settings))
+
+        return differs(self._reach) and differs(self._reach_of(name))
+
+    def _would_inherit(self, name: str, inherited: Flags) -> bool:
+        for flag, value in inherited.items():
+            if value != self._flags[flag]:
+                return False
+            for other, caller in self._holders.items():
+                passes_another = _flags_set_by(caller).get(flag, value) != value
+                if passes_another and self._reach_of(other).name_of(self._holders[name]):
+                    return False
+        return True
+
+    def _walk_from(self, name: str) -> Reach:
+        holder = self._holders[name]
+        members = vars(holder)
+        sources = ("py_func", "_defn", "_pyfunc", "_overload_func")
+        function = next((getattr(holder, key) for key in sources if key in members), None)
+        return Reach.around(function, {}) if function else self._reach
+
+
+def _unwatched_code(holder: Any) -> Iterator[str]:
+    """Name by their content what was compiled before keepwarm came, or by Numba's own cache."""
+    dispatchers = (
+        [each for each, _ in list(getattr(holder, "_impl_cache", {}).values()) if each]
+        if isinstance(holder, type)
+        else [holder]
+    )
+    for dispatcher in dispatchers:
+        real = vars(dispatcher).get("_real") or dispatcher
+        for result in list(vars(real).get("overloads", {}).values()):
+            from keepwarm.numba._internals.library import content_digest
+            from keepwarm.numba._internals.types import kinds_of
+
+            if kinds_of(result.signature.args) not in History.of(dispatcher).compiled:
+                yield content_digest(result.library)

@@ -1,0 +1,189 @@
+"""Stores and loads one of Numba's code libraries, with all that its code points at."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba.cloudpickle import cloudpickle
+from numba.core import serialize
+from numba.core.environment import Environment, lookup_environment
+from numba.core.registry import cpu_target
+
+from keepwarm._engine import UnusableEntryError
+from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint import digest_of_text
+from keepwarm.numba import _entry
+from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, OBJECT_CODE, Header
+from keepwarm.numba._internals import loader, symbols, threads
+from keepwarm.numba._versions import may_load_directly
+
+_ENVIRONMENT_PREFIX = "_ZN08NumbaEnv"
+_ADDRESS_PREFIX = "numba.dynamic.globals."
+_PICKLE_PREFIX = ".const.pickledata."
+
+# What the address variables of loaded code hold, by their stored names and by their new ones.
+_loaded_with: dict[str, int] = {}
+_pointing_at: dict[str, int] = {}
+
+
+def dump(library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes]:
+    """The header, the object code and the bitcode."""
+    name, _, (code, bitcode) = library.serialize_using_object_code()
+    if b"LiftedWith" in code:
+        raise UncacheableError("it has a block in object mode")
+    module = library._final_module
+    functions = [(function.name, function.is_declaration) for function in module.functions]
+    variables = {variable.name: variable for variable in module.global_variables}
+    needed = [name for name, declared in functions if declared and not name.startswith("llvm.")]
+    needed += [name for name, variable in variables.items() if variable.is_declaration]
+    for symbol in needed:
+        if (
+            symbol.startswith(CYCLE_PREFIX)
+            and (symbol[len(CYCLE_PREFIX) :], False) not in functions
+        ):
+            raise UncacheableError("it is called back by the function that it was compiled for")
+    environments = {
+        name: _entry.dumps(environment.consts, objects, serialize.NumbaPickler)
+        for name in variables
+        if name.startswith(_ENVIRONMENT_PREFIX) and (environment := lookup_environment(name))
+    }
+    addresses = {
+        name: _target(name, objects) for name in variables if name.startswith(_ADDRESS_PREFIX)
+    }
+    needed += [symbol for what, symbol in addresses.values() if what == "symbol"]
+    names = {id(obj): name for name, obj in objects.items()}
+    classes = {
+        tracked_as: names[id(cls)]
+        for tracked_as, cls in list(cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.items())
+        if id(cls) in names and tracked_as.encode() in code
+    }
+    constants = _constants_with_classes(variables, classes, objects)
+    recipes = symbols.recipes_for(needed) if may_load_directly() else None
+    return Header(name, needed, recipes, environments, addresses, classes, constants), code, bitcode
+
+
+def _address_in(variable: str) -> int:
+    return _pointing_at.get(variable) or int(variable.removeprefix(_ADDRESS_PREFIX), 16)
+
+
+def _target(variable: str, objects: Mapping[str, Any]) -> tuple[str, str]:
+    address = _address_in(variable)
+    for name, obj in objects.items():
+        if id(obj) == address:
+            return "object", name
+        if isinstance(obj, np.ndarray) and obj.ctypes.data == address:
+            return "data", name
+    for symbol in symbols.THREADING:  # get_num_threads() calls one through ctypes.
+        if binding.address_of_symbol(symbol) == address:
+            return "symbol", symbol
+    raise UncacheableError(
+        "its code holds an address that is good only in this process, "
+        "such as that of a ctypes, cffi or cfunc function"
+    )
+
+
+def _constants_with_classes(
+    variables: dict[str, Any], classes: dict[str, str], objects: Mapping[str, Any]
+) -> dict[bytes, bytes]:
+    constants = {}
+    for name, variable in variables.items():
+        if classes and name.startswith(_PICKLE_PREFIX) and ".sha1" not in name:
+            text = str(variable).partition(' c"')[2].partition('"')[0].encode()
+            data = re.sub(rb"\\(\\|..)", _unescaped, text)
+            if any(tracked_as.encode() in data for tracked_as in classes):
+                again = _entry.dumps(serialize.loads(data), objects, serialize.NumbaPickler)
+                constants[hashlib.sha1(data).digest()] = again
+    return constants
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return b"\\" if escape[1] == b"\\" else bytes.fromhex(escape[1].decode())
+
+
+def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any]) -> Any:
+    """The library, linked into Numba's engine and with its environments in place."""
+    loader.claim_classes(header, objects)
+    context = cpu_target.target_context
+    codegen = context.codegen()
+    _resolve(header, context)
+    cycles = loader.open_cycles(header)
+    code = bytes(segments[OBJECT_CODE]), bytes(segments[BITCODE])
+    addresses = {}
+    for variable, target in header.addresses.items():
+        address = loader.address_of(target, objects)
+        # Two copies of one entry share their functions, and so cannot point at different things.
+        earlier = _address_in(variable) if codegen._engine.is_symbol_defined(variable) else address
+        if _loaded_with.setdefault(variable, earlier) != address:
+            raise UnusableEntryError("it is loaded already, pointing at another object")
+        renamed = _unused_name(variable)
+        code = (
+            code[0].replace(variable.encode(), renamed.encode()),
+            code[1].replace(variable.encode(), renamed.encode()),
+        )
+        addresses[renamed] = _pointing_at[renamed] = address
+    library = codegen.unserialize_library((header.name, "object", code))
+    for name, cell in cycles.items():
+        cell.value = codegen._engine.get_function_address(name)
+        codegen._rtlinker._defined.add(name)
+    for name, constants in header.environments.items():
+        if (environment := lookup_environment(name)) is None:
+            # Numba would import the module of each for its globals, which only object mode reads.
+            environment = Environment._memo[name] = Environment({"__name__": __name__})
+            environment.consts[:] = _entry.loads(constants, objects)
+            environment.env_name = name
+        loader.point(codegen._engine, name, id(environment))
+        loader.kept_alive.append(environment)
+    for variable, address in addresses.items():
+        loader.point(codegen._engine, variable, address)
+    return library
+
+
+def _unused_name(variable: str) -> str:
+    """Numba names a variable for its address, where this process may have something else."""
+    letters = (
+        chr(ord("g") + byte % 20) for byte in os.urandom(len(variable) - len(_ADDRESS_PREFIX))
+    )
+    return _ADDRESS_PREFIX + "".join(letters)
+
+
+def _resolve(header: Header, context: Any) -> None:
+    """Supply the code's symbols, if possible without the second that `refresh()` takes."""
+    if not symbols.THREADING.keys().isdisjoint(header.symbols):
+        threads.launch()
+    for key, address in symbols.extension(symbols.RUNTIME).c_helpers.items():
+        binding.add_symbol(key if key.startswith("_") else f"NRT_{key}", address)
+    for symbol in header.symbols:
+        if not symbol.startswith(CYCLE_PREFIX) and not binding.address_of_symbol(symbol):
+            context.refresh()
+            if not binding.address_of_symbol(symbol):
+                raise UnusableEntryError(f"nothing in this process defines {symbol}")
+
+
+def content_digest(library: Any) -> str:
+    if "_keepwarm_digest" not in vars(library):
+        # The first line tells only where the module was read from.
+        text = str(library._get_module_for_linking()).partition("\n")[2]
+        library._keepwarm_digest = digest_of_text(text).hex()[:32]
+    return str(library._keepwarm_digest)
+
+
+def same_code(bitcode: bytes, library: Any) -> bool:
+    """Whether two compilations hold the same instructions and data, whatever they are named."""
+    return _lines(binding.parse_bitcode(bitcode)) == _lines(library._get_module_for_linking())
+
+
+def _lines(module: Any) -> Counter[str]:
+    varying = re.compile(r'[%@!#]("[^"]*"|[\w.$-]+)|\[\d+ x i8\]|;.*')
+    naming = ("const.pickle", "missing Environment", _ADDRESS_PREFIX)
+    return Counter(
+        varying.sub("", line)
+        for line in str(module).splitlines()
+        if line.startswith("  ") or (line.startswith("@") and not any(n in line for n in naming))
+    )

@@ -1,0 +1,143 @@
+"""The three places where Numba starts its compiler, redirected to `compilation.obtain`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import sys
+import weakref
+from typing import Any
+
+from numba.core import bytecode, sigutils
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
+
+from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
+from keepwarm.numba._internals import wrappers
+from keepwarm.numba._internals.compilation import (
+    flags_in,
+    in_progress,
+    is_numbas_own,
+    obtain,
+    own_cache_off,
+)
+
+chosen: weakref.WeakSet[Any] = weakref.WeakSet()
+"""The functions behind keepwarm's `vectorize`, `guvectorize` and `cfunc`."""
+
+
+_adopts_all = False
+
+
+def adopt_all() -> None:
+    global _adopts_all
+    install()
+    _adopts_all = True
+
+
+@functools.cache
+def install() -> None:
+    from keepwarm.numba._function import Jitted
+
+    CPUDispatcher.register(Jitted)
+    _randomize_symbol_names()
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=_randomize_symbol_names)
+    wrappers.install()
+    for owner, name, patch in (
+        (CPUDispatcher, "compile", _compile_function),
+        (UFuncDispatcher, "_compile_core", _compile_kernel),
+        (CFunc, "compile", _compile_callback),
+    ):
+        wrappers.patch(owner, name, global_compiler_lock(patch))
+
+
+def _randomize_symbol_names() -> None:
+    # Symbols hold a counter. Were it to start at 1 in each process, two closures stored by two
+    # processes could bear one name, and a third would link the one in place of the other.
+    bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(7)))
+
+
+def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
+    arguments = tuple(sigutils.normalize_signature(signature)[0])
+    if arguments in dispatcher.overloads or not dispatcher._can_compile:
+        return original(dispatcher, signature)
+    options = dispatcher_options(dispatcher)
+    # An overload's implementation has no wrapper, and is stored as part of its caller.
+    is_cached = "_keepwarm_wrapper" in vars(dispatcher) or (
+        _is_adopted(dispatcher.py_func)
+        and not options.get("no_cpython_wrapper")
+        and "_keepwarm_is_twin" not in vars(dispatcher)
+    )
+
+    def compile() -> Any:
+        parallel = dispatcher.targetoptions.get("parallel")
+        if is_cached and isinstance(parallel, dict):  # Numba empties the one that it reads.
+            dispatcher.targetoptions["parallel"] = dict(parallel)
+        try:
+            with own_cache_off(dispatcher, "_cache"):
+                entry_point = original(dispatcher, signature)
+        finally:
+            if parallel is not None:
+                dispatcher.targetoptions["parallel"] = parallel
+        return next(
+            r for r in reversed(dispatcher.overloads.values()) if r.entry_point is entry_point
+        )
+
+    result, was_loaded = obtain(
+        dispatcher, dispatcher.py_func, options, signature, compile, is_cached
+    )
+    if was_loaded:
+        dispatcher._cache_hits[signature] += 1
+        add_result(dispatcher, result)
+    return result.entry_point
+
+
+def add_result(dispatcher: Any, result: Any) -> None:
+    dispatcher.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
+    dispatcher.add_overload(result)
+
+
+def _compile_kernel(original: Any, kernel: Any, signature: Any, flags: Any, variables: Any) -> Any:
+    def compile() -> Any:
+        with own_cache_off(kernel, "cache"):
+            return original(kernel, signature, flags, variables)
+
+    # The flags are whole by now, with those that the kernel inherits.
+    options = options_of({"ufunc": flags.summary(), **flags_in(flags)}, variables)
+    is_cached = kernel.py_func in chosen or _is_adopted(kernel.py_func)
+    if flags.force_pyobject:
+        options["forceobj"] = True
+    result, _ = obtain(kernel, kernel.py_func, options, signature, compile, is_cached)
+    if result.signature not in kernel.overloads:
+        kernel.overloads[result.signature] = result
+    return result
+
+
+def _compile_callback(original: Any, callback: Any) -> None:
+    function, compiler = callback._pyfunc, callback._compiler
+    if function not in chosen and not _is_adopted(function):
+        original(callback)
+        return
+    options = options_of(
+        {"cfunc": compiler.pipeline_class, **compiler.targetoptions}, compiler.locals
+    )
+    result, was_loaded = obtain(
+        callback, function, options, callback._sig, callback._compile_uncached, True
+    )
+    callback._cache_hits += was_loaded
+    callback._library = result.library
+    callback._wrapper_name = result.fndesc.llvm_cfunc_wrapper_name
+    callback._wrapper_address = result.library.get_pointer_to_function(callback._wrapper_name)
+
+
+def _is_adopted(function: Any) -> bool:
+    if not _adopts_all:
+        return False
+    # Of Numba's own functions, Python calls the methods of typed containers.
+    return not is_numbas_own(function) or (
+        not in_progress and str(function.__module__).startswith("numba.typed")
+    )

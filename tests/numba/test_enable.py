@@ -1,0 +1,82 @@
+import re
+
+import pytest
+
+RUN = ("-m", "keepwarm", "run")
+WORK = """
+import numba
+f = numba.njit(lambda x: x + 1)
+"""
+COUNT_COMPILES = """
+from numba.core import event
+with event.install_recorder("numba:compile") as recorder:
+    value = {call}
+print(value, bool(recorder.buffer))
+"""
+
+
+@pytest.mark.parametrize(
+    "imports",
+    ["import work, keepwarm; keepwarm.enable()", "import keepwarm; keepwarm.enable(); import work"],
+)
+def test_numba_may_be_imported_before_or_after(project, imports):
+    project.write("work.py", WORK)
+    project.write("main.py", imports + COUNT_COMPILES.format(call="work.f(1)"))
+    assert [project.output(), project.output()] == ["2 True", "2 False"]
+    project.edit("work.py", "x + 1", "x + 2")
+    assert project.output() == "3 True"
+
+
+def test_without_enable_other_functions_are_left_alone(project, cache_dir):
+    project.write("work.py", WORK)
+    assert project.output("-c", "import keepwarm.numba, work; print(work.f(1))") == "2"
+    assert not list(cache_dir.iterdir())
+
+
+def test_child_processes_are_cached_too(project):
+    project.write("work.py", WORK)
+    project.write("child.py", "import work" + COUNT_COMPILES.format(call="work.f(1)"))
+    project.write(
+        "main.py",
+        """
+        import multiprocessing, subprocess, sys
+        if __name__ == "__main__":
+            subprocess.run([sys.executable, "child.py"])
+            context = multiprocessing.get_context("spawn")
+            worker = context.Process(target=exec, args=["import child"])
+            worker.start()
+            worker.join()
+        """,
+    )
+    assert project.output(*RUN, "main.py") == "2 True\n2 False"
+
+
+def test_typed_containers_compile_nothing_the_second_time(project):
+    call = "len(List([1.5])) + len(Dict.empty(int64, int64))"
+    project.write(
+        "main.py",
+        "from numba import int64; from numba.typed import Dict, List"
+        + COUNT_COMPILES.format(call=call),
+    )
+    assert [project.output(*RUN, "main.py") for _ in range(2)] == ["1 True", "1 False"]
+
+
+def test_a_jitclass_still_runs(project):
+    project.write(
+        "main.py",
+        """
+        from numba import int64
+        from numba.experimental import jitclass
+        @jitclass([("value", int64)])
+        class Counter:
+            def __init__(self): self.value = 1
+            def bump(self): self.value += 1
+        counter = Counter()
+        counter.bump()
+        print(counter.value)
+        """,
+    )
+    done = project.run(*RUN, "main.py")
+    assert done.stdout == "2\n"
+    warned = re.findall(r"(\S+) is not cached: it uses a jitclass", done.stderr)
+    assert warned == ["__main__.Counter.__init__", "__main__.Counter.bump"]
