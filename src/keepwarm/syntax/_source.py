@@ -63,7 +63,8 @@ def find_definition(code: CodeType, namespace: dict[str, Any] | None) -> Definit
 
 def _read(code: CodeType, namespace: dict[str, Any] | None) -> str:
     filename = code.co_filename
-    if filename.startswith("<frozen ") and namespace:
+    # Frozen modules and cloudpickle both replace the file's name, but keep `__file__`.
+    if filename.startswith(("<frozen ", "<dynamic-code>")) and namespace:
         filename = namespace.get("__file__") or filename
     linecache.checkcache(filename)
     lines = linecache.getlines(filename, namespace)

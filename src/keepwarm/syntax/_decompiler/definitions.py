@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import inspect
 from types import CodeType
 from typing import Any
 
@@ -16,7 +17,6 @@ from keepwarm.syntax._decompiler.versions import Translation
 from keepwarm.syntax._nodes import STORE, Def, FunctionNode, at, make_class, starts_with_string
 
 _GENERIC = "<generic parameters of "
-_CO_COROUTINE = 0x80
 
 
 @operation("BUILD_CLASS")
@@ -80,8 +80,9 @@ def _declare_shadowed(r: Reader, function: Def, code: CodeType) -> None:
 
 def define(r: Reader, value: Closure | Definition, store: Instr) -> ast.stmt:
     """The statement that ends with a function or a class being stored."""
-    if isinstance(value, Closure) and store.arg in annotations.HOLDERS:
-        return ast.Assign([ast.Name(store.arg, STORE)], value, **at(0))  # type: ignore[arg-type]
+    is_holder = store.arg in annotations.HOLDERS and not r.code.co_flags & inspect.CO_OPTIMIZED
+    if isinstance(value, Closure) and is_holder and r.choose(store, "annotations", True):
+        return ast.Assign([ast.Name(store.arg, STORE, **at(0))], value, **at(0))  # type: ignore[arg-type]
     statement: ast.stmt = _as_definition(r, value).statement
     return statement
 
@@ -93,7 +94,7 @@ def call_implicitly(r: Reader, stack: Stack, node: Instr, count: int) -> bool:
         name = function.code.co_name
         if name in comprehensions.NAMES and node.op == "APPLY":
             stack[-2:] = [comprehensions.read_function(r, function.code, top, function.line)]
-            if function.code.co_flags & _CO_COROUTINE:
+            if function.code.co_flags & inspect.CO_COROUTINE:
                 r.hidden[".awaited"] = stack[-1]
             return True
         if name.startswith(_GENERIC):

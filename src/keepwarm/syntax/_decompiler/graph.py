@@ -121,6 +121,8 @@ class Graph:
                 node.is_join = True
                 for source in sources:
                     anchor = _common_dominator(nodes, anchor, source.order)
+            if order and nodes[anchor].op in ("POP_EXCEPT", "CLEAR"):
+                anchor = nodes[anchor].anchor  # handlers share these, and no block starts at one
             node.order, node.anchor = order, anchor
             for successor in (node.next, node.target, node.region and node.region.handler):
                 if successor:

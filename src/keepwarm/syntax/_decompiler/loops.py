@@ -49,7 +49,7 @@ def read_tested_loop(
 
 
 def _read_endless_loop(r: Reader, head: Instr, body: list[ast.stmt]) -> Instr | None:
-    loop = Loop((), head)
+    loop = Loop((), head if head.is_loop_head else None)
     r.frames.append(loop)
     if head.op == "MARK":
         block = statements.read_block(r, head.next, head.order)
@@ -96,14 +96,14 @@ def is_while_that_never_repeats(r: Reader, start: Instr, condition: Condition) -
 
 
 def read_mark(r: Reader, mark: Instr, body: list[ast.stmt]) -> Instr | None:
-    width = marks.width(mark)
-    breaks = [each for each in r.graph.breaks if each.order > mark.order]
-    is_likely = (
-        width in (1, 4) and marks.indent(mark) == 2 and mark.next.op not in CLOSERS
-    ) or any(mark.line < each.line <= mark.span[1] for each in breaks)
-    is_possible = is_likely or (breaks and width not in (5, 6, 8))
-    if is_possible and not mark.arg and r.choose(mark, "while True", is_likely):
-        return _read_endless_loop(r, mark, body)
+    """A mark is `while True` if it stands where that does, or its lines take in a `break`."""
+    width, after = marks.width(mark), mark.next
+    if not mark.arg and width not in (5, 6, 8) and after.span != mark.span:
+        breaks = [each for each in r.graph.breaks if each.order > mark.order]
+        is_likely = width in (1, 4) and marks.indent(mark) == 2 and after.op not in CLOSERS
+        is_likely |= any(mark.line < each.line <= mark.span[1] for each in breaks)
+        if (is_likely or breaks) and r.choose(mark, "while True", is_likely):
+            return _read_endless_loop(r, mark, body)
     return exits.read_mark(r, mark, body)
 
 

@@ -203,6 +203,7 @@ class _Walk:
             stack.append(self._compare(node, *pop(stack, 2)))
         elif op in ("MATCH_SEQUENCE", "MATCH_MAPPING"):
             top.shape = Sequence() if op == "MATCH_SEQUENCE" else Mapping()
+            top.line = node.line
             stack.append(_PASSED)
         elif op == "GET_LEN":
             stack.append(_Length(top))
@@ -223,6 +224,7 @@ class _Walk:
             subject, kind, names = pop(stack, 3)
             parts = [Subject(node.line) for _ in range(node.arg + len(names.elts))]
             subject.shape = Instance(kind, [name.value for name in names.elts], parts)
+            subject.line = node.line
             stack.append(_Parts(parts))
         elif op == "BUILD_MAP":
             return self._rest_of_mapping(node)

@@ -16,7 +16,7 @@ from keepwarm.syntax._recompile import compile_like, recompile
 
 # The bounds count work, not seconds, so that the answer does not depend on the machine's load.
 _MAX_ATTEMPTS = 120
-_MAX_BYTES_READ = 400_000  # over all attempts at one function
+_MAX_BYTES_READ = 200_000  # over all attempts at one function
 _PATIENCE = 10  # further choices to try once one has helped, in case another helps more
 _STEPS_PER_BYTE = 20  # within one attempt
 

@@ -24,35 +24,34 @@ def _format(r: Reader, stack: Stack, node: Instr) -> None:
     value = stack[-1]
     if type(value) is Converted:
         conversion, value = value.conversion, value.value
-    # A field of an f-string spans its braces too; one that was `%s` spans only its value.
-    if conversion and node.span[3] and node.span == node.operand and r.choose(node, "%", True, -1):
-        template = _percent_flags(spec) + chr(_CONVERSIONS[conversion])
-        stack[-1] = _percent_format(template, [value], node)
-        return
     field = ast.FormattedValue(value, _CONVERSIONS[conversion], spec, **at(node.line))
     stack[-1] = ast.JoinedStr([field], **at(node.line))
+    # A field of an f-string spans its braces too; one that was `%s` spans only its value.
+    if conversion and node.span[3] and node.span == node.operand and r.choose(node, "%", True, -1):
+        stack[-1] = _percent_format([stack[-1]], node)
 
 
 @operation("BUILD_STRING")
 def _string(r: Reader, stack: Stack, node: Instr) -> None:
     parts = pop(stack, node.arg)
-    formats = [part for part in parts if type(part) is ast.BinOp]
-    if formats:
-        template = "".join(
-            part.left.value if part in formats else part.value.replace("%", "%%") for part in parts
-        )
-        values = [part.right.elts[0] for part in parts if part in formats]
-        stack.append(_percent_format(template, values, node))
-    else:
-        stack.append(_joined(parts, node))
+    was_percent = any(type(part) is ast.BinOp for part in parts)
+    stack.append(_percent_format(parts, node) if was_percent else _joined(parts, node))
 
 
-def _percent_flags(spec: Any) -> str:
-    text: str = spec.values[0].value if spec else ""
-    return "%-" + text if text[:1].isdigit() else "%" + text.removeprefix(">")
-
-
-def _percent_format(template: str, values: list[ast.expr], node: Instr) -> ast.expr:
+def _percent_format(parts: list[Any], node: Instr) -> ast.expr:
+    template, values = "", []
+    for part in parts:
+        if type(part) is ast.Constant:
+            template += str(part.value).replace("%", "%%")
+        elif type(part) is ast.JoinedStr:
+            field: Any = part.values[0]
+            spec = field.format_spec.values[0].value if field.format_spec else ""
+            flags = "-" + spec if spec[:1].isdigit() else spec.removeprefix(">")
+            template += f"%{flags}{chr(field.conversion)}"
+            values.append(field.value)
+        else:
+            template += part.left.value
+            values += part.right.elts
     where = at(node.line)
     left, right = ast.Constant(template, **where), ast.Tuple(values, LOAD, **where)
     return ast.BinOp(left, ast.Mod(), right, **where)

@@ -353,10 +353,12 @@ def _to_bool(t: Translation, arg: int) -> None:
 
 @_rule("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC")
 def _format(t: Translation, arg: int) -> None:
-    operand = next(instr for instr in reversed(t.instrs) if instr.op != "CONVERT")
     if t.peek(0) != "FORMAT_VALUE":
         arg = 4 * (t.peek(0) == "FORMAT_WITH_SPEC")
-    t.emit("FORMAT", (arg & 3, bool(arg & 4))).operand = operand.span
+    has_spec, before = bool(arg & 4), [each for each in t.instrs[-3:] if each.op != "CONVERT"]
+    instr = t.emit("FORMAT", (arg & 3, has_spec))
+    if not has_spec or before.pop().op == "CONST":
+        instr.operand = before[-1].span
 
 
 @_rule("BINARY_OP")

@@ -1,0 +1,70 @@
+"""Defaults, annotations and the docstring of a function that has no source."""
+
+import ast
+import enum
+import math
+import sys
+import typing
+
+import pytest
+
+from keepwarm.syntax import decompile, get_source
+from tests.syntax.compiling import define, tidy
+
+
+class Colour(enum.Enum):
+    RED = 1
+
+
+NAMES = {"math": math, "typing": typing, "Colour": Colour, "MISSING": object()}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "a, b=1, /, c=-2.5, *d, e, g='x', **h",
+        "a=(1,), b=[None], c={'k': (True, b'')}, d={1}, e=frozenset({2}), g=set()",
+        "a=float('inf'), b=float('nan'), c=slice(1, 2, None)",
+        "a=len, b=math.sin, c=Colour.RED, d=MISSING, e=math, g=(int, Colour)",
+        "a: int, *b: 'Later', c: list[int] | None = None, **d: dict[str, Colour]",
+        "a: typing.Any, b: typing.List[float], c: typing.Literal['x'], d: tuple[int, ...]",
+    ],
+)
+def test_parameters_are_restored(header):
+    source = f"def f({header}) -> None:\n    pass"
+    assert get_source(define(source, **NAMES)) == tidy(source)
+
+
+def test_postponed_annotations_are_written_without_quotes():
+    source = "def f(a: Later[int], b: 'Quoted') -> Other | None:\n    pass"
+    assert get_source(define(f"from __future__ import annotations\n{source}")) == source
+
+
+def test_default_that_has_no_spelling_cannot_be_mistaken_for_another():
+    source = get_source(define("def f(lock=object()):\n    pass"))
+    assert source == "def f(lock=__default_of_lock__):\n    pass"
+
+
+def test_docstring_survives_being_written_out():
+    function = define(
+        'def f():\n    """One.\n\n    Two:\n        "three" \\\\\n    """\n    return 1'
+    )
+    assert define(get_source(function)).__doc__ == function.__doc__
+    assert '\n    Two:\n        "three"' in get_source(function)
+
+
+def test_assigned_docstring_and_defaults_are_the_ones_given():
+    function = define("def f(a=1):\n    'old'\n    return a")
+    function.__doc__, function.__defaults__ = "new", (2,)
+    assert get_source(function) == tidy("def f(a=2):\n    'new'\n    return a")
+
+
+def test_code_object_has_only_its_docstring():
+    function = define("def f(a: int = 1):\n    'doc'\n    return a")
+    assert ast.unparse(decompile(function.__code__)) == tidy("def f(a):\n    'doc'\n    return a")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters are new in 3.12")
+def test_type_parameters_are_restored():
+    source = "def f[T: int, *Ts, **P](a: T) -> list[T]:\n    return [a, T]"
+    assert get_source(define(source)) == source
