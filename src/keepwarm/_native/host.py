@@ -1,0 +1,81 @@
+"""What decides machine code besides its source: the ABI, the CPU, the flags and the compiler.
+
+A warm start runs all of this, so it starts no subprocess and imports next to nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+
+from keepwarm._fingerprint import Walk
+
+_USUAL_COMPILERS = ("cc", "gcc", "clang")
+_FEATURE_LINES = ("flags", "Features", "isa")
+
+
+def add_host(walk: Walk) -> None:
+    """Add the parts that every key for machine code has."""
+    walk.bind("python abi", (sys.platform, EXTENSION_SUFFIXES[0]))
+    walk.bind("processor", cpu_features())
+    walk.bind("setting CFLAGS", tuple(words_of("CFLAGS")))
+
+
+@functools.cache
+def cpu_features() -> tuple[str, ...]:
+    """Empty where they cannot be read. Code is then built for any CPU of its architecture."""
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as description:
+            for line in description:
+                label, _, features = line.partition(":")
+                if label.strip() in _FEATURE_LINES:
+                    return tuple(sorted(features.split()))
+    except OSError:
+        pass
+    return ()
+
+
+def words_of(variable: str) -> list[str]:
+    """An environment variable, split as a shell would."""
+    text = os.environ.get(variable, "")
+    if not set(text) & set("\"'\\"):
+        return text.split()
+    import shlex
+
+    return shlex.split(text)
+
+
+def compiler_command() -> list[str] | None:
+    """`CC`, or else the first usual compiler on PATH. None if it is not there."""
+    chosen = words_of("CC")
+    for program, *arguments in [chosen] if chosen else [[name] for name in _USUAL_COMPILERS]:
+        if path := _which(program):
+            return [path, *arguments]
+    return None
+
+
+def compiler_identity() -> list[str] | None:
+    """What tells one compiler from another, as JSON. None if there is no compiler."""
+    command = compiler_command()
+    if command is None:
+        return None
+    identity = []
+    for word in command:  # All of them, since in "ccache gcc" it is the second that counts.
+        if path := _which(word):
+            status = os.stat(path)
+            name = os.path.basename(os.path.realpath(path))
+            identity.append(f"{name} {status.st_size} {int(status.st_mtime)}")
+        else:
+            identity.append(word)
+    return identity
+
+
+def _which(program: str) -> str | None:
+    # As shutil.which, whose import costs more than the rest of a warm start.
+    for folder in [""] if os.sep in program else os.get_exec_path():
+        path = os.path.join(folder, program)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return os.path.abspath(path)
+    return None

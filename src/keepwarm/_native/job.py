@@ -1,0 +1,29 @@
+"""A job whose result comes from the C compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from keepwarm._engine import Job, Payload
+from keepwarm._events import Miss
+from keepwarm._native.host import compiler_identity
+from keepwarm._store import Record, Segment
+
+T = TypeVar("T")
+
+
+class NativeJob(Job[T]):
+    """`parts` should call `add_host`, and `dump` should give `self.payload(...)`.
+
+    The compiler is a condition and no part of the key: another one rebuilds, and a machine that
+    has none uses the entry.
+    """
+
+    def refuses(self, record: Record) -> Miss | None:
+        if compiler_identity() in (None, record.conditions.get("compiler")):
+            return None
+        return Miss("changed", "the C compiler changed")
+
+    def payload(self, segments: Sequence[Segment]) -> Payload:
+        return Payload(segments, {"compiler": compiler_identity()})

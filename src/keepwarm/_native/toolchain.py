@@ -1,0 +1,79 @@
+"""Calls the C compiler. Only a miss imports this."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from keepwarm._native.errors import BuildError, MissingCompilerError
+from keepwarm._native.host import compiler_command, cpu_features, words_of
+
+_HOW_TO_INSTALL = (
+    "xcode-select --install"
+    if sys.platform == "darwin"
+    else "apt install gcc, dnf install gcc, or conda install -c conda-forge c-compiler"
+)
+# An extension's Python symbols come from the process that loads it.
+_LINKING = ("-bundle", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
+
+
+def require_compiler() -> list[str]:
+    """The compiler's command. Raises MissingCompilerError, which says what to install."""
+    if command := compiler_command():
+        return command
+    if chosen := os.environ.get("CC", "").strip():
+        raise MissingCompilerError(
+            f"CC is {chosen!r}, and there is no such program. Set it to a C compiler, or unset it."
+        )
+    raise MissingCompilerError(
+        "This function is not in the cache yet, and compiling it takes a C compiler. "
+        f"Install one ({_HOW_TO_INSTALL}), or name one in the variable CC."
+    )
+
+
+def tuning_flags() -> list[str]:
+    """Flags for this very CPU, where the key holds its features."""
+    if not cpu_features():
+        return []
+    return ["-march=native" if os.uname().machine == "x86_64" else "-mcpu=native"]
+
+
+def python_include_flags() -> list[str]:
+    folders = dict.fromkeys(sysconfig.get_path(name) for name in ("include", "platinclude"))
+    if not any(Path(folder, "Python.h").is_file() for folder in folders):
+        version = sysconfig.get_python_version()
+        raise MissingCompilerError(
+            "Compiling takes Python's C headers, and Python.h is not installed. "
+            f"Install it: apt install python{version}-dev, or dnf install python{version}-devel."
+        )
+    return [f"-I{folder}" for folder in folders]
+
+
+def build_extension(source: str, flags: Sequence[str] = (), libraries: Sequence[str] = ()) -> bytes:
+    """Compile C text to an extension module, for `load_extension`.
+
+    `CFLAGS` comes after `flags`, and so overrides them. The same input gives the same bytes.
+    Raises MissingCompilerError or BuildError.
+    """
+    command = [*require_compiler(), *_LINKING, "-fPIC", "-pipe", "-fvisibility=hidden"]
+    command += [*python_include_flags(), *flags, *words_of("CFLAGS")]
+    with tempfile.TemporaryDirectory(prefix="keepwarm-") as folder:
+        # The compiler keeps the user's working folder, so that relative paths in CFLAGS hold.
+        output = Path(folder, "module.so")
+        command += ["-x", "c", "-", "-x", "none", "-o", str(output)]
+        command += [f"-l{library}" for library in libraries]
+        try:
+            done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
+        except OSError as fault:
+            raise BuildError(f"cannot run the C compiler {command[0]}: {fault}") from fault
+        if done.returncode or not output.is_file():
+            raise BuildError(
+                f"the C compiler {command[0]} failed with status {done.returncode}",
+                (done.stdout + done.stderr).decode(errors="replace"),
+            )
+        return output.read_bytes()

@@ -1,0 +1,92 @@
+"""Building with the real compiler, loading, and the compiler as a condition of a hit."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+import keepwarm
+from keepwarm._engine import run
+from keepwarm._fingerprint import Walk
+from keepwarm._native.errors import BuildError, MissingCompilerError
+from keepwarm._native.host import add_host
+from keepwarm._native.job import NativeJob
+from keepwarm._native.loading import load_extension
+from keepwarm._native.toolchain import build_extension
+
+SOURCE = """
+#include <Python.h>
+#ifndef STEP
+#define STEP 1
+#endif
+static long calls;
+static PyObject *count(PyObject *self, PyObject *none) { return PyLong_FromLong(calls += STEP); }
+static PyMethodDef methods[] = {{"count", count, METH_NOARGS}, {NULL}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counter", .m_methods = methods};
+PyMODINIT_FUNC PyInit_counter(void) { return PyModuleDef_Init(&definition); }
+"""
+
+
+class Counter(NativeJob):
+    backend = name = "counter"
+
+    def parts(self):
+        walk = Walk()
+        add_host(walk)
+        return walk.parts
+
+    def build(self):
+        return build_extension(SOURCE)
+
+    def dump(self, value):
+        return self.payload([value])
+
+    def load(self, segments):
+        return segments[0]
+
+
+def test_modules_share_no_state_and_leave_no_trace(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    binary, path = build_extension(SOURCE), list(sys.path)
+    first, second = load_extension("counter", binary), load_extension("counter", binary)
+    assert (first.count(), first.count(), second.count()) == (1, 2, 1)
+    assert (sys.path, "counter" in sys.modules, os.listdir(tmp_path)) == (path, False, [])
+    assert build_extension(SOURCE) == binary
+
+
+def test_cflags_are_honoured_and_keyed(monkeypatch):
+    assert load_extension("counter", run(Counter())).count() == 1
+    monkeypatch.setenv("CFLAGS", "'-DSTEP=(2 + 3)'")
+    assert load_extension("counter", run(Counter())).count() == 5
+
+
+def test_another_compiler_rebuilds_and_none_uses_the_entry(tmp_path, monkeypatch):
+    run(Counter())
+    wrapper = tmp_path / "othercc"
+    wrapper.write_text(f'#!/bin/sh\nexec {shutil.which("cc")} "$@"\n')
+    wrapper.chmod(0o700)
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", str(wrapper))
+        run(Counter())
+    assert keepwarm.stats().misses_by_reason == {"new": 1, "changed": 1}
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert load_extension("counter", run(Counter())).count() == 1
+    assert keepwarm.stats().hits == 1
+
+
+def test_a_missing_compiler_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc")
+    with pytest.raises(MissingCompilerError, match="CC is 'no-such-cc'"):
+        build_extension(SOURCE)
+    monkeypatch.delenv("CC")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(MissingCompilerError, match="Install one"):
+        build_extension(SOURCE)
+
+
+def test_a_failed_build_keeps_the_compilers_words():
+    with pytest.raises(BuildError) as caught:
+        build_extension("#error it went wrong")
+    assert "it went wrong" in caught.value.output
