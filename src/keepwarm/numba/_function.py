@@ -150,7 +150,6 @@ class Jitted(Dispatcher, Generic[P, R]):
         dispatcher = self._dispatcher()
         self._forget()
         self._entries = {}
-        History.of(self).compiled.clear()
         dispatcher.recompile()
 
     def __getattr__(self, name: str) -> Any:

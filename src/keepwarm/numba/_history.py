@@ -32,7 +32,7 @@ _OF_THE_ROOT_ALONE = ("function", "signature", "option ", "line numbers")
 class Root(NamedTuple):
     name: str
     digests: dict[str, bytes]
-    leftovers: Leftovers
+    leftovers: list[tuple[History, str]]
 
 
 class Compiled(NamedTuple):
@@ -91,14 +91,12 @@ class Past:
     @functools.cached_property
     def leftovers(self) -> Leftovers:
         found = {(name, root) for name in self._holders for root in self._stale_roots(name)}
-        # What was built on a leftover stays one, even after `recompile()` has replaced that.
-        built_on_lost = {
-            (name, compiled.root.name)
-            for name, holder in self._holders.items()
-            for compiled in list(History.of(holder).compiled.values())
-            if any(pair[0] in self._holders for pair in compiled.root.leftovers - found)
-        }
-        return frozenset(found | built_on_lost)
+        # Code that was built on a leftover still holds it, even if it came from the store.
+        names = {History.of(holder): name for name, holder in self._holders.items()}
+        for history in names:
+            for compiled in list(history.compiled.values()):
+                found |= {(names[of], root) for of, root in compiled.root.leftovers if of in names}
+        return frozenset(found)
 
     def allows(self, stored: Leftovers) -> bool:
         """Whether code built on the `stored` leftovers is what Numba would build now."""
@@ -113,7 +111,8 @@ class Past:
         name = digest_of_text(f"{self._reach.parts.key()} {sorted(leftovers)}").hex()[:32]
         for holder in self._holders.values():
             History.of(holder).roots.add(name)
-        return Root(name, digests, leftovers)
+        held = [(History.of(self._holders[holder]), root) for holder, root in leftovers]
+        return Root(name, digests, held)
 
     def note_templates(self, root: Root) -> None:
         """After a build: overloads and intrinsics keep what their Python code gave."""

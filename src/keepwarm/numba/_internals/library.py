@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,12 @@ def dump(library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes
     return Header(name, needed, recipes, environments, addresses, classes, constants), code, bitcode
 
 
+def _number_in(variable: str) -> str:
+    return variable.removeprefix(_ADDRESS_PREFIX).partition(".")[0]
+
+
 def _address_in(variable: str) -> int:
-    return _pointing_at.get(variable) or int(variable.removeprefix(_ADDRESS_PREFIX), 16)
+    return _pointing_at.get(variable) or int(_number_in(variable), 16)
 
 
 def _target(variable: str, objects: Mapping[str, Any]) -> tuple[str, str]:
@@ -114,20 +118,16 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     codegen = context.codegen()
     _resolve(header, context)
     cycles = loader.open_cycles(header)
-    code = bytes(segments[OBJECT_CODE]), bytes(segments[BITCODE])
-    addresses = {}
-    for variable, target in header.addresses.items():
-        address = loader.address_of(target, objects)
+    addresses = {v: loader.address_of(target, objects) for v, target in header.addresses.items()}
+    for variable, address in addresses.items():
         # Two copies of one entry share their functions, and so cannot point at different things.
         earlier = _address_in(variable) if codegen._engine.is_symbol_defined(variable) else address
         if _loaded_with.setdefault(variable, earlier) != address:
             raise UnusableEntryError("it is loaded already, pointing at another object")
-        renamed = _unused_name(variable)
-        code = (
-            code[0].replace(variable.encode(), renamed.encode()),
-            code[1].replace(variable.encode(), renamed.encode()),
-        )
-        addresses[renamed] = _pointing_at[renamed] = address
+    rename = _renaming(addresses)
+    addresses = {rename(variable.encode()).decode(): at for variable, at in addresses.items()}
+    _pointing_at.update(addresses)
+    code = rename(bytes(segments[OBJECT_CODE])), rename(bytes(segments[BITCODE]))
     library = codegen.unserialize_library((header.name, "object", code))
     for name, cell in cycles.items():
         cell.value = codegen._engine.get_function_address(name)
@@ -145,12 +145,15 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     return library
 
 
-def _unused_name(variable: str) -> str:
+def _renaming(variables: Iterable[str]) -> Callable[[bytes], bytes]:
     """Numba names a variable for its address, where this process may have something else."""
-    letters = (
-        chr(ord("g") + byte % 20) for byte in os.urandom(len(variable) - len(_ADDRESS_PREFIX))
-    )
-    return _ADDRESS_PREFIX + "".join(letters)
+    names = {}
+    for variable in variables:
+        number = _number_in(variable)
+        letters = "".join(chr(ord("g") + byte % 20) for byte in os.urandom(len(number)))
+        names[(_ADDRESS_PREFIX + number).encode()] = (_ADDRESS_PREFIX + letters).encode()
+    pattern = re.compile(b"|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+    return lambda code: pattern.sub(lambda match: names[match[0]], code) if names else code
 
 
 def _resolve(header: Header, context: Any) -> None:

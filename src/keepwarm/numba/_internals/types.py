@@ -32,8 +32,8 @@ def kind_of_type(ty: Any) -> Kind:
     if cls is types.Omitted:
         return Omitted(ty.value)
     if cls is types.Dispatcher:
-        return getattr(ty.dispatcher, "_keepwarm_wrapper", ty.dispatcher)  # type: ignore[no-any-return]
-    return ty  # type: ignore[no-any-return]
+        return getattr(ty.dispatcher, "_keepwarm_wrapper", ty.dispatcher)
+    return ty
 
 
 _NAMED = {
