@@ -28,7 +28,7 @@ WORK = {
     """,
     "umap": """
     import umap
-    reducer = umap.UMAP(random_state=0, n_jobs=1, n_epochs=20, force_approximation_algorithm=True)
+    reducer = umap.UMAP(random_state=0, n_jobs=1, n_epochs=20)
     result = reducer.fit_transform(rng.standard_normal((400, 10)))
     """,
     "librosa": """

@@ -9,6 +9,7 @@ import collections
 import enum
 import json
 import math
+import random
 import sys
 from importlib import import_module
 
@@ -268,6 +269,7 @@ WITHOUT_NUMBA = {
     "function as argument": call(apply, add, 2),
     "function passed on": kernel(lambda x: apply(add, x), 2.5),
     "legacy random": call(seeded, 1),
+    "Python's random": kernel(lambda: (random.seed(1), random.random())),
     "random generator": lambda: njit(lambda rng: rng.random())(np.random.default_rng(1)),
     "BLAS": kernel(lambda matrix: matrix @ matrix.T, MATRIX),
     "parallel": call(parallel_sum, np.arange(1000.0)),

@@ -140,3 +140,27 @@ def test_an_upgrade_of_a_numba_plugin_recompiles(project):
         info = install(project, "plugin", f"{version}.0", plugin.format(version))
         project.write(f"{info}/entry_points.txt", "[numba_extensions]\ninit = plugin:init\n")
         assert project.output(PYTHONPATH="site", KEEPWARM_MODE=mode) == str(version)
+
+
+def test_what_an_overload_reads_counts_for_each_of_its_callers(project):
+    project.write("k.txt", "1")
+    project.write(
+        "main.py",
+        HEADER
+        + """
+import os, sys
+def step(x): pass
+@extending.overload(step)
+def _(x):
+    k = int(os.environ["K"]) + int(open("k.txt").read())
+    return lambda x: x + k
+first, second = njit(lambda x: step(x)), njit(lambda x: -step(x))
+print(*[globals()[name](0) for name in sys.argv[1:]])
+""",
+    )
+    assert project.output("main.py", "first", "second", K=10) == "11 -11"
+    project.edit("main.py", "import os, sys", "import os, sys  # Lines do not count.\n")
+    assert project.output("main.py", "second", K=10, KEEPWARM_MODE="require") == "-11"
+    assert project.output("main.py", "second", K=20) == "-21"
+    project.write("k.txt", "2")
+    assert project.output("main.py", "second", K=20) == "-22"

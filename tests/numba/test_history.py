@@ -136,3 +136,18 @@ def test_closures_stored_by_two_processes_do_not_collide(project):
     )
     assert [project.output("main.py", k) for k in "12"] == ["1", "2"]
     assert project.output("main.py", 1, 2) == "(1, 2)"
+
+
+def test_a_callee_that_was_compiled_to_a_declared_result(project):
+    project.write(
+        "main.py",
+        """
+        import sys
+        from keepwarm.numba import njit
+        half = njit(lambda x: x / 2)
+        if sys.argv[1:]:
+            half.compile("int64(float64)")
+        print(njit(lambda x: half(x))(3.0))
+        """,
+    )
+    assert [project.output("main.py", "declared"), project.output()] == ["1", "1.5"]

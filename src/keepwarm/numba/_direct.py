@@ -42,7 +42,7 @@ class DirectJob(FunctionJob[Loaded]):
         entry = load_function(header, bytes(segments[_entry.OBJECT_CODE]), self.function, objects)
         own = own_flags(self.options)
         inherited = {flag: value for flag, value in INHERITED.items() if flag not in own}
-        compiled = Compiled(self.past.root(self.leftovers), inherited)
+        compiled = Compiled(self.past.root(self.leftovers, self.read), inherited)
         return Loaded(entry, kinds, segments, objects, compiled)
 
     def build(self) -> NoReturn:

@@ -23,6 +23,7 @@ class Header(NamedTuple):
     name: str
     symbols: list[str]
     """All that the code does not define."""
+    defined: list[str]
     recipes: dict[str, tuple[str, str]] | None
     """For each symbol, the table and key that give it without Numba. None if one has none."""
     environments: dict[str, bytes]

@@ -171,7 +171,10 @@ class Jitted(Dispatcher, Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __keepwarm_rule__(self, walk: Walk) -> object:
-        return jitted(self, self.py_func, walk, self._key_options(), self._declared)
+        fixed = self._declared
+        if fixed is None and self._real is not None and not self._real._can_compile:
+            fixed = tuple(self._real.nopython_signatures)
+        return jitted(self, self.py_func, walk, self._key_options(), fixed)
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> DirectJob:
         if self._declared:

@@ -33,11 +33,14 @@ class Root(NamedTuple):
     name: str
     digests: dict[str, bytes]
     leftovers: list[tuple[History, str]]
+    read: dict[str, str]
+    """The files and variables that overloads and intrinsics read while it was compiled."""
 
 
 class Compiled(NamedTuple):
     root: Root
     inherited: Flags
+    has_declared_result: bool = False
 
 
 class History:
@@ -105,14 +108,26 @@ class Past:
             for name, root in stored - self.leftovers
         )
 
-    def root(self, leftovers: Leftovers) -> Root:
+    def runs_python(self) -> bool:
+        """Whether compiling may run the Python code of an extension."""
+        is_intrinsic = ("_defn" in vars(holder) for holder in self._holders.values())
+        parts = self._reach.parts.digests
+        return any(is_intrinsic) or any(part.startswith("registration ") for part in parts)
+
+    def readings(self) -> Iterator[dict[str, str]]:
+        """What was read for code that is linked in as it is, without being read again."""
+        for holder in self._holders.values():
+            for compiled in list(History.of(holder).compiled.values()):
+                yield compiled.root.read
+
+    def root(self, leftovers: Leftovers, read: dict[str, str]) -> Root:
         """Note that the function is compiled, or loaded, as a root."""
         digests = self._reach.parts.digests
         name = digest_of_text(f"{self._reach.parts.key()} {sorted(leftovers)}").hex()[:32]
         for holder in self._holders.values():
             History.of(holder).roots.add(name)
         held = [(History.of(self._holders[holder]), root) for holder, root in leftovers]
-        return Root(name, digests, held)
+        return Root(name, digests, held, dict(read))
 
     def note_templates(self, root: Root) -> None:
         """After a build: overloads and intrinsics keep what their Python code gave."""
@@ -122,8 +137,12 @@ class Past:
 
     def _stale_roots(self, name: str) -> Iterator[str]:
         holder = self._holders[name]
-        for root, inherited in list(History.of(holder).compiled.values()):
-            if self._has_drifted(name, root) or not self._would_inherit(name, inherited):
+        for root, inherited, has_declared_result in list(History.of(holder).compiled.values()):
+            if (
+                (has_declared_result and _infers_results(holder))
+                or self._has_drifted(name, root)
+                or not self._would_inherit(name, inherited)
+            ):
                 yield root.name
         yield from _unwatched_code(holder)
 
@@ -156,6 +175,16 @@ class Past:
         return Reach.around(function, {}) if function else self._reach
 
 
+def _dispatcher_of(holder: Any) -> Any:
+    """The real dispatcher if there is one, without making one."""
+    return vars(holder).get("_real") or holder
+
+
+def _infers_results(holder: Any) -> bool:
+    dispatcher = _dispatcher_of(holder)
+    return "overloads" in vars(dispatcher) and getattr(dispatcher, "_can_compile", False)
+
+
 def _unwatched_code(holder: Any) -> Iterator[str]:
     """Name by their content what was compiled before keepwarm came, or by Numba's own cache."""
     dispatchers = (
@@ -164,8 +193,7 @@ def _unwatched_code(holder: Any) -> Iterator[str]:
         else [holder]
     )
     for dispatcher in dispatchers:
-        real = vars(dispatcher).get("_real") or dispatcher
-        for result in list(vars(real).get("overloads", {}).values()):
+        for result in list(vars(_dispatcher_of(dispatcher)).get("overloads", {}).values()):
             from keepwarm.numba._internals.library import content_digest
             from keepwarm.numba._internals.types import kinds_of
 

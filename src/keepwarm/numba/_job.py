@@ -34,7 +34,8 @@ class FunctionJob(Job[T]):
         self.inherited = inherited
         self.is_keyed = False
         self.leftovers: Leftovers = frozenset()
-        """Those of the entry that was loaded, or of the code that was built."""
+        self.read: dict[str, str] = {}
+        """These two are those of the entry that was loaded, or of the code that was built."""
 
     def parts(self) -> Parts:
         if self.is_keyed:
@@ -53,6 +54,12 @@ class FunctionJob(Job[T]):
 
     def refuses(self, record: Record) -> Miss | None:
         self.leftovers = frozenset(map(tuple, record.conditions.get("leftovers", ())))
+        self.read = record.conditions.get("read", {})
+        if self.read:
+            from keepwarm._engine.observe import changed_input
+
+            if changed := changed_input(self.read):
+                return changed
         if self.past.allows(self.leftovers):
             return None
         holder = min(self.leftovers ^ self.past.leftovers)[0].partition(" ")[2]
@@ -63,4 +70,5 @@ class FunctionJob(Job[T]):
         return len(record.conditions.get("leftovers", ()))
 
     def payload(self, segments: Sequence[Segment]) -> Payload:
-        return Payload(segments, {"leftovers": sorted(self.leftovers)} if self.leftovers else None)
+        conditions = {"leftovers": sorted(self.leftovers), "read": self.read}
+        return Payload(segments, {name: value for name, value in conditions.items() if value})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from keepwarm.numba._history import INHERITED, Compiled, Flags, History, Root, o
 from keepwarm.numba._internals import wrappers
 from keepwarm.numba._internals.result import CompileJob
 from keepwarm.numba._internals.types import kinds_of
+
+_OUR_FRAMES = 12
 
 
 class _Compilation(NamedTuple):
@@ -58,15 +61,10 @@ def obtain(
     def build(job: CompileJob) -> Any:
         nonlocal root
         if job.is_keyed:
-            job.leftovers = job.past.leftovers
-            root = job.past.root(job.leftovers) if is_root else root
-        in_progress.append(_Compilation(function, root, is_cached))
-        try:
+            job.leftovers, job.read = job.past.leftovers, {}
+            root = job.past.root(job.leftovers, {}) if is_root else root
+        with _under_way(_Compilation(function, root, is_cached)), _observed(job, root):
             return compile()
-        finally:
-            in_progress.pop()
-            if root and job.is_keyed:
-                job.past.note_templates(root)
 
     job = CompileJob(function, options, signature, unusual, build)
     if is_cached or (is_root and not is_numbas_own(function)):
@@ -78,13 +76,52 @@ def obtain(
     else:
         result = job.build()
     if is_root and not job.was_built:
-        root = job.past.root(job.leftovers)
+        root = job.past.root(job.leftovers, {})
     came_from_numbas_cache = job.was_built and result.metadata is None
     if root and not came_from_numbas_cache:
-        History.of(holder).compiled[kinds_of(result.signature.args)] = Compiled(root, inherited)
+        root.read.update(job.read)
+        declares_result = isinstance(job.signature, str) or job.signature[0] is not None
+        compiled = Compiled(root, inherited, declares_result)
+        History.of(holder).compiled[kinds_of(result.signature.args)] = compiled
     if is_cached:
         wrappers.follow(result, job)
     return result, not job.was_built
+
+
+@contextmanager
+def _under_way(compilation: _Compilation) -> Iterator[None]:
+    in_progress.append(compilation)
+    # Numba compiles callees by recursion, and must get as deep as it does without our frames.
+    sys.setrecursionlimit(sys.getrecursionlimit() + _OUR_FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(sys.getrecursionlimit() - _OUR_FRAMES)
+        in_progress.pop()
+
+
+@contextmanager
+def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
+    """Record what the Python code of extensions reads, which ends up in the machine code."""
+    if not job.is_keyed or not job.past.runs_python():
+        yield
+        return
+    from keepwarm._engine.observe import Observer
+
+    observer = Observer(job.reach, modules=False)
+    try:
+        with observer:
+            yield
+    finally:
+        for read in job.past.readings():
+            observer.remember(read)
+        try:
+            job.read = observer.conditions()
+        except UncacheableError as cause:
+            job.flaw = cause
+        if root:
+            root.read.update(job.read)
+            job.past.note_templates(root)
 
 
 @contextmanager

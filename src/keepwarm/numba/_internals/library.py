@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import re
@@ -43,11 +44,10 @@ def dump(library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes
     variables = {variable.name: variable for variable in module.global_variables}
     needed = [name for name, declared in functions if declared and not name.startswith("llvm.")]
     needed += [name for name, variable in variables.items() if variable.is_declaration]
+    defined = {name for name, declared in functions if not declared}
+    defined |= {name for name in variables if name.startswith(_ENVIRONMENT_PREFIX)}
     for symbol in needed:
-        if (
-            symbol.startswith(CYCLE_PREFIX)
-            and (symbol[len(CYCLE_PREFIX) :], False) not in functions
-        ):
+        if symbol.startswith(CYCLE_PREFIX) and symbol.removeprefix(CYCLE_PREFIX) not in defined:
             raise UncacheableError("it is called back by the function that it was compiled for")
     environments = {
         name: _entry.dumps(environment.consts, objects, serialize.NumbaPickler)
@@ -66,7 +66,10 @@ def dump(library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes
     }
     constants = _constants_with_classes(variables, classes, objects)
     recipes = symbols.recipes_for(needed) if may_load_directly() else None
-    return Header(name, needed, recipes, environments, addresses, classes, constants), code, bitcode
+    header = Header(
+        name, needed, sorted(defined), recipes, environments, addresses, classes, constants
+    )
+    return header, code, bitcode
 
 
 def _number_in(variable: str) -> str:
@@ -127,8 +130,15 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     rename = _renaming(addresses)
     addresses = {rename(variable.encode()).decode(): at for variable, at in addresses.items()}
     _pointing_at.update(addresses)
-    code = rename(bytes(segments[OBJECT_CODE])), rename(bytes(segments[BITCODE]))
-    library = codegen.unserialize_library((header.name, "object", code))
+    library = codegen.create_library(header.name)
+    library.enable_object_caching()
+    library._set_compiled_object(rename(bytes(segments[OBJECT_CODE])))
+    library._finalize_final_module()
+    codegen._engine._defined_symbols.update(header.defined)
+    # Numba would parse the bitcode at once, though only a caller that is compiled needs it.
+    library._get_module_for_linking = functools.cache(
+        lambda: binding.parse_bitcode(rename(bytes(segments[BITCODE])))
+    )
     for name, cell in cycles.items():
         cell.value = codegen._engine.get_function_address(name)
         codegen._rtlinker._defined.add(name)

@@ -35,12 +35,15 @@ class CompileJob(FunctionJob[Any]):
         self._compile = compile
         self.is_stored = False
         self.was_built = False
+        self.flaw: UncacheableError | None = None
 
     def build(self) -> Any:
         self.was_built = True
         return self._compile(self)
 
     def dump(self, value: Any) -> Payload:
+        if self.flaw:
+            raise self.flaw
         if value.objectmode or value.lifted:
             raise UncacheableError("it has a block in object mode")
         objects, descriptor = self.reach.objects, _light(value.fndesc)
@@ -105,7 +108,7 @@ def load_result(
     code = library.load(header, segments, objects)
     getattr(code, "_reload_init", set()).update(reload_init or ())
     environment = lookup_environment(descriptor.env_name)
-    entry_point = context.get_executable(code, descriptor, environment) if environment else None
+    entry_point = context.get_executable(code, descriptor, environment) if header.wrapper else None
     if generator:
         context.insert_generator(signature.return_type, generator, [code])
     return compiler.compile_result(

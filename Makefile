@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INPUTS := pyproject.toml constraints.txt $(wildcard src/keepwarm/_native/*.c)
+
+# Start-up time is the product, and it doubles without bytecode files.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TESTS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.test $(VENV)/.bench
+	for script in $(filter-out %/timing.py,$(wildcard benchmarks/*.py)); do \
+		$(BIN)/python $$script || exit; \
+	done
+
+$(VENV)/.pip:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade pip
+	touch $@
+
+$(VENV)/.demo: $(VENV)/.pip $(INPUTS)
+	$(INSTALL) --editable ".[numba]"
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+$(VENV)/.test: $(VENV)/.pip $(INPUTS)
+	$(INSTALL) --editable ".[all]" --group test
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+$(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.pip $(INPUTS)
+	$(INSTALL) --group $*
+	touch $@
