@@ -87,12 +87,17 @@ def _from_texts(*raw: str | bytes | None) -> Settings:
 
 
 # os.environ.get takes ten times as long for a variable that is not set, and each hit asks.
-_raw_variable = vars(os.environ)["_data"].get
+_raw_variables = vars(os.environ)["_data"]
 _RAW_NAMES = [os.environ.encodekey(variable) for variable in _VARIABLES.values()]
 
 
 def settings() -> Settings:
-    return _from_texts(*map(_raw_variable, _RAW_NAMES))
+    return _from_texts(*map(_raw_variables.get, _RAW_NAMES))
+
+
+def settings_guards(unset: object) -> list[tuple[dict[Any, Any], Any, object]]:
+    """Mappings, keys and the very values that they have for as long as the settings stay."""
+    return [(_raw_variables, name, _raw_variables.get(name, unset)) for name in _RAW_NAMES]
 
 
 def _export(texts: dict[str, str | None]) -> None:

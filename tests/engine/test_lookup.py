@@ -32,15 +32,24 @@ def test_a_miss_is_explained_against_the_nearest_entry(capsys, caplog):
     builds(global_K=1, argument_x=1)
     builds(global_K=2, argument_x=2, option_fast=True)
     with keepwarm.configure(log="misses"), caplog.at_level(logging.INFO, "keepwarm"):
-        builds(global_K=1, argument_x=2)
+        builds(global_K=1, argument_x=3)
         builds(global_K=3, argument_x=2, option_fast=True)
-        builds(global_K=1, argument_x=2)
+        builds(global_K=1, argument_x=3)
     lines = capsys.readouterr().err.splitlines()
     assert [line.partition(" (")[0] for line in lines] == [
         "keepwarm: sample.compute: miss: new value of argument x",
         "keepwarm: sample.compute: miss: K changed",
     ]
     assert ["keepwarm: " + message for message in caplog.messages] == lines
+
+
+def test_a_miss_is_explained_by_what_the_same_arguments_gave_long_before(capsys):
+    for x in range(20):
+        builds(global_K=1, argument_x=x)
+    builds(global_K=2, argument_x=19)
+    with keepwarm.configure(log="misses"):
+        builds(global_K=2, argument_x=0)
+    assert "miss: K changed" in capsys.readouterr().err
 
 
 def test_names_cannot_drive_the_terminal(capsys):

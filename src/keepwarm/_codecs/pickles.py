@@ -40,12 +40,25 @@ class _Pickler(pickle.Pickler):
             needs_name = kind is object or obj.__module__ in _MAIN or not is_importable(obj)
             if needs_name and (name := self.name_of(obj)):
                 return known_object, (name,)
-        elif kind.__module__ == "torch" and getattr(obj, "grad_fn", None) is not None:
-            raise UncacheableError(
-                "its result is part of an autograd graph, which a hit could not rebuild. "
-                "Detach it, or compute it under torch.no_grad()."
-            )
+        elif isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return _reduce_tensor(obj)
         return NotImplemented
+
+
+def _reduce_tensor(tensor: Any) -> Any:
+    if tensor.grad_fn is not None:
+        raise UncacheableError(
+            "its result is part of an autograd graph, which a hit could not rebuild. "
+            "Detach it, or compute it under torch.no_grad()."
+        )
+    if tensor.grad is None:
+        return NotImplemented
+    # PyTorch's own pickles drop the gradient.
+    return *tensor.__reduce_ex__(5)[:2], tensor.grad, None, None, set_gradient
+
+
+def set_gradient(tensor: Any, gradient: object) -> None:
+    tensor.grad = gradient
 
 
 class _Unpickler(pickle.Unpickler):

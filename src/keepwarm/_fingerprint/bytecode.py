@@ -34,6 +34,7 @@ from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 ADDERS = frozenset({"add", "append", "appendleft", "extend", "update"})
 _ADDING_NAMES = ADDERS | {"next"}
+_SET_BY_CLASSES = ("__annotations__", "__doc__")
 _COSMETIC_MEMBERS = ("__doc__", "__firstlineno__")
 
 
@@ -46,6 +47,7 @@ class CodeSummary:
     __slots__ = (
         "_constants",
         "_inner",
+        "_names",
         "_stream",
         "digest",
         "free_uses",
@@ -59,7 +61,7 @@ class CodeSummary:
         self.global_uses: list[list[str]] = []
         self.free_uses: list[list[str]] = []
         self.imports: list[Import] = []
-        self.names = code.co_names
+        self.names = self._names = code.co_names
         self.objects: list[object] = []
         """Constants that no compiler makes, which were put in by `code.replace`."""
 
@@ -93,6 +95,13 @@ class CodeSummary:
             members = constant if type(constant) in (tuple, frozenset) else (constant,)
             found += (member for member in members if type(member) is str)
         return found
+
+    @property
+    def names_read(self) -> set[str]:
+        """`names`, less those that a class body only sets."""
+        is_class_body = "__module__" in self._names and "__qualname__" in self._names
+        own = set(self._names).difference(_SET_BY_CLASSES if is_class_body else ())
+        return own.union(*(inner.names_read for inner in self._inner))
 
     @property
     def may_add(self) -> bool:

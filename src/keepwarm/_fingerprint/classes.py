@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import TYPE_CHECKING
 
@@ -57,7 +58,11 @@ def visit_class(walk: Walk, name: str, cls: type) -> None:
             continue
         walk.guards.items.append((members, member, value))
         # The names of fields, which fill the tables under such names, are no paths.
-        walk.held = None if member.startswith("_") and member.endswith("_") else held
+        is_special = member.startswith("_") and member.endswith("_")
+        is_text = isinstance(value, str | os.PathLike)
+        walk.held = None if is_special or is_text else held
+        if held is not None and is_text and not is_special:
+            held.append(((member, value), type))
         content.update(digest_of_text(member))
         content.update(walk.token(walk.slot_value(cls, member, value), f"{name}.{member}"))
     walk.held = None

@@ -67,6 +67,11 @@ def visit_function(walk: Walk, name: str, function: FunctionType) -> None:
     walk.parts.digests[f"code {name}"] = blake3(content).digest()
 
 
+def is_generated(function: FunctionType) -> bool:
+    """Whether it is one of the methods that `dataclass` writes."""
+    return "__create_fn__" in function.__code__.co_qualname
+
+
 def _is_single_dispatch(function: FunctionType) -> bool:
     return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
 
@@ -102,10 +107,11 @@ def counted_attributes(
 
 
 def _guard_defaults(walk: Walk, function: FunctionType) -> None:
-    walk.guards.attributes += (
-        (function, "__defaults__", function.__defaults__),
-        (function, "__kwdefaults__", function.__kwdefaults__),
-    )
+    # Giving defaults to a function that had none changes no call that worked.
+    if defaults := function.__defaults__:
+        walk.guards.attributes.append((function, "__defaults__", defaults))
+    if named := function.__kwdefaults__:
+        walk.guards.attributes.append((function, "__kwdefaults__", named))
 
 
 def _read_defaults(walk: Walk, name: str, function: FunctionType, reads: list[str]) -> None:
@@ -119,7 +125,11 @@ def _read_defaults(walk: Walk, name: str, function: FunctionType, reads: list[st
         pairs = zip(parameters, reversed(positional or ()), strict=False)
         positional = tuple(value for each, value in pairs if each not in ignored)[::-1] or None
         named = named and {each: value for each, value in named.items() if each not in ignored}
+    held = walk.held
+    if is_generated(function):  # Its class has the same defaults, with their names.
+        walk.held = None
     reads.append(walk.bind(f"defaults of {name}", (positional, named)))
+    walk.held = held
 
 
 def _read_cells(

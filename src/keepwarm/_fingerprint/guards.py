@@ -55,3 +55,30 @@ class Guards:
             if len(container) != len(members) or not all(map(is_, container, members)):
                 return False
         return not self.contents or all(unchanged() for unchanged in self.contents)
+
+    def compiled(self, *more: tuple[Mapping[Any, Any], Any, object]) -> Callable[[], bool]:
+        """`hold` as straight-line code, for guards that are complete. `more` adds to `items`."""
+        values: dict[str, Any] = {"U": Unbound, "is_": is_, "cell_value": cell_value}
+
+        def held(value: object) -> str:
+            values[name := f"v{len(values)}"] = value
+            return name
+
+        items = {(id(mapping), key): (mapping, key, v) for mapping, key, v in (*more, *self.items)}
+        tests = [
+            f"{held(key)} not in {held(mapping)}"
+            if value is Unbound
+            else f"{held(mapping)}.get({held(key)}, U) is {held(value)}"
+            for mapping, key, value in items.values()
+        ]
+        tests += (f"{held(owner)}.{name} is {held(v)}" for owner, name, v in self.attributes)
+        tests += (f"cell_value({held(cell)}) is {held(value)}" for cell, value in self.cells)
+        tests += (f"len({held(sized)}) == {size}" for sized, size in self.sizes)
+        for container, members in self.members:
+            tests.append(f"len({held(container)}) == {len(members)}")
+            tests.append(f"all(map(is_, {held(container)}, {held(members)}))")
+        tests += (f"{held(unchanged)}()" for unchanged in self.contents)
+        return eval(f"lambda: {' and '.join(tests) or True}", values)  # type: ignore[no-any-return]
+
+    def count(self) -> int:
+        return sum(len(getattr(self, kind)) for kind in self.__slots__)

@@ -33,7 +33,9 @@ class HashingSink:
 
     def write(self, data: bytes) -> int:
         view = memoryview(data)
-        if view.nbytes:
+        if view.nbytes >= _THREADED_FROM:
+            self._hasher.update(digest_of_buffer(view.cast("B")))
+        elif view.nbytes:
             self._hasher.update(view.cast("B"))
         return view.nbytes
 

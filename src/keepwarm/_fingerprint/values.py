@@ -119,10 +119,10 @@ class ValueHasher:
         """Let go of what has been hashed, much of which only rules made."""
         self._finished.clear()
 
-    def _hold(self, members: Iterable[Any], are_pairs: bool = False) -> None:
+    def _hold(self, members: Sequence[Any], kind: type = tuple) -> None:
         held = self._walk.held
         if held is not None and len(held) < _MOST_HELD:
-            held.append((members, are_pairs))
+            held.append((members, kind))
 
     def _guard(self, container: Any) -> tuple[Any, ...]:
         members = tuple(container)
@@ -147,7 +147,7 @@ class ValueHasher:
             return _Frame(obj, tag, (digest_of_buffer(obj),))
         else:
             return self._open_by_rule(obj)
-        self._hold(members, kind is dict)
+        self._hold(members, kind)
         if kind is set or kind is frozenset or not _SMALL_ATOMS.issuperset(map(type, members)):
             return _Frame(obj, tag, members)
         flat = _Frame(obj, b"flat " + tag, ())
@@ -168,6 +168,6 @@ class ValueHasher:
         if stand_in is Inert:
             return _Frame(obj, b"inert", ())
         if type(stand_in) is Constant:
-            self._hold(stand_in)
+            self._hold(() if hasattr(kind, "__fspath__") else stand_in)
             return _Frame(obj, b"constant", stand_in)
         return _Frame(obj, b"instance", (stand_in,), opaque=True)

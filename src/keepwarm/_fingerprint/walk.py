@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -47,8 +47,8 @@ class Walk:
     """Whether attributes of installed modules count by value, as a compiler freezes them."""
     tolerant = False
     """Whether to pass over objects that have no key. Such a walk finds changes, but is no key."""
-    held: list[tuple[Iterable[Any], bool]] | None = None
-    """If a list: the members of each container that is hashed, and whether they come in pairs."""
+    held: list[tuple[Sequence[Any], type]] | None = None
+    """If a list: the members of each container hashed. For a dict or a type, names alternate."""
 
     def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
         """`own` names top-level packages that count as the user's code even if installed."""
@@ -75,7 +75,7 @@ class Walk:
     @classmethod
     def of(cls, function: object) -> Walk:
         """A walk in which the package that defines `function` is the user's code."""
-        module = getattr(function, "__module__", None) if callable(function) else None
+        module = getattr(function, "__module__", None) if hasattr(function, "__name__") else None
         return cls(own=[module.partition(".")[0]] if isinstance(module, str) else [])
 
     def fork(self) -> Walk:

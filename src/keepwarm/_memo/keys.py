@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import sys
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ class Keys:
         self.options = options
         self.binder = Binder(function)
         self._own = Walk.of(function).own
-        if options.like_joblib and self._is_installed():
+        if (options.is_borrowed or options.like_joblib) and self._is_installed():
             self._own = frozenset()
         self._walk: CallWalk | None = None
         self._unmatched: set[str] = set()
@@ -109,7 +110,7 @@ class Keys:
         walk.finish()
 
     def _is_installed(self) -> bool:
-        return any(top != "__main__" and package_to_import(top) for top in self._own)
+        return any(top in sys.modules and package_to_import(top) for top in self._own)
 
     def _unmatched_names(self) -> set[str]:
         if not self.options.ignore:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from keepwarm._errors import SettingError
@@ -23,6 +23,8 @@ class Options(NamedTuple):
     save_at_exit: bool = False
     script: str | None = None
     """Tells apart the versioned functions of two scripts, which are both `__main__`."""
+    is_borrowed: bool = False
+    """Whether the function's package had no part in decorating it, as in `memoize(np.load)`."""
     folder: str | None = None
     """A store other than the configured one."""
     like_joblib: bool = False
@@ -76,7 +78,16 @@ def options_for(
         _seconds(ttl),
         bool(save_at_exit),
         script,
+        _is_borrowed(function),
     )
+
+
+def _is_borrowed(function: object) -> bool:
+    top = dotted_name(function).partition(".")[0]
+    frame: FrameType | None = sys._getframe()
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] != top:
+        frame = frame.f_back
+    return frame is None
 
 
 def _seconds(ttl: Any) -> float | None:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import marshal
 import pickle
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 from keepwarm import _codecs
-from keepwarm._config import Settings, settings
+from keepwarm._config import Settings, settings, settings_guards
 from keepwarm._fingerprint import Guards
 from keepwarm._fingerprint.bytecode import ATOMS
+from keepwarm._fingerprint.guards import Unbound
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._memo.call import Call
 
@@ -22,14 +24,20 @@ _TRUSTED_SECONDS = 1.0
 _LARGEST = 1 << 14
 _MOST_BYTES = 1 << 23
 _BYTES_PER_RESULT = 400
-_MOST_MEMBERS = 64
+_MOST_MEMBERS = 1000
+# Compiling more guards than this would slow a warm start.
+_MOST_COMPILED = 200
 _are_scalars = (ATOMS - {bytes}).issuperset
+
+
+EXACT = frozenset({int, str, type(None)})
+"""Values of these types are equal only if they mean the same, so they need no spelling."""
 
 
 class Kept(NamedTuple):
     settings: Settings
     until: float
-    guards: Guards
+    holds: Callable[[], bool]
     conditions: dict[str, str]
     seconds: float
     value: Any
@@ -58,27 +66,45 @@ def spelling_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes | None:
     return None
 
 
-class Recent(dict[bytes, Kept]):
-    size = 0
+class Recent:
+    __slots__ = ("__weakref__", "_check", "_size", "results")
+
     _in_use: ClassVar[WeakValueDictionary[int, Recent]] = WeakValueDictionary()
+
+    def __init__(self) -> None:
+        self.results: dict[object, Kept] = {}
+        self._size = 0
+        self._check: tuple[Guards, Callable[[], bool], Callable[[], bool]] | None = None
+
+    def _check_for(self, guards: Guards) -> Callable[[], bool]:
+        """One test of both the function's guards and the settings."""
+        if not (self._check and self._check[0] is guards and self._check[1]()):
+            self.results.clear()  # They would hold on to old globals.
+            same_settings = Guards().compiled(*(more := settings_guards(Unbound)))
+            if guards.count() <= _MOST_COMPILED:
+                self._check = guards, same_settings, guards.compiled(*more)
+            else:
+                self._check = guards, same_settings, lambda: same_settings() and guards.hold()
+        return self._check[2]
 
     @classmethod
     def forget_all(cls) -> None:
         """Other wrappers may share a name with the one that is cleared or refreshed."""
         for each in list(cls._in_use.values()):
-            each.clear()
+            each.results.clear()
 
     def keep(
-        self, spelling: bytes, call: Call, value: Any, conditions: dict[str, str], seconds: float
+        self, spelling: Any, call: Call, value: Any, conditions: dict[str, str], seconds: float
     ) -> None:
-        size = len(spelling) + sum(segment.nbytes for segment in call.loaded)
+        size = sum(map(sys.getsizeof, spelling if type(spelling) is tuple else [spelling]))
+        size += sum(segment.nbytes for segment in call.loaded)
         if size > _LARGEST or not call.walk or not _defaults_are_guarded(call):
             return
         self._in_use[id(self)] = self
-        self.size += size + _BYTES_PER_RESULT
-        if self.size > _MOST_BYTES:
-            self.size = 0
-            self.clear()
+        self._size += size + _BYTES_PER_RESULT
+        if self._size > _MOST_BYTES:
+            self._size = 0
+            self.results.clear()
         load: Callable[[], Any] | None = None
         if not _is_plain(value, (tuple,)):
             content = bytes(call.loaded[0])
@@ -87,9 +113,9 @@ class Recent(dict[bytes, Kept]):
             else:
                 load = functools.partial(_codecs.load, [content], call.walk.named)
             value = None
-        guards = call.walk.lineage()[0].guards
+        holds = self._check_for(call.walk.lineage()[0].guards)
         until = time.monotonic() + _TRUSTED_SECONDS
-        self[spelling] = Kept(settings(), until, guards, conditions, seconds, value, load)
+        self.results[spelling] = Kept(settings(), until, holds, conditions, seconds, value, load)
 
 
 def _defaults_are_guarded(call: Call) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from operator import attrgetter
 from time import monotonic
+from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from keepwarm._codecs.pickles import is_importable
-from keepwarm._config import settings
 from keepwarm._engine import Hit, explain
 from keepwarm._engine.lookup import group_of, look_up_or_build
 from keepwarm._engine.observe import changed_input, hand_up
@@ -21,7 +22,7 @@ from keepwarm._fingerprint.rules import Constant
 from keepwarm._memo.call import BACKEND, Call, settings_for, store_for
 from keepwarm._memo.keys import Keys, add_captures
 from keepwarm._memo.options import Options
-from keepwarm._memo.recent import Recent, spelling_of
+from keepwarm._memo.recent import EXACT, Recent, spelling_of
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -29,8 +30,7 @@ R = TypeVar("R")
 S = TypeVar("S")
 
 _COPIED = frozenset({*functools.WRAPPER_ASSIGNMENTS, "__annotations__", "__wrapped__"})
-# With these, inspect takes the wrapper for a function, and sees whether it is async.
-_FORWARDED = ("__annotations__", "__code__", "__defaults__", "__kwdefaults__")
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
 
 
 class CacheInfo(NamedTuple):
@@ -42,7 +42,7 @@ class CacheInfo(NamedTuple):
 
 
 class Memoized(Generic[P, R]):
-    __slots__ = ("__dict__", "__weakref__", "_hits", "_keys", "_misses", "_recent")
+    __slots__ = ("__dict__", "__weakref__", "_hits", "_keys", "_misses", "_name", "_recent")
 
     __name__: str
     __qualname__: str
@@ -51,31 +51,35 @@ class Memoized(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         self._keys = Keys(function, options)
+        self._name = options.name
         self._recent = Recent()
         self._hits = self._misses = 0
         functools.update_wrapper(self, function, updated=())
+        for name, value in vars(function).items() if type(function) is FunctionType else ():
+            if not hasattr(self, name):
+                setattr(self, name, value)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        spelling = spelling_of(args, kwargs)
-        if kept := self._recent.get(spelling):  # type: ignore[arg-type]
-            then, until, guards, conditions, seconds, value, load = kept
-            if (
-                then is settings()
-                and monotonic() < until
-                and guards.hold()
-                and not (conditions and changed_input(conditions))
-            ):
+        spelling: object = spelling_of(args, kwargs) if kwargs else args
+        if not kwargs:
+            for argument in args:
+                if type(argument) not in EXACT:
+                    spelling = spelling_of(args, kwargs)
+                    break
+        if kept := self._recent.results.get(spelling):
+            current, until, holds, conditions, seconds, value, load = kept
+            if monotonic() < until and holds() and not (conditions and changed_input(conditions)):
                 if conditions:
                     hand_up(conditions)
                 self._hits += 1
-                report_hit(self._keys.options.name, seconds, then)
+                report_hit(self._name, seconds, current)
                 return load() if load else value  # type: ignore[no-any-return]
         call = Call(self._keys, args, kwargs)
         self._misses += 1  # Taken back on a hit, so that a call that raises counts.
         value, entry = look_up_or_build(call)
         if entry:
             conditions = self._count_hit(call, Hit(value, entry))
-            if spelling:
+            if spelling is not None:
                 self._recent.keep(spelling, call, value, conditions, entry.record.seconds)
         return value  # type: ignore[no-any-return]
 
@@ -132,7 +136,7 @@ class Memoized(Generic[P, R]):
 
     def _captures(self, walk: CallWalk) -> tuple[object, ...]:
         add_captures(walk, self._keys.function, self._keys.options.name)
-        defaults = (getattr(self._keys.binder.target, name, None) for name in _FORWARDED[2:])
+        defaults = (getattr(self._keys.binder.target, name, None) for name in _DEFAULTS)
         return (walk.name_of(self._keys.function), *defaults)
 
     @overload
@@ -147,10 +151,10 @@ class Memoized(Generic[P, R]):
         binds = instance is not None and hasattr(self._keys.function, "__get__")
         return Bound(self, instance) if binds else self
 
-    def __getattr__(self, name: str) -> Any:
-        if name in _FORWARDED or not name.startswith("_"):
-            return getattr(self._keys.function, name)
-        raise AttributeError(f"a memoized function has no attribute {name!r}")
+    # With these, inspect takes the wrapper for a function, and sees whether it is async.
+    __code__ = property(attrgetter("__wrapped__.__code__"))
+    __defaults__ = property(attrgetter("__wrapped__.__defaults__"))
+    __kwdefaults__ = property(attrgetter("__wrapped__.__kwdefaults__"))
 
     def __repr__(self) -> str:
         return f"<memoized {self._keys.options.name}>"

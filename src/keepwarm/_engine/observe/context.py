@@ -32,7 +32,10 @@ def concerned() -> list[Observer]:
         return []
     else:  # A worker that was there before may be serving a call that queued work.
         found = [each for each in running if each.queued_work]
+    around: dict[Observer, None] = {}
     for each in found:
-        if each.outer and each.outer not in found:
-            found.append(each.outer)
-    return found
+        observer = each
+        while observer and observer not in around:
+            around[observer] = None
+            observer = observer.outer
+    return list(around)

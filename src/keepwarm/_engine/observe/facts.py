@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import reduce
 
-from keepwarm._engine.observe import files
+from keepwarm._engine.observe import data_sets, files
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Guards
@@ -86,7 +86,7 @@ def state_now(fact: str, then: str) -> str:
     if kind == "until":
         return then if time.time() < float(then) else "expired"
     if kind == "dataset":
-        return files.summary_of(files.data_set_of(subject), then.split("/")[1:])
+        return data_sets.state_now(subject, then)
     try:
         return state_of(kind, subject) if kind in _STATES else "unknown"
     except (UncacheableError, OSError):

@@ -6,7 +6,7 @@ import marshal
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from blake3 import blake3
@@ -105,6 +105,15 @@ def content_of(path: str) -> str:
     return digest
 
 
+def watch(path: str) -> Callable[[], bool]:
+    """A check that the file is as it is now. It is read only if its times cannot tell."""
+    status = _status(path)
+    if status is None or not _has_settled(status):
+        content = content_of(path)
+        return lambda: content_of(path) == content
+    return lambda: (now := _status(path)) is not None and _stamp(now) == _stamp(status)
+
+
 def _machine() -> str:
     return os.uname().nodename if hasattr(os, "uname") else ""
 
@@ -134,7 +143,7 @@ def listing_of(folder: str) -> str:
         return kind_of(folder)
 
 
-def _files_under(folder: str, hidden: bool) -> Iterator[str]:
+def files_under(folder: str, hidden: bool) -> Iterator[str]:
     pending, seen = [""], set()
     while pending:
         below = pending.pop()
@@ -155,16 +164,8 @@ def tree_of(path: str) -> str:
     """Everything in a folder, or the file of that name."""
     if kind_of(path) != FOLDER:
         return content_of(path)
-    names = _files_under(path, hidden=True)
+    names = files_under(path, hidden=True)
     return short_digest([(name, content_of(os.path.join(path, name))) for name in names])
-
-
-def data_set_of(folder: str) -> dict[str, str]:
-    """The files of a folder that a call only mentions, at a cost that is bounded."""
-    names = list(islice(_files_under(folder, hidden=False), MOST_IN_A_DATA_SET))
-    paths = [os.path.join(folder, name) for name in names]
-    size = sum(status.st_size for status in map(_status, paths) if status)
-    return dict(zip(names, map(content_of if size < 1 << 30 else times_of, paths), strict=True))
 
 
 def matches_of(pattern: str) -> str:
@@ -176,9 +177,3 @@ def matches_of(pattern: str) -> str:
 
 def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1]
-
-
-def summary_of(data_set: dict[str, str], without: list[str]) -> str:
-    """One state for a data set. It lists the suffixes of the files that it leaves out."""
-    kept = [item for item in data_set.items() if suffix_of(item[0]) not in without]
-    return "/".join([short_digest(kept), *without])

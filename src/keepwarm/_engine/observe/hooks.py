@@ -50,9 +50,9 @@ def _report(frame: FrameType | None, method: str, *arguments: object) -> None:
         return
     _busy.now = True
     try:
-        observers = context.concerned()
-        if observers and (caller := caller_of(frame, observers[0].own)):
-            for observer in observers:
+        nearest = context.current() or next(iter(context.concerned()), None)
+        if nearest and (caller := caller_of(frame, nearest.own)):
+            for observer in context.concerned():
                 try:
                     getattr(observer, method)(caller, *arguments)
                 except RecursionError:

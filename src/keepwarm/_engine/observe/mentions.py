@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from keepwarm._engine.observe import files
 
-_MOST_ROOTS = 4
+_MOST_ROOTS = 8
+_MOST_NAMES = 500
 # A missing file is recorded only if the text is surely a path, as records hold no values.
 _DATA_SUFFIXES = frozenset(
     {".arrow", ".csv", ".db", ".feather", ".h5", ".hdf5", ".nc", ".parquet", ".sqlite", ".zarr"}
@@ -37,7 +38,10 @@ def _is_loaded_source(path: str) -> bool:
 
 
 def candidates(mentions: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, str]]:
-    """Each path that the texts may stand for, and what is there: a kind, or "pattern"."""
+    """Each path that the texts may stand for, and what is there.
+
+    That is a kind of file, a "pattern", or a "name" that matters only if the call writes it.
+    """
     roots: list[str] = []
     unplaced: list[str] = []
     for mention in mentions:
@@ -51,6 +55,7 @@ def candidates(mentions: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str
         elif kind == files.FOLDER and _is_too_broad(path):
             roots += [path] * (os.path.isabs(path) and path != os.sep)
         elif kind in (files.FILE, files.FOLDER):
+            roots += [path] * (kind == files.FOLDER)
             yield path, kind
         elif kind == files.ABSENT and path:
             unplaced.append(path)
@@ -58,9 +63,13 @@ def candidates(mentions: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str
                 yield path, "pattern"
             elif is_data or text is not mention:
                 yield path, kind
+            elif files.suffix_of(path):
+                yield path, "name"
     # ROOT / "data.h5": neither names the data alone.
     for root in list(dict.fromkeys(roots))[:_MOST_ROOTS]:
-        for name in unplaced:
+        for name in unplaced[:_MOST_NAMES]:
             kind = files.kind_of(path := os.path.join(root, name.lstrip(os.sep)))
             if kind == files.FILE or (kind == files.FOLDER and not _is_too_broad(path)):
                 yield path, kind
+            elif kind == files.ABSENT and files.suffix_of(name):
+                yield path, "name"

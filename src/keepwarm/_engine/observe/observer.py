@@ -11,16 +11,17 @@ from types import CodeType
 from typing import Any, Self
 
 from keepwarm._config import settings
-from keepwarm._engine.observe import context, facts, files
+from keepwarm._engine.observe import context, data_sets, facts, files
 from keepwarm._engine.observe.callers import Caller
 from keepwarm._engine.observe.mentions import candidates, is_within
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.packages import package_to_import
 
-_NOT_DATA = tuple(
-    folder + os.sep
-    for folder in ("/proc", "/sys", "/dev", os.path.dirname(os.__file__), "/usr/share/zoneinfo")
+_NOT_DATA = (
+    *("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/"),
+    os.path.join(os.path.dirname(os.__file__), ""),
+    os.path.join(sys.prefix, "lib", "python"),
 )
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _SHARED_MEMORY = "/dev/shm/"
@@ -68,8 +69,9 @@ class Observer:
         self._anywhere: set[str] = set()  # Facts that no stack explains.
         self._tentative: set[str] = set()  # Facts that lapse if the call writes the path.
         self._written: dict[str, tuple[str, str]] = {}  # By absolute path: kind and spelling.
+        self._missing: dict[str, str] = {}  # Mentioned, and not there at first.
         self._read: set[str] = set()
-        self._data_sets: dict[str, dict[str, str]] = {}
+        self._data_sets: dict[str, data_sets.Snapshot] = {}
         self._texts: set[str] = set()
         self._own_variables: set[str] = set()
         self._remembered: dict[str, str] = {}
@@ -95,9 +97,10 @@ class Observer:
 
     def mention(self, texts: Collection[str | os.PathLike[str]]) -> None:
         """Before the call: depend on the files and data sets that these texts name."""
-        self._texts.update(text for text in texts if isinstance(text, str))
-        for path, kind in candidates(texts):
-            for observer in (self, *context.concerned()):
+        found = list(candidates(texts))
+        for observer in (self, *context.concerned()):
+            observer._texts.update(map(os.fspath, texts))
+            for path, kind in found:
                 observer._mentioned(path, kind)
 
     def depend_on(self, paths: Iterable[str]) -> None:
@@ -148,7 +151,10 @@ class Observer:
             if fact not in self._tentative or state != files.ABSENT
         }
         for folder, before in self._data_sets.copy().items():
-            found[f"dataset {folder}"] = files.summary_of(before, self._suffixes_seen_in(folder))
+            suffixes = self._native_suffixes(folder)
+            found[f"dataset {folder}"] = data_sets.state_of(folder, suffixes)
+            if not before.holds(suffixes):
+                found[f"dataset {folder}"] = "changed"
         return found
 
     def saw_reads_under(self, codes: Collection[CodeType]) -> bool:
@@ -160,6 +166,9 @@ class Observer:
             raise UncacheableError(self.fault)
         if self._cwd != _working_folder():
             raise UncacheableError("it changed the working folder")
+        for new, spelled in self._missing.items():
+            if files.kind_of(new) == files.FILE:  # Native code wrote it.
+                self._written.setdefault(new, ("output", spelled))
         manifest = {}
         for fact, then in (self.inputs() | self._facts).items():
             kind, _, subject = fact.partition(" ")
@@ -190,12 +199,24 @@ class Observer:
         path = self._where[fact]
         return then == files.ABSENT and (path in self._read or files.kind_of(path) != files.FILE)
 
-    def _suffixes_seen_in(self, folder: str) -> list[str]:
-        """Files of a kind that Python code opens there are not the ones that native code opens."""
-        folder = os.path.normpath(os.path.join(self._cwd, folder))
-        written = [path for path in self._written.copy() if not os.path.isdir(path)]
-        seen = [path for path in (*self._read.copy(), *written) if is_within(path, folder)]
-        return sorted({files.suffix_of(path) for path in seen})
+    def _native_suffixes(self, folder: str) -> data_sets.Suffixes:
+        """Which files of a folder that was mentioned count. None stands for all."""
+        inside = os.path.join(os.path.normpath(os.path.join(self._cwd, folder)), "")
+        opened = [path for path in (*self._read, *self._written) if path.startswith(inside)]
+        named = (path for fact, path in self._where.copy().items() if fact.startswith("file "))
+        present = self._data_sets[folder].suffixes() - {""}
+        spelled = {
+            "." + text.rpartition(".")[2]
+            for text in self._texts.copy()
+            if "." in text and not os.path.isfile(os.path.join(inside, text))
+        }
+        spelled.difference_update(map(files.suffix_of, opened))
+        picks = (
+            opened
+            or any(path.startswith(inside) and os.path.isfile(path) for path in named)
+            or any(suffix in self._texts or "*" + suffix in self._texts for suffix in present)
+        )
+        return sorted(filter(_is_suffix, spelled)) if picks else None
 
     def _locate(self, path: Any, anywhere: bool = False) -> tuple[str, str] | None:
         """The absolute path and the spelling to record, unless the path does not count."""
@@ -267,10 +288,12 @@ class Observer:
             return
         if kind == "pattern":
             self._note(f"matches {path}", ())
+        elif kind == "name":
+            self._missing[place[0]] = place[1]
         elif kind != files.FOLDER:
             self._note_path("file", place, (), tentative=True)
         elif place[1] not in self._data_sets:
-            self._data_sets[place[1]] = files.data_set_of(place[0])
+            self._data_sets[place[1]] = data_sets.Snapshot(place[0])
 
     def opened(self, caller: Caller, path: Any, mode: object, flags: int) -> None:
         writes = flags & (os.O_WRONLY | os.O_RDWR)
@@ -280,6 +303,8 @@ class Observer:
             from importlib.util import source_from_cache
 
             path = source_from_cache(path)  # A module that is loaded by its path.
+        if not writes and str(path).startswith(("/dev/stdin", "/dev/fd/")):
+            self.fault = f"it read {path}, which is not a regular file"
         if not (place := self._locate(path)):
             return
         absolute, spelled = place
@@ -335,7 +360,7 @@ class Observer:
             self._note_path("file", place, caller.stack, tentative=True)
 
     def examined_link(self, caller: Caller, path: Any) -> None:
-        if place := self._locate(path):
+        if (place := self._locate(path)) and (caller.is_user or os.path.islink(place[0])):
             self._note_path("link", place, caller.stack, tentative=True)
             if caller.is_user and caller.through in ("", "lstat"):
                 self._note_path("times", place, caller.stack, tentative=True)
@@ -377,6 +402,11 @@ class Observer:
                 self._note(f"package {top}", caller.stack)
         elif caller.is_user or module in sys.modules:
             self._note(f"module {module}:{member}".rstrip(":"), caller.stack)
+
+
+def _is_suffix(text: str) -> bool:
+    # It goes into a record, so it must not be just any tail of a user's text.
+    return len(text) <= len(".safetensors") and text[1:].isalnum() and text.islower()
 
 
 def _working_folder() -> str:

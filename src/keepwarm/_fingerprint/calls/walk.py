@@ -14,6 +14,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.fills import Fill
+from keepwarm._fingerprint.calls.reflection import reflect
 from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.names import module_name
@@ -55,6 +56,8 @@ class CallWalk(Walk):
         self.uncomputed: dict[int, list[str]] = {}
         """By the id of an instance's dict: cached properties that had no value yet."""
         self.leaves_out: Mapping[int, list[str]] = {}
+        self.attributes_read: set[str] = set()
+        self.extensions["reflection"] = functools.partial(reflect, self, set())
         self._instance_dicts: set[int] = set()
         self._members: dict[str, list[object]] = {}
         if isinstance(parent, CallWalk):
@@ -83,6 +86,7 @@ class CallWalk(Walk):
         self, name: str, function: FunctionType, summary: CodeSummary
     ) -> tuple[list[list[str]], Collection[str]]:
         self.functions[f"code {name}"] = (function, summary)
+        self.attributes_read.update(summary.names_read)
         code, namespace = function.__code__, function.__globals__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         global_uses, free_uses = summary.global_uses, summary.free_uses
@@ -248,6 +252,10 @@ class CallWalk(Walk):
 
 class VersionedWalk(CallWalk):
     """For `version=`: code and packages count by name, and only what functions hold by value."""
+
+    def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
+        super().__init__(own, parent)
+        self.extensions.clear()
 
     def depend_on(self, package: Package) -> None:
         return

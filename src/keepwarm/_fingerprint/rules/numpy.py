@@ -58,7 +58,8 @@ def _scalar(scalar: Any, walk: Walk) -> object:
 
 
 def _dtype(dtype: Any, walk: Walk) -> object:
-    if dtype.isbuiltin == 1 and not dtype.metadata:
+    # Not by `isbuiltin`, which pickling changes: a result must have one key, fresh or loaded.
+    if dtype.kind in "biufcmMOSU" and dtype.isbuiltin != 2 and not dtype.metadata:
         return Constant((np.dtype, dtype.str))
     return by_reduction(dtype, walk)
 

@@ -21,8 +21,11 @@ def _series(series: Any, walk: Walk) -> object:
     if series.dtype == pl.Categorical:  # Its codes depend on what the process has seen before.
         series = series.cast(pl.String)
     sink: Any = HashingSink()
-    # The oldest format has one layout for equal strings.
-    series.rechunk().to_frame().write_ipc_stream(sink, compat_level=pl.CompatLevel.oldest())
+    # A slice of a bitmap is written with its neighbours, so bitmaps are spelled out.
+    for part in (series.is_null(), series.drop_nulls()) if series.null_count() else (series,):
+        frame = (part.cast(pl.UInt8) if part.dtype == pl.Boolean else part).rechunk().to_frame()
+        # The oldest format has one layout for equal strings.
+        frame.write_ipc_stream(sink, compat_level=pl.CompatLevel.oldest())
     return label, sink.digest()
 
 

@@ -13,11 +13,21 @@ if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
 
 
+def _compact(column: Any) -> Any:
+    """One array with no bytes beyond its own: the stream pads a slice with its neighbours."""
+    if column.num_chunks == 1 and column.nbytes == column.get_total_buffer_size():
+        return column
+    try:
+        return pa.concat_arrays(column.chunks)
+    except (pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError):
+        return column  # Empty, or too long for one array. The layout counts then.
+
+
 def _digest(table: Any) -> bytes:
     sink = HashingSink()
     with pa.ipc.new_stream(sink, table.schema) as stream:
-        stream.write_table(table.unify_dictionaries().combine_chunks())
-    return sink.digest()
+        stream.write_table(pa.table(list(map(_compact, table.columns)), schema=table.schema))
+    return sink.digest() + b"%d" % table.num_rows
 
 
 def _column(array: Any, walk: Walk) -> object:
