@@ -4,7 +4,7 @@ import os
 import pytest
 
 if importlib.util.find_spec("jax") is None:
-    collect_ignore_glob = ["test_[!w]*.py"]
+    collect_ignore_glob = ["test_*.py"]
 else:
     # It is read as JAX is imported, which is while the tests are collected.
     os.environ["JAX_PLATFORMS"] = "cpu"

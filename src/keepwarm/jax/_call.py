@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,7 @@ from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._fingerprint.calls.texts import texts_in
 from keepwarm._store import Record
 from keepwarm.jax import _picklers, _setting, _trace
+from keepwarm.jax._chance import Chance
 from keepwarm.jax._internals import compiling, dispatch
 from keepwarm.jax._program import Program, ProgramJob, check_single_host
 from keepwarm.jax._references import References
@@ -28,6 +29,10 @@ from keepwarm.jax._walk import TraceWalk
 
 _FORMAT = 1
 _ONLY_JAX_RUNS = "it takes or closes over a Ref, a tracer or something else that is no plain array"
+_STALE_CALLEE = (
+    "JAX reuses the trace of a function that it calls, and something that this reads has changed "
+    "since. Call jax.clear_caches() after such a change."
+)
 
 
 class NotAnExecutableError(UncacheableError):
@@ -52,7 +57,7 @@ class CallJob(Job[Ready]):
         """Stays true if the trace raises."""
         self.compiled = False
         self.payload: Payload | None = None
-        self._obstacles: list[str] = []
+        self._obstacle: str | None = None
         """Why the trace that was made cannot stand for later ones."""
 
     def parts(self) -> Parts:
@@ -66,37 +71,38 @@ class CallJob(Job[Ready]):
 
     def build(self) -> Ready:
         walk, now = self._walk, _trace.Epoch(self._walk)
-        self._observer = Observer(walk)
-        self._observer.mention(texts := texts_in(walk))
-        if source := _trace.unrepeatable_read(walk):
-            self._obstacles.append(f"it uses {source}")
-            return self.build_as_jax_would()
-        side_effects = SideEffects(walk, self._observer, trusts_cells=not self._adopted)
+        self._observer = observer = Observer(walk)
+        observer.mention(texts := texts_in(walk))
+        chance, side_effects = Chance(walk), SideEffects(walk, observer, self._adopted)
+        # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
-        with _trace.watching_randomness(self._obstacles):
-            lowered = self._lower(doubtful[0] if doubtful else now, self._observer)
+        lowered = self._lower(doubtful[0] if doubtful else now, observer, chance)
         if "modules" in walk.names_in_code:
-            self._observer.look_up_modules(texts)
+            observer.look_up_modules(texts)
         job = ProgramJob(lowered)
         meaning = _trace.meaning_of(job.parts().key(), lowered)
-        if effect := side_effects.harmful(lambda: TraceWalk.for_call(self._call, before=walk)):
-            self._obstacles.append(effect)
-        if doubtful and not self._obstacles:
-            with _trace.watching_randomness(self._obstacles):
-                fresh = self._lower(now, self._observer)
-            if _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) != meaning:
-                self._obstacles.append(
-                    "JAX reuses a trace of a function that it calls, which was made before "
-                    "something that this function reads had changed"
-                )
+        effect = side_effects.harmful(lambda: TraceWalk.for_call(self._call, before=walk))
+        self._obstacle = chance.found or effect
+        doubt = _STALE_CALLEE if doubtful else chance.suspected
+        if doubt and not self._obstacle:
+            fresh = self._lower(_trace.Epoch(walk), observer, chance)
+            same = _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) == meaning
+            self._obstacle = chance.found or (None if same else doubt)
+        if side_effects.filled_dict and not self._obstacle:
+            warn_once(
+                f"tracing {self.name} adds keys to a dict ({side_effects.filled_dict}). That is "
+                "taken for a private cache: a later process that skips the trace will not add them."
+            )
         return self._compile(job, meaning)
 
     def build_as_jax_would(self) -> Ready:
-        return self._compile(ProgramJob(self._lower(None, None)), "")
+        return self._compile(ProgramJob(self._lower(None)), "")
 
-    def _lower(self, epoch: _trace.Epoch | None, observer: Observer | None) -> jax.stages.Lowered:
+    def _lower(self, epoch: _trace.Epoch | None, *watchers: Any) -> jax.stages.Lowered:
         call = self._call
-        with _trace.context(epoch), observer or nullcontext():
+        with ExitStack() as stack:
+            for context in (_trace.context(epoch), *watchers):
+                stack.enter_context(context)
             self.in_users_code = True
             traced = call.jitted.trace(*call.args, **call.kwargs)
             self.in_users_code = False
@@ -121,8 +127,8 @@ class CallJob(Job[Ready]):
         assert value.program
         compiled, code = value.program
         assert isinstance(code, bytes)
-        if self._obstacles:
-            raise UncacheableError(self._obstacles[0])
+        if self._obstacle:
+            raise UncacheableError(self._obstacle)
         callbacks, references = compiling.callbacks_of(compiled), self._references
         header = {
             "meaning": value.meaning,
@@ -166,7 +172,7 @@ class CallJob(Job[Ready]):
 
     def matches(self, segments: list[memoryview], value: Ready) -> bool:
         stored: str = json.loads(bytes(segments[0]))["meaning"]
-        return bool(self._obstacles) or stored == value.meaning
+        return stored == value.meaning
 
     def must_be_traced(self, cause: Exception) -> None:
         """Say that only the second key applies."""

@@ -1,4 +1,4 @@
-"""`jit`, and the way of a call that the dispatcher has not seen before."""
+"""`jit`, and the object that it gives."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 import jax
 
-from keepwarm._config import settings
-from keepwarm._engine.lookup import refuse
-from keepwarm._errors import KeepwarmError, KeepwarmWarning, UncacheableError
-from keepwarm._events import Miss, report_miss
+from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint.functions import counted_attributes
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._pickling import reduce_wrapper
 from keepwarm.jax import _internals, _public
 
 if TYPE_CHECKING or _internals.KNOWN:
-    from keepwarm.jax._call import CallJob, NotAnExecutableError, runner_for
+    from keepwarm.jax._call import CallJob
     from keepwarm.jax._internals import dispatch
+    from keepwarm.jax._router import routed
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -33,71 +34,12 @@ def plain_jit(function: Any, **options: Any) -> Any:
     return getattr(jax.jit, "__keepwarm_original__", jax.jit)(function, **options)
 
 
-class _Router:
-    """Finds the executable for a call. JAX's dispatcher then runs such calls without Python."""
-
-    def __init__(self, jitted: Any, adopted: bool) -> None:
-        self._jitted = jitted
-        self._adopted = adopted
-
-    def __keepwarm_key__(self) -> object:
-        return self._jitted
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> dispatch.Reply:
-        call, fault = self._parse(args, kwargs), None
-        if call:
-            call, slot = call
-            if not slot.settled and settings().mode != "off":
-                job = CallJob(call, self._adopted)
-                try:
-                    slot.runner = runner_for(job)
-                except NotAnExecutableError as cause:
-                    self._refuse(job.name, cause)
-                except (KeepwarmError, KeepwarmWarning):
-                    raise
-                except Exception as unexpected:
-                    if job.in_users_code:
-                        raise
-                    fault = f"{type(unexpected).__name__}: {unexpected}"
-                else:
-                    slot.settled = True
-            if slot.runner:
-                return slot.runner(call.leaves)
-        reply = dispatch.leave_to_jax(self._jitted, args, kwargs)
-        if call:
-            slot.settled = True
-        if fault:  # JAX did not meet it too, so it was ours.
-            self._refuse(job.name, UncacheableError(f"caching it raised {fault}"))
-        return reply
-
-    def _parse(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not dispatch.is_plain_call():
-            return None
-        try:
-            call = dispatch.Call(self._jitted, args, kwargs)
-            return call, call.slot()
-        except (TypeError, ValueError, OverflowError):
-            return None  # JAX says it better.
-
-    def _refuse(self, name: str, cause: UncacheableError) -> None:
-        report_miss(name, Miss("uncacheable", str(cause)), 0.0)
-        if not self._adopted or settings().mode == "require":
-            refuse(name, UncacheableError(str(cause)))
-
-    def job(self, /, *args: Any, **kwargs: Any) -> CallJob:
-        return CallJob(dispatch.Call(self._jitted, args, kwargs))
-
-
 def cached(jitted: Any, adopted: bool = False) -> Any:
-    """A function of the very type that `jax.jit` gives, with the cache behind it."""
-    if not _internals.KNOWN:
-        _public.use_jaxs_own_cache()
-        return jitted
-    router = _Router(jitted, adopted)
-    front = dispatch.dispatcher(jitted, router)
-    front.__keepwarm_job__ = router.job
-    front.clear_cache = functools.partial(dispatch.forget, front)
-    return front
+    """What `jax.jit` gave, with a cache behind it."""
+    if _internals.KNOWN:
+        return routed(jitted, adopted)
+    _public.use_jaxs_own_cache()
+    return jitted
 
 
 class Jitted(Generic[P, R]):
@@ -114,7 +56,7 @@ class Jitted(Generic[P, R]):
         if isinstance(function, Jitted) and not options:
             function, options = function._recipe
         if _internals.KNOWN and dispatch.is_jitted(function) and not options:
-            jitted = dispatch.plain_twin(function)
+            jitted = dispatch.from_recipe(*dispatch.recipe_of(function))
         else:
             jitted = plain_jit(function, **options)
         self._front = cached(jitted)
@@ -183,8 +125,9 @@ class Jitted(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<keepwarm.jax.jit of {self.__wrapped__!r}>"
 
-    def __keepwarm_key__(self) -> object:
-        return self._front
+    def __keepwarm_rule__(self, walk: Walk) -> object:
+        copied = ("__wrapped__", *functools.WRAPPER_ASSIGNMENTS)
+        return Constant((self._front, *counted_attributes(walk, vars(self), but=copied)))
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> CallJob:
         if not _internals.KNOWN:
@@ -214,6 +157,7 @@ def jit(function: Any = None, /, **options: Any) -> Any:
         return functools.partial(jit, **options)
     if not options and (name := _inner_jit_of(function)):
         # In place, as NNX tells its wrappers apart by identity.
-        vars(function)[name] = cached(dispatch.plain_twin(vars(function)[name]))
+        recipe = dispatch.recipe_of(vars(function)[name])
+        vars(function)[name] = cached(dispatch.from_recipe(*recipe))
         return function
     return Jitted(function, options)

@@ -85,13 +85,12 @@ class _Pickler(pickle.Pickler):
 
 
 class _FramePickler(_Pickler):
-    """JAX's own description of an executable, in which only effects have an identity."""
+    """JAX's own description of an executable, which holds nothing of the user's."""
 
     def reference_to(self, obj: Any) -> Reference | None:
         if isinstance(obj, _internals.compiling.Client):
             return "client", obj.platform  # type: ignore[attr-defined]
-        is_effect = isinstance(obj, _internals.compiling.Effect)
-        return self.references.singleton(obj) if is_effect else None
+        return self.references.singleton(obj)
 
 
 class _CallbackPickler(_Pickler):

@@ -22,7 +22,8 @@ _IRRELEVANT = (
     "jax_debug_log_modules",
     "jax_enable_compilation_cache",
     "jax_explain_cache_misses",
-    "jax_log",
+    "jax_log_",
+    "jax_logging_",
     "jax_no_tracing",
     "jax_persistent_cache_",
     "jax_platform",
@@ -77,7 +78,12 @@ def jax_settings() -> Iterator[tuple[str, object]]:
     for name, value in jax.config.values.items():
         if not name.startswith(_IRRELEVANT):
             yield f"option {name}", value
-    yield "the context", tuple(_internals.tracing.contexts())
+    contexts = _internals.tracing.contexts()
+    # The mark of a trace that this call is evaluated inside of is no setting.
+    yield (
+        "the context",
+        tuple(c for c in contexts if not type(c[1]).__module__.startswith("keepwarm")),
+    )
 
 
 def library_settings(package: str) -> Iterator[tuple[str, object]]:

@@ -7,7 +7,7 @@ the function has to be traced at every start.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from types import CellType, FunctionType
+from types import CellType
 
 import jax
 
@@ -25,24 +25,26 @@ _SETTLED_LATE = (".axis_names", ".mesh", ".spmd_axis_name")
 class SideEffects:
     """Make it before the trace.
 
-    Wrappers often pass a tree or a shape out of a trace through a cell, and then need it. So
-    unless `trusts_cells`, a cell may not even be filled or added to.
+    A wrapper may pass a tree or a shape out of a trace in a variable, and then need it. So only
+    plain values are taken for a tally, and where the code is `adopted`, and its author never
+    asked for a cache, nothing may be filled and no cell added to.
     """
 
-    def __init__(self, walk: TraceWalk, observer: Observer, trusts_cells: bool) -> None:
+    def __init__(self, walk: TraceWalk, observer: Observer, adopted: bool) -> None:
+        self.filled_dict = ""
         self._walk = walk
         self._observer = observer
-        self._lists = [(name, held, len(held)) for name, held in _lists_in_cells(walk)]
-        self._trusts_cells = trusts_cells
+        self._adopted = adopted
+        self._lists = [(*found, len(found[-1])) for found in _lists_in_reach(walk)]
         self._caches = [(cached, cached.cache_info()) for cached in walk.caches.values()]
         for fill in walk.hidden:
             observer.remember(fill.inputs)
 
     def harmful(self, walk_again: Callable[[], TraceWalk]) -> str | None:
         walk = self._walk
-        for name, held, length in self._lists:
+        for name, in_cell, held, length in self._lists:
             added = tuple(held[length:])
-            if added and not (self._trusts_cells and _is_plain(added)):
+            if added and ((in_cell and self._adopted) or not _is_plain(added)):
                 return f"tracing it adds to {name}"
         for cached, then in self._caches:
             if cached.cache_info().misses > then.misses:
@@ -50,7 +52,8 @@ class SideEffects:
                 fill.inputs = self._observer.inputs() | fill.inputs
         for place, fill, dict_name in list(filled_since(walk)):
             in_cell = dict_name.startswith("closure") or isinstance(fill.holder, CellType)
-            if not in_cell or (self._trusts_cells and _is_plain(tuple(fill.items.values()))):
+            if not self._adopted and (not in_cell or _is_plain(tuple(fill.items.values()))):
+                self.filled_dict = self.filled_dict or dict_name
                 fill.inputs = self._observer.inputs()
                 fills.add(place, fill)
         with jax.transfer_guard("allow"):
@@ -64,13 +67,16 @@ class SideEffects:
         return None
 
 
-def _lists_in_cells(walk: TraceWalk) -> Iterator[tuple[str, list[object]]]:
-    for function in walk.objects.values():
-        if type(function) is FunctionType:
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            for name, cell in cells:
-                if type(held := cell_value(cell)) is list:
-                    yield name, held
+def _lists_in_reach(walk: TraceWalk) -> Iterator[tuple[str, bool, list[object]]]:
+    """Each with its name, and whether a cell holds it. The key leaves out those that only grow."""
+    for function, summary in walk.functions.values():
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
+            if type(held := cell_value(cell)) is list:
+                yield name, True, held
+        for name, *_ in summary.global_uses:
+            if type(held := function.__globals__.get(name)) is list:
+                yield name, False, held
 
 
 def _is_plain(value: object) -> bool:

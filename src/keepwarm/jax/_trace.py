@@ -1,4 +1,4 @@
-"""Traces a call so that the result answers to its fingerprint, or says why it does not.
+"""Keeps a trace true to its fingerprint.
 
 JAX keeps the trace of each jitted helper, loop body and branch, with the globals that it read
 then. Code built on those must not be stored under today's globals, and what they read would go
@@ -7,39 +7,20 @@ unobserved. So each trace here runs in a context of its own, in which JAX rememb
 
 from __future__ import annotations
 
-import datetime
 import functools
-import os
-import random
 import re
-import sys
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
 import jax
-import numpy as np
 
-from keepwarm._fingerprint import dotted_name, fingerprint
+from keepwarm._fingerprint import fingerprint
 from keepwarm.jax import _internals
 from keepwarm.jax._walk import TraceWalk
 
 context: Any = jax.make_user_context()
 
-# No manifest can hold what these give.
-_UNREPEATABLE_MODULES = ("secrets", "socket", "subprocess", "uuid", "requests", "urllib.request")
-_UNREPEATABLE = {
-    id(function)
-    for module, names in (
-        (os, "getpid popen system urandom"),
-        (time, "gmtime localtime monotonic monotonic_ns perf_counter perf_counter_ns strftime"),
-        (time, "time time_ns"),
-    )
-    for function in (getattr(module, name) for name in names.split())
-}
-_DATES = (datetime.date, datetime.datetime)
 _PARTS_OF_CODE = ("class ", "closure ", "code ", "defaults ", "global ")
 
 
@@ -77,45 +58,6 @@ def _innermost(function: Any) -> object:
         elif type(function) is FunctionType or _internals.dispatch.is_jitted(function):
             function = vars(function).get("__wrapped__", function)
     return function
-
-
-def unrepeatable_read(walk: TraceWalk) -> str | None:
-    """A use of the clock or the world outside, found in the user's code without running it."""
-    for _, name, value in walk.guards.items:
-        if id(value) in _UNREPEATABLE:
-            return dotted_name(value)
-        if type(value) is FunctionType and value.__module__.startswith(_UNREPEATABLE_MODULES):
-            if walk.home_of(value):
-                return dotted_name(value)
-        elif any(value is kind for kind in _DATES) and walk.names_in_code & {"now", "today"}:
-            return f"{name}.now"
-    return None
-
-
-def _random_state() -> object:
-    # NumPy's module is imported on demand, and a draw would import it.
-    numpy_state: Any = "numpy.random" in sys.modules and np.random.get_state(legacy=False)
-    return random.getstate(), fingerprint(numpy_state)
-
-
-@contextmanager
-def watching_randomness(found: list[str]) -> Iterator[None]:
-    """Note a draw from a global generator, or a new generator that has no seed."""
-    import numpy.random  # noqa: F401
-
-    def entropy(size: int) -> bytes:
-        found.append("it draws from a random generator that has no seed")
-        return os.urandom(size)
-
-    before = _random_state()
-    # NumPy and the `secrets` module both take their entropy through this name.
-    setattr(random, "_urandom", entropy)  # noqa: B010
-    try:
-        yield
-    finally:
-        setattr(random, "_urandom", os.urandom)  # noqa: B010
-    if _random_state() != before:
-        found.append("it draws from the global random state")
 
 
 def meaning_of(program_key: str, lowered: jax.stages.Lowered) -> str:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import datetime
 import enum
 import functools
 import os
@@ -314,6 +315,65 @@ def checked():
         return x
 
     return jit(checkify.checkify(positive))(X)[0].get().partition(" (")[0]
+
+
+class Trainer:
+    def step(self, x):
+        return x * 1.5 + 15
+
+    def fit(self):
+        started = time.time()
+        return jit(self.step)(X), time.time() >= started
+
+
+@scenario
+def clock_that_the_trace_does_not_read():
+    return Trainer().fit()
+
+
+@scenario
+def another_thread_draws():
+    asked, drawn, done = (threading.Semaphore(0) for _ in range(3))
+
+    def load():
+        while asked.acquire() and not done.acquire(blocking=False):
+            np.random.rand()
+            drawn.release()
+
+    def step(x):
+        asked.release()
+        drawn.acquire()
+        return x * 1.5 + 16
+
+    threading.Thread(target=load).start()
+    try:
+        return jit(step)(X)
+    finally:
+        done.release()
+        asked.release()
+
+
+def scaled(x):
+    return x * scaled.factor
+
+
+scaled = jit(scaled)
+scaled.factor = 1.5
+
+
+@scenario
+def attribute_of_the_jitted_function():
+    return scaled(X)
+
+
+@traced
+def generator_without_a_seed():
+    return jit(lambda x: x * 1.5 + 17 * (np.random.default_rng().random() < 1))(X)
+
+
+@traced
+def date():
+    return jit(lambda x: x * 1.5 + 18 * (datetime.date.today().year > 0))(X)
 
 
 @traced

@@ -125,6 +125,7 @@ RULES: dict[type | str, Rule] = {
     jax.custom_jvp: _with_custom_rules,
     jax.custom_vjp: _with_custom_rules,
     "jax._src.config.Config": lambda config, walk: (type(config), config.values),
+    "jax._src.config.State": lambda option, walk: (type(option), option.name, option.value),
     "jax._src.config.UserConfig": lambda option, walk: (type(option), option.value),
     "jax._src.core.Primitive": _refused("its rules are in JAX's registries"),
     "jax._src.core.Ref": _refused("it is mutable"),

@@ -16,13 +16,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import cache_key, compiler, config, dispatch, effects, stages
+from jax._src import cache_key, compiler, config, dispatch, stages
 from jax._src.interpreters import pxla
 from jax._src.lax import linalg
 from jax._src.lib import xla_client
 
 Client: type = xla_client.Client
-Effect: type = effects.Effect
 
 
 class Request(Exception):
@@ -40,7 +39,7 @@ class Request(Exception):
 
     def key(self) -> str:
         """The key of JAX's own cache."""
-        return cache_key.get(self._module, self._grid, self._options, self._backend)
+        return cache_key.get(self._module, self._grid, _keyed(self._options), self._backend)
 
     def compile(self) -> Any:
         with dispatch.log_elapsed_time(
@@ -56,6 +55,13 @@ class Request(Exception):
         return self._backend.deserialize_executable(
             code, self._devices, self._options, self._callbacks
         )
+
+
+def _keyed(options: Any) -> Any:
+    """JAX 0.10 leaves the folder of its own cache in the options that it hashes."""
+    options = copy.deepcopy(options)
+    options.executable_build_options.debug_options.xla_gpu_per_fusion_autotune_cache_dir = ""
+    return options
 
 
 def _grid(devices: Sequence[Any]) -> np.ndarray[Any, Any]:
@@ -178,5 +184,5 @@ def hardware(devices: Sequence[Any]) -> str:
 def default_options() -> str:
     """A digest of the compiler's options, as XLA read them when it started."""
     digest = hashlib.sha256(cache_key.custom_hook().encode())
-    cache_key._hash_serialized_compile_options(digest, compiler.get_compile_options(1, 1))
+    cache_key._hash_serialized_compile_options(digest, _keyed(compiler.get_compile_options(1, 1)))
     return digest.hexdigest()

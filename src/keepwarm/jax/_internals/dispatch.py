@@ -44,9 +44,13 @@ def options_of(jitted: Any) -> Any:
     return jitted._jit_info._replace(fun_sourceinfo="", fun_signature=None)
 
 
-def plain_twin(jitted: Any) -> Any:
-    """The same function and options, behind JAX's own dispatcher whatever `jitted` is behind."""
-    return pjit._cpp_pjit(jitted._fun, jitted._jit_info)
+def recipe_of(jitted: Any) -> tuple[Any, Any]:
+    return jitted._fun, jitted._jit_info
+
+
+def from_recipe(function: Any, info: Any) -> Any:
+    """A jitted function behind JAX's own dispatcher, whatever the recipe's source was behind."""
+    return pjit._cpp_pjit(function, info)
 
 
 def dispatcher(jitted: Any, on_miss: Callable[..., Reply]) -> Any:
@@ -148,14 +152,16 @@ class Call:
         )
         self._types = [pjit.convert_to_metaty(leaf) for leaf in self.leaves]
 
-    def slot(self) -> Slot:
+    def slot(self, *settings: object) -> Slot:
         for leaf in self.leaves:
             dispatch.check_arg(leaf)
+            if type(leaf) is jax.ShapeDtypeStruct:
+                raise TypeError("a shape can be traced with, but not run on")
         # An array that is not committed to a device goes wherever a NumPy array would.
         types = tuple(each if _is_placed(each) else each.aval for each in self._types)
         options = tuple(options_of(self.jitted))
         mesh = pjit.get_ctx_mesh(self.jitted._jit_info.use_resource_env)
-        found: Slot = _slot(self.jitted._fun, options, self._signature, types, mesh)
+        found: Slot = _slot(self.jitted._fun, options, self._signature, types, mesh, settings)
         return found
 
     def has_only_arrays(self) -> bool:

@@ -1,0 +1,100 @@
+"""The way of a call that JAX's dispatcher has not seen before."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+from keepwarm._config import settings
+from keepwarm._engine.lookup import refuse
+from keepwarm._errors import KeepwarmError, KeepwarmWarning, UncacheableError
+from keepwarm._events import Miss, report_hit, report_miss
+from keepwarm._fingerprint import dotted_name
+from keepwarm.jax._call import CallJob, NotAnExecutableError, runner_for
+from keepwarm.jax._internals import dispatch
+
+
+def routed(jitted: Any, adopted: bool) -> Any:
+    """A function of the very type that `jax.jit` gives, with the cache behind it."""
+    router = _Router(jitted, adopted)
+    front = dispatch.dispatcher(jitted, router)
+    front.__keepwarm_job__ = router.job
+    front.clear_cache = functools.partial(dispatch.forget, front)
+    return front
+
+
+class _Router:
+    """Finds the executable for a call. The dispatcher then runs such calls without Python."""
+
+    def __init__(self, jitted: Any, adopted: bool) -> None:
+        self._jitted = jitted
+        self._adopted = adopted
+        self._used: weakref.WeakSet[dispatch.Slot] = weakref.WeakSet()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dispatch.Reply:
+        found = self._slot_for(args, kwargs)
+        if found is None:
+            return dispatch.leave_to_jax(self._jitted, args, kwargs)
+        call, slot = found
+        if not slot.settled:
+            return self._first_call(call, slot)
+        if slot.runner is None:
+            return dispatch.leave_to_jax(self._jitted, args, kwargs)
+        if slot not in self._used:  # Another wrapper of the same function loaded it.
+            self._used.add(slot)
+            report_hit(dotted_name(self._jitted), 0.0)
+        return slot.runner(call.leaves)
+
+    def _slot_for(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[dispatch.Call, dispatch.Slot] | None:
+        if not dispatch.is_plain_call() or (now := settings()).mode == "off":
+            return None
+        try:
+            call = dispatch.Call(self._jitted, args, kwargs)
+            return call, call.slot(now.dir, now.mode)
+        except (TypeError, ValueError, OverflowError):
+            return None  # The arguments are invalid, and JAX says it better.
+
+    def _first_call(self, call: dispatch.Call, slot: dispatch.Slot) -> dispatch.Reply:
+        job = CallJob(call, self._adopted)
+        try:
+            runner = runner_for(job)
+        except NotAnExecutableError as cause:
+            self._refuse(job.name, str(cause))
+            slot.settled = True
+            fault = None
+        except (KeepwarmError, KeepwarmWarning):
+            raise
+        except Exception as unexpected:
+            if job.in_users_code:
+                raise
+            fault = f"caching it raised {type(unexpected).__name__}: {unexpected}"
+        else:
+            slot.runner, slot.settled = runner, True
+            self._used.add(slot)
+            return runner(call.leaves)
+        reply = dispatch.leave_to_jax(self._jitted, call.args, call.kwargs)
+        if fault:  # JAX did not meet it too, so it was ours.
+            slot.settled = True
+            self._refuse(job.name, fault)
+        return reply
+
+    def _refuse(self, name: str, cause: str) -> None:
+        report_miss(name, Miss("uncacheable", cause), 0.0)
+        if not self._adopted or settings().mode == "require":
+            refuse(name, UncacheableError(cause))
+
+    def job(self, /, *args: Any, **kwargs: Any) -> CallJob:
+        return CallJob(dispatch.Call(self._jitted, args, kwargs))
+
+    def __keepwarm_key__(self) -> object:
+        return self._jitted
+
+    def __reduce__(self) -> Any:
+        return _unpickled, (*dispatch.recipe_of(self._jitted), self._adopted)
+
+
+def _unpickled(function: Any, options: Any, adopted: bool) -> _Router:
+    return _Router(dispatch.from_recipe(function, options), adopted)
