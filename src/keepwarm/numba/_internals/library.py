@@ -193,7 +193,7 @@ def same_code(bitcode: bytes, library: Any) -> bool:
 
 
 def _lines(module: Any) -> Counter[str]:
-    varying = re.compile(r'[%@!#]("[^"]*"|[\w.$-]+)|\[\d+ x i8\]|;.*')
+    varying = re.compile(r'[%@!#]("[^"]*"|[\w.$-]+)|\[\d+ x i8\]| at 0x[0-9a-f]+|;.*')
     naming = ("const.pickle", "missing Environment", _ADDRESS_PREFIX)
     return Counter(
         varying.sub("", line)
