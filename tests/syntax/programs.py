@@ -33,13 +33,20 @@ class Writer:
         return self.one_of(
             arithmetic,
             arithmetic,
-            lambda: f"({inner()} {self.random.choice(ARITHMETIC)} {self.name()})",
-            lambda: f"-{self.name()}",
+            lambda: f"({inner()} {self.random.choice(ARITHMETIC)} {inner()})",
+            lambda: f"(-{inner()})",
             lambda: f"min({inner()}, {inner()})",
             lambda: f"({inner()} if {self.predicate(depth - 1)} else {inner()})",
-            lambda: f"({self.name()} {self.random.choice(['and', 'or'])} {inner()})",
+            lambda: (
+                f"({self.truth_value(depth - 1)} {self.random.choice(['and', 'or'])} {inner()})"
+            ),
             lambda: f"({self.predicate(depth - 1)})",
         )
+
+    def truth_value(self, depth):
+        """A number that is not a constant, since the compiler erases a branch on one."""
+        number = self.number(depth)
+        return number if any(character.isalpha() for character in number) else self.name()
 
     def predicate(self, depth):
         def comparison():

@@ -67,6 +67,25 @@ def test_what_vanished_code_did_to_the_function_is_kept(source):
     assert (operations(rebuilt), rebuilt.co_flags) == (operations(original), original.co_flags)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return (a or 4) or b",
+        "return -(1 or a), (7 and 9) % 5",
+        "return (2 if a else 4) * 3",
+        "return -(2 if a else 4)",
+        "if a or True:\n        b()",
+        "try:\n        return 60 * 60\n    finally:\n        a()",
+        "assert a is b is not None",
+        "return not not a",
+        "return f'%s, %s' % (a, b)",
+    ],
+)
+def test_half_folded_constants_and_conditions(body):
+    original = define(f"def f(a, b):\n    {body}").__code__
+    assert operations(define(decompile(original)).__code__) == operations(original)
+
+
 def test_private_names_of_a_lone_method_stay_as_they_run():
     holder = define("class f:\n    def get(self):\n        return self.__x")
     assert get_source(holder.get) == "def get(self):\n    return self._f__x"

@@ -4,17 +4,12 @@ from contextlib import nullcontext
 from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from keepwarm.syntax import DecompileError, decompile, get_source
 from tests.syntax.compiling import define, operations
 from tests.syntax.programs import WholeLanguageWriter, Writer
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
-
-seeds = st.integers(0, 2**32)
-arguments = st.lists(st.tuples(*[st.integers(-3, 6)] * 4), min_size=3, max_size=3)
 
 
 class OutOfFuel(BaseException):
@@ -35,31 +30,25 @@ def outcome(source, args):
         return type(error), ticks
 
 
-def assert_round_trips(source, calls):
+def assert_round_trips(source, random):
     original = define(source)
     assert operations(define(decompile(original)).__code__) == operations(original.__code__)
     text = get_source(original)
     text = f"f = {text}" if text.startswith("lambda") else text
-    for args in calls:
-        assert outcome(text, args) == outcome(source, args)
+    for _ in range(3):
+        args = [random.randint(-3, 6) for _ in range(4)]
+        assert outcome(text, args) == outcome(source, args), source
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
-@given(seeds, arguments)
-def test_predicates_round_trip(seed, calls):
-    assert_round_trips(Writer(Random(seed)).predicate_function(), calls)
+def test_predicates_round_trip():
+    for seed in range(600):
+        assert_round_trips(Writer(Random(seed)).predicate_function(), Random(seed))
 
 
-@settings(max_examples=250, derandomize=True, deadline=None)
-@given(seeds, arguments)
-def test_numeric_loops_round_trip(seed, calls):
-    assert_round_trips(Writer(Random(seed)).function(depth=1), calls)
-
-
-@settings(max_examples=25, derandomize=True, deadline=None)
-@given(seeds, arguments)
-def test_deeply_nested_loops_round_trip(seed, calls):
-    assert_round_trips(Writer(Random(seed)).function(depth=2), calls)
+@pytest.mark.parametrize(("depth", "count"), [(0, 200), (1, 200), (2, 100)])
+def test_numeric_loops_round_trip(depth, count):
+    for seed in range(count):
+        assert_round_trips(Writer(Random(seed)).function(depth), Random(seed))
 
 
 def test_whole_language_is_exact_or_refused_and_rarely_refused():

@@ -1,9 +1,11 @@
 """Defaults, annotations and the docstring of a function that has no source."""
 
 import ast
+import dataclasses
 import enum
 import math
 import sys
+import types
 import typing
 
 import pytest
@@ -16,7 +18,8 @@ class Colour(enum.Enum):
     RED = 1
 
 
-NAMES = {"math": math, "typing": typing, "Colour": Colour, "MISSING": object()}
+NAMES = {module.__name__: module for module in (dataclasses, math, types, typing)}
+NAMES |= {"Colour": Colour, "MISSING": object()}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +29,7 @@ NAMES = {"math": math, "typing": typing, "Colour": Colour, "MISSING": object()}
         "a=(1,), b=[None], c={'k': (True, b'')}, d={1}, e=frozenset({2}), g=set()",
         "a=float('inf'), b=float('nan'), c=slice(1, 2, None)",
         "a=len, b=math.sin, c=Colour.RED, d=MISSING, e=math, g=(int, Colour)",
+        "key=lambda x: -x, kind=types.CodeType, empty=dataclasses.MISSING",
         "a: int, *b: 'Later', c: list[int] | None = None, **d: dict[str, Colour]",
         "a: typing.Any, b: typing.List[float], c: typing.Literal['x'], d: tuple[int, ...]",
     ],
@@ -43,6 +47,12 @@ def test_postponed_annotations_are_written_without_quotes():
 def test_default_that_has_no_spelling_cannot_be_mistaken_for_another():
     source = get_source(define("def f(lock=object()):\n    pass"))
     assert source == "def f(lock=__default_of_lock__):\n    pass"
+
+
+def test_default_that_holds_itself():
+    function = define("def f(items=[]):\n    items.append(items)")
+    function()
+    assert get_source(function).startswith("def f(items=__default_of_items__)")
 
 
 def test_docstring_survives_being_written_out():

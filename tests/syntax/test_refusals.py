@@ -82,6 +82,12 @@ def test_five_thousand_lines_get_an_answer():
     assert len(decompile(define(f"def f(a, b):\n{body}")).body) == 2500
 
 
+def test_five_thousand_protected_lines_get_an_answer():
+    body = "".join(f"  if a == {i}:\n   return b\n" for i in range(2500))
+    [statement] = decompile(define(f"def f(a, b):\n try:\n{body} finally:\n  b()")).body
+    assert len(statement.body) == 2500
+
+
 def test_long_function_that_fails_is_not_retried_for_long(monkeypatch):
     body = "".join(f"    if a == {i}:\n        return b + {i}\n" for i in range(2500))
     code = with_instruction_replaced(

@@ -114,6 +114,12 @@ def test_defaults_and_annotations_stay_as_written(load):
     assert get_source(module.f) == source
 
 
+def test_union_that_typing_reordered_stays_as_written(load):
+    source = "def f(a: Optional[Union[bytes, range]]): pass"
+    module = load(f"from typing import *\nOptional[Union[range, bytes]]\n{source}")
+    assert get_source(module.f) == source
+
+
 def test_default_from_an_enclosing_scope_stays_as_written(load):
     module = load("n = 1\ndef outer(n):\n    return lambda x=n: x")
     assert get_source(module.outer(2)) == "lambda x=n: x"

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import sys
+import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -120,6 +121,8 @@ class _Header:
             return isinstance(value, _SCALARS)
         if type(expected) is not type(value):
             return True
+        if typing.get_origin(value):  # typing's cache hands out equal unions in either order
+            return bool(expected != value and repr(expected) != repr(value))
         if isinstance(value, list):
             return False  # a mutable default drifts from what was written
         if isinstance(value, FunctionType | ModuleType):

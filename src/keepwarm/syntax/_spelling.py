@@ -10,6 +10,7 @@ from functools import reduce
 from types import FunctionType, ModuleType
 from typing import Any
 
+from keepwarm.syntax._errors import DecompileError
 from keepwarm.syntax._literals import literal
 from keepwarm.syntax._nodes import LOAD, at
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS
@@ -17,7 +18,10 @@ from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS
 
 def spell_value(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
     """A default. One that has no spelling becomes a name that says so, and is bound nowhere."""
-    text = _spell(value, function.__globals__)
+    try:
+        text = _spell(value, function.__globals__)
+    except RecursionError:  # it holds itself
+        text = _global_name(value, function.__globals__)
     return parse_on_line(text or f"__default_of_{parameter}__", line)
 
 
@@ -74,6 +78,8 @@ def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
         ) and f"{kind.__name__}({items})"
     elif isinstance(value, enum.Enum) and value.name in kind.__members__:
         return (owner := _spell(kind, namespace)) and f"{owner}.{value.name}"
+    elif kind is FunctionType and value.__name__ == "<lambda>":
+        return _global_name(value, namespace) or _spell_lambda(value, namespace)
     elif isinstance(value, typing.ForwardRef):
         return repr(value.__forward_arg__)
     elif typing.get_origin(value) and typing.get_args(value):
@@ -109,11 +115,11 @@ def _path(value: Any, namespace: dict[str, Any]) -> str | None:
 
     if leads_to_value(vars(builtins) | namespace):
         return name
+    for alias, module in _modules(namespace):
+        if leads_to_value(vars(module)) and all(value is not each for each in namespace.values()):
+            return f"{alias}.{name}"
     if alias := _global_name(value, namespace):
         return alias
-    for alias, module in list(namespace.items()):
-        if isinstance(module, ModuleType) and alias.isidentifier() and leads_to_value(vars(module)):
-            return f"{alias}.{name}"
     if isinstance(value, typing.TypeVar | typing.ParamSpec | typing.TypeVarTuple):
         return name
     home = sys.modules.get(getattr(value, "__module__", None) or "")
@@ -121,7 +127,27 @@ def _path(value: Any, namespace: dict[str, Any]) -> str | None:
 
 
 def _global_name(value: object, namespace: dict[str, Any]) -> str | None:
-    for name, bound in [*namespace.items(), *vars(builtins).items()]:
-        if bound is value and name.isidentifier() and name != "_":
-            return name
+    """A name bound to this very object: in the namespace, or in a module that it imports."""
+    scopes = [("", namespace), ("", vars(builtins))]
+    scopes += [(f"{name}.", vars(module)) for name, module in _modules(namespace)]
+    for prefix, names in scopes:
+        for name, bound in list(names.items()):
+            if bound is value and name.isidentifier() and name != "_":
+                return prefix + name
     return None
+
+
+def _modules(namespace: dict[str, Any]) -> list[tuple[str, ModuleType]]:
+    found = [(name, value) for name, value in list(namespace.items()) if type(value) is ModuleType]
+    return [(name, module) for name, module in found if name.isidentifier()]
+
+
+def _spell_lambda(function: FunctionType, namespace: dict[str, Any]) -> str | None:
+    from keepwarm.syntax._api import get_source
+
+    if function.__closure__ or function.__globals__ is not namespace:
+        return None
+    try:
+        return f"({get_source(function)})"
+    except DecompileError:
+        return None

@@ -10,7 +10,7 @@ import ast
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from keepwarm.syntax._decompiler import marks
+from keepwarm.syntax._decompiler import folding, marks
 from keepwarm.syntax._decompiler.instructions import BRANCHES, CLOSERS, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, run
 from keepwarm.syntax._decompiler.negation import negated, simplified
@@ -97,7 +97,7 @@ def _read(r: Reader, branch: Instr, first: ast.expr) -> _Test | Condition:
     tests = [_ended_at(branch, branch, first)]
     complete: list[_Test] = []
     while True:
-        r.spend()
+        r.spend(len(tests))
         top = tests[-1]
         if len(tests) == 1 and top.is_value:
             return top
@@ -206,16 +206,17 @@ def _and_or(left: _Test, right: _Test) -> _Test | None:
             operator = ast.Or()
         else:
             continue
-        operands = _operands(test, operator) + _operands(right, operator)
+        operands = _operands(test, operator, is_first=True) + _operands(right, operator)
         expr = ast.BoolOp(operator, operands, **at(min(left.last.line, left.expr.lineno)))
         return _Test(left.entry, expr, right.true, right.false, right.last, is_open=True)
     return None
 
 
-def _operands(test: _Test, operator: ast.boolop) -> list[ast.expr]:
+def _operands(test: _Test, operator: ast.boolop, *, is_first: bool = False) -> list[ast.expr]:
     expr = test.expr
     if type(expr) is ast.BoolOp and type(expr.op) is type(operator) and test.is_open:
-        return expr.values
+        # A constant in the middle of a run would have been folded away with its branch.
+        return [expr] if is_first and folding.is_literal(expr.values[-1]) else expr.values
     return [expr]
 
 
@@ -232,20 +233,34 @@ def _if_else(test: _Test, body: _Test, orelse: _Test) -> _Test | None:
         return None
     line = min(body.expr.lineno, test.expr.lineno)
     expr = ast.IfExp(simplified(test.expr), body.expr, orelse.expr, **at(line))
-    return _Test(test.entry, expr, orelse.true, orelse.false, orelse.last)
+    is_half_folded = orelse.is_value and folding.is_half_folded(expr, orelse.entry, orelse.last)
+    return _Test(
+        test.entry,
+        folding.hoisted(expr) if is_half_folded else expr,
+        orelse.true,
+        orelse.false,
+        orelse.last,
+    )
+
+
+def _falls_through_if_true(test: _Test) -> bool:
+    return test.true.to is test.last.next if test.true != test.false else not test.last.arg
 
 
 def _choose(r: Reader, complete: list[_Test], branch: Instr) -> Condition:
     """The longest condition, unless its tail looks like a statement nested in a shorter one."""
     if not complete:
         raise Unstructured(branch)
-    tests = [test if test.true.to is test.last.next else test.inverted() for test in complete]
+    tests = [test if _falls_through_if_true(test) else test.inverted() for test in complete]
     chosen = tests[-1]
     for test in tests[:-1]:
         start = test.true.to
         is_nested = start.line > test.last.line and marks.indent(start) == 3
-        is_nested = is_nested and r.choose(branch, "indentation", True)
+        is_nested = is_nested and r.choose(branch, "indentation", True, offset=-1)
         if test.false == chosen.false and r.choose(start, "nested if", is_nested):
             chosen = test
             break
+    if chosen.true.to.offset > chosen.false.to.offset and r.choose(branch, "or False", False):
+        chosen, where = chosen.inverted(), at(chosen.last.line)
+        chosen.expr = ast.BoolOp(ast.Or(), [chosen.expr, ast.Constant(False, **where)], **where)
     return Condition(simplified(chosen.expr), chosen.true.to, chosen.false.to, branch)

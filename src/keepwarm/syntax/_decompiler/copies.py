@@ -12,6 +12,7 @@ from keepwarm.syntax._decompiler.instructions import BRANCHES, EXITS, Instr
 _LONGEST_TAIL = 7
 # Copies of these take the position of whatever jumped to them.
 _PLACELESS = frozenset({"POP_EXCEPT", "CLEAR", "RERAISE"})
+_STATEMENT_ENDS = frozenset({"POP", "STORE", "STORE_ATTR", "STORE_SUBSCR", "DELETE"})
 # Code that has no positions looks all alike; this keeps the search among it linear.
 _CANDIDATES = 8
 
@@ -52,7 +53,14 @@ def _tails(postorder: list[Instr]) -> set[Instr]:
             distance[node] = 1
         elif not node.target and distance.get(node.next, _LONGEST_TAIL) < _LONGEST_TAIL:
             distance[node] = distance[node.next] + (node.op != "MARK")
-    return set(distance)
+    return distance.keys() - _returns_after_clauses(postorder)
+
+
+def _returns_after_clauses(nodes: list[Instr]) -> set[Instr]:
+    """Each `return` runs its own copy of `finally` or `__exit__`, which must stay its own."""
+    ends = [node for node in nodes if node.op in _STATEMENT_ENDS and node.next.op == "RETURN"]
+    unwinding = {node.next for node in nodes if node.op in ("SWAP", "POP")} if ends else set()
+    return {node.next for node in ends if node not in unwinding}
 
 
 def _merge_once(postorder: list[Instr], copyable: set[Instr], loop_tests: set[Instr]) -> bool:
@@ -68,7 +76,9 @@ def _merge_once(postorder: list[Instr], copyable: set[Instr], loop_tests: set[In
             flow = node.next and resolve(node.next), node.target
         else:
             continue
-        line = None if op in _PLACELESS else node.line
+        line = node.line
+        if op in _PLACELESS:  # a handler before a loop must stay apart from one inside it
+            line = not flow[0] or flow[0] in copyable or line < flow[0].line
         twins = seen.setdefault((op, line, node.region, flow), [])
         twin = next((other for other in twins[-_CANDIDATES:] if _are_copies(node, other)), None)
         if twin:

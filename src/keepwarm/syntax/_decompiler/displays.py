@@ -2,6 +2,7 @@
 
 import ast
 
+from keepwarm.syntax._decompiler.folding import is_literal
 from keepwarm.syntax._decompiler.instructions import Instr
 from keepwarm.syntax._decompiler.machine import STACK_GUIDELINE, operation, pop
 from keepwarm.syntax._decompiler.reader import Reader
@@ -44,22 +45,11 @@ def _extend(r: Reader, stack: Stack, node: Instr) -> Instr | None:
     items, display = stack.pop(), stack[-1]
     folded = ast.Tuple if node.op == "LIST_EXTEND" else ast.Set
     is_whole = type(items) is folded and not display.elts and len(items.elts) > 2
-    if is_whole and all(map(_is_literal, items.elts)) and display.lineno == items.lineno:
+    if is_whole and all(map(is_literal, items.elts)) and display.lineno == items.lineno:
         display.elts = items.elts
     else:
         display.elts.append(ast.Starred(items, LOAD, **at(node.line)))
     return None
-
-
-def _is_literal(node: ast.expr) -> bool:
-    match node:
-        case ast.Tuple(items):
-            return all(map(_is_literal, items))
-        case ast.UnaryOp(_, operand):
-            return _is_literal(operand)
-        case ast.BinOp(left, _, right):
-            return _is_literal(left) and _is_literal(right)
-    return isinstance(node, ast.Constant)
 
 
 @operation("BUILD_MAP")

@@ -66,7 +66,7 @@ def _exits_from(r: Reader, start: Instr) -> dict[str, _Exit]:
             if loop.ops or not loop.head or node not in r.graph.loop_members(loop.head):
                 found["break"] = _Exit(node, loop)
     assert node
-    if node.op in ("END", "RETURN") or (node.op == "CONST" and node.next.op == "RETURN"):
+    if node.op in ("END", "RETURN") or marks.is_returned_constant(node):
         found["return"] = _Exit(node)
     return found
 

@@ -116,10 +116,10 @@ class Graph:
         predecessors = self.predecessors = {node: [] for node in nodes}
         for order, node in enumerate(nodes):
             sources = predecessors[node]  # so far, only those along forward edges
-            anchor = sources[0].order if order else -1
+            anchor = sources[-1].order if order else -1
             if len(sources) > 1:
                 node.is_join = True
-                for source in sources:
+                for source in reversed(sources):  # the nearest first, which keeps the walks short
                     anchor = _common_dominator(nodes, anchor, source.order)
             if order and nodes[anchor].op in ("POP_EXCEPT", "CLEAR"):
                 anchor = nodes[anchor].anchor  # handlers share these, and no block starts at one

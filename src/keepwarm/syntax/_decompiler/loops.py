@@ -88,7 +88,7 @@ def _read_else(r: Reader, loop: Loop, spent: Instr, source: Instr) -> Block:
 
 def is_while_that_never_repeats(r: Reader, start: Instr, condition: Condition) -> bool:
     breaks = [mark for mark in r.graph.breaks if mark.order > start.order]
-    if start.is_loop_head or not breaks:
+    if start.is_loop_head or not (breaks or marks.indent(start) == 2):
         return False
     skips_nothing = (mark for mark in breaks if mark.next is condition.otherwise)
     is_likely = any(_is_stray(r, mark, start) for mark in skips_nothing)

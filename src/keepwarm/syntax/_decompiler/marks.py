@@ -97,7 +97,7 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
     previous = None
     for instr in instrs:
         op, span, following = instr.op, instr.span, instr.next
-        if op in _CLEAN_UP or (op == "CONST" and _is_returned(instr)):
+        if op in _CLEAN_UP or (op == "CONST" and is_returned_constant(instr)):
             candidates.append(instr)
         elif op != "BRANCH" and not (op == "RETURN" and candidates[-1:] == [previous]):
             computed.add(span)
@@ -124,8 +124,9 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
     return added
 
 
-def _is_returned(constant: Instr) -> bool:
-    return constant.next.op == "RETURN" and constant.next.span == constant.span
+def is_returned_constant(instr: Instr) -> bool:
+    """`return 0` loads its value after any clean-up, and as one with the RETURN."""
+    return instr.op == "CONST" and instr.next.op == "RETURN" and instr.next.span == instr.span
 
 
 def _is_folded_away(nop: Instr) -> bool:

@@ -4,6 +4,7 @@ import ast
 from types import CodeType
 from typing import Any
 
+from keepwarm.syntax._decompiler import folding
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, pop
 from keepwarm.syntax._decompiler.reader import Reader
@@ -23,7 +24,9 @@ def _or_nothing(node: ast.expr) -> ast.expr | None:
 @operation("CONST")
 def _constant(r: Reader, stack: Stack, node: Instr) -> None:
     value = node.arg
-    stack.append(value if type(value) is CodeType else constant(value, node))
+    if type(value) is not CodeType:
+        value = folding.shielded(r, node, constant(value, node), stack and stack[-1])
+    stack.append(value)
 
 
 def constant(value: Any, node: Instr) -> ast.expr:
@@ -119,6 +122,10 @@ def _compare(r: Reader, stack: Stack, node: Instr) -> None:
     right = stack.pop()
     if type(left := stack[-1]) is Chain:
         so_far = left.comparison
+        # A branch on None does not say whether it stands for `is` or `is not`.
+        is_ambiguous = type(node.arg) is ast.Is and _is_none(right) and node.next.op == "BRANCH"
+        if is_ambiguous and r.choose(node, "is not", False):
+            node.arg, node.next.arg = ast.IsNot(), not node.next.arg
         operators, operands = [*so_far.ops, node.arg], [*so_far.comparators, right]
         comparison = ast.Compare(so_far.left, operators, operands, **at(so_far.lineno))
     else:

@@ -82,8 +82,8 @@ class Reader:
         offset = where.offset if offset is None else offset
         return self.attempt.choose(self.code, offset, where.line, topic, default)
 
-    def spend(self) -> None:
-        self.attempt.allowance -= 1
+    def spend(self, steps: int = 1) -> None:
+        self.attempt.allowance -= steps
         if self.attempt.allowance < 0:
             raise OutOfTime
 

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -74,29 +75,25 @@ class _Search:
         return self._solved[id(code)]
 
     def _climb(self, code: CodeType) -> _Outcome:
-        """Overrule one choice at a time, nearest the difference first, while that gets further."""
+        """Overrule choices, nearest the difference first, for as long as that gets further."""
         best = self._try(code, frozenset())
-        tried = {best.attempt.overruled}
-        allowed = 0 if best.tree else min(_MAX_ATTEMPTS, _MAX_BYTES_READ // _size(code))
-        while best.tree is None:
+        if best.tree:
+            return best
+        tried = {best.attempt.overruled: best}
+        allowed = min(_MAX_ATTEMPTS, _MAX_BYTES_READ // _size(code))
+        while True:
             start, patience = best, _PATIENCE
-            distance = {key: abs(line - start.line) for key, line in start.attempt.choices.items()}
-            for choice in sorted(distance, key=distance.__getitem__):
-                overruled = start.attempt.overruled ^ {choice}
-                if overruled in tried:
-                    continue
+            for overruled in _variations(start, tried):
                 patience -= best is not start
                 if len(tried) > allowed or not patience:
                     break
-                tried.add(overruled)
-                outcome = self._try(code, overruled)
+                outcome = tried[overruled] = self._try(code, overruled)
                 if outcome.tree:
                     return outcome
                 if outcome.progress > best.progress:
                     best = outcome
             if best is start:
-                break
-        return best
+                return best
 
     def _try(self, code: CodeType, overruled: frozenset[Choice]) -> _Outcome:
         attempt = Attempt(overruled, self.solve, _STEPS_PER_BYTE * _size(code))
@@ -119,6 +116,19 @@ class _Search:
             reason = "the closest reading compiles to other bytecode"
             return _Outcome(attempt, None, difference.progress, difference.line, reason)
         return _Outcome(attempt, tree)
+
+
+def _variations(
+    start: _Outcome, tried: dict[frozenset[Choice], _Outcome]
+) -> Iterator[frozenset[Choice]]:
+    """Each choice overruled in turn; then with it, each choice that overruling it brought up."""
+    choices, overruled = start.attempt.choices, start.attempt.overruled
+    nearest = sorted(choices, key=lambda choice: abs(choices[choice] - start.line))
+    singles = [overruled ^ {choice} for choice in nearest[:_MAX_ATTEMPTS]]
+    yield from (single for single in singles if single not in tried)
+    for single in singles:
+        brought_up = [choice for choice in tried[single].attempt.choices if choice not in choices]
+        yield from (pair for choice in brought_up if (pair := single ^ {choice}) not in tried)
 
 
 def _size(code: CodeType) -> int:

@@ -55,16 +55,18 @@ def read_branch(r: Reader, node: Instr, source: Instr, *, before: Instr | None =
 
 def read_needless_else(r: Reader, node: Instr, source: Instr) -> Block:
     """An `else` that nothing skips. It shows only in how the compiler copies what follows it."""
-    if r.choose(source, "else", False):
-        return read_branch(r, node, source)
-    for line in (node.line + 1, r.graph.last_line):
-        if line > node.line and r.choose(source, f"else until {line}", False):
-            outer = r.limit
-            r.limit = outer._replace(line=min(outer.line, line))
-            block = read_branch(r, node, source)
-            r.limit = outer
-            return block
-    return Block([], node)
+    extents = "else", "else of one line", "else before the next exit", "else before the last line"
+    extent = next((i for i, topic in enumerate(extents) if r.choose(source, topic, False)), None)
+    if extent is None:
+        return Block([], node)
+    outer = r.limit
+    exit_lines = (each.line for each in r.graph.nodes if each.op in ("MARK", "RETURN"))
+    next_exit = min((line for line in exit_lines if line > node.line), default=outer.line)
+    end = (outer.line, node.line + 1, next_exit, r.graph.last_line)[extent]
+    r.limit = outer._replace(line=min(outer.line, end))
+    block = read_branch(r, node, source)
+    r.limit = outer
+    return block
 
 
 def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
