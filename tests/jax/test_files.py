@@ -84,7 +84,7 @@ def test_callback_that_prints_is_kept_and_one_with_state_is_refused(path, capsys
     seen = []
     for callback in (seen.append, lambda x: seen.append(x)):
         compiled = jax.jit(lambda x, f=callback: jax.debug.callback(f, x)).lower(1).compile()
-        with pytest.raises(UncacheableError, match="host callback holds a builtins.list"):
+        with pytest.raises(UncacheableError, match=r"host callback holds a builtins\.list"):
             save(compiled, path)
 
 

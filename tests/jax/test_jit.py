@@ -18,6 +18,7 @@ import pytest
 import keepwarm
 from keepwarm import KeepwarmWarning
 from keepwarm.jax import _call, compile_lowered, jit
+from tests.project import Project
 
 X = np.arange(3, dtype="float32")
 SCALE = 2
@@ -399,3 +400,30 @@ def test_gpu_starts_warm(project):
     if not cold:
         pytest.skip("there is no GPU")
     assert project.output(JAX_PLATFORMS="") == cold.removesuffix("0") + "2"
+
+
+def test_state_inside_a_library_built_on_jax_is_in_the_key(tmp_path, monkeypatch):
+    site = Project(tmp_path / "site-packages")
+    site.write(
+        "handlers.py",
+        """
+        import threading
+
+        _state = threading.local()
+
+        def substitute(value):
+            _state.value = value
+
+        def sample():
+            return _state.value
+        """,
+    )
+    site.write("handlers-1.0.dist-info/METADATA", "Name: handlers\nRequires-Dist: jax>=0.4\n")
+    site.write("handlers-1.0.dist-info/RECORD", "handlers.py,,\n")
+    monkeypatch.syspath_prepend(site.folder)
+    import handlers
+
+    for value in (1, 2, 1):
+        handlers.substitute(value)
+        assert jit(lambda x: x * handlers.sample())(3) == 3 * value
+    assert counts() == (1, 2)

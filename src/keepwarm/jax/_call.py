@@ -176,11 +176,12 @@ class CallJob(Job[Ready]):
 
     def must_be_traced(self, cause: Exception) -> None:
         """Say that only the second key applies."""
+        text = str(cause).replace(", name it in memoize's ignore=,", "")
         if settings().mode == "require" or (settings().strict and not self._adopted):
-            refuse(self.name, UncacheableError(str(cause)))
+            refuse(self.name, UncacheableError(text))
         if not self._adopted:  # Whoever wrote it did not ask for keepwarm, so the log will do.
             warn_once(
-                f"{self.name} is traced at every start, and only compiling is saved: {cause}",
+                f"{self.name} is traced at every start, and only compiling is saved: {text}",
                 topic=("traced", self.name),
             )
 
@@ -200,7 +201,7 @@ class _TwoKeys(Lookup[Ready]):
 
     job: CallJob
 
-    def finish(self, value: Ready) -> None:
+    def finish(self, value: Ready, seconds: float | None = None) -> None:
         job, miss = self.job, self._miss
         assert value.program
         obstacle = None
@@ -210,7 +211,7 @@ class _TwoKeys(Lookup[Ready]):
             except Exception as cause:  # Pickle raises all kinds.
                 obstacle, miss = cause, Miss("uncacheable", str(cause))
         self._miss = miss._replace(detail=job.outcome(miss.detail))
-        super().finish(value)
+        super().finish(value, seconds)
         if obstacle:
             job.must_be_traced(obstacle)
 
@@ -240,7 +241,7 @@ def runner_for(job: CallJob) -> dispatch.Runner:
     return hit.value.runner
 
 
-def _by_program_alone(job: CallJob, cause: Any) -> dispatch.Runner:
+def _by_program_alone(job: CallJob, cause: UncacheableError) -> dispatch.Runner:
     if settings().mode == "require":
         job.must_be_traced(cause)
     started = time.perf_counter()

@@ -79,10 +79,9 @@ class Chance:
         if event == "call":
             if frame.f_code in self._codes:
                 self.found = f"it calls {self._codes[frame.f_code]}"
-        elif event == "c_call" and (
-            id(called) in _BUILT_IN_IDS or called.__name__ in _DATE_METHODS
-        ):
-            if not self._walk.opaque_package(frame.f_globals):
+        elif event == "c_call":
+            is_source = id(called) in _BUILT_IN_IDS or called.__name__ in _DATE_METHODS
+            if is_source and not self._walk.opaque_package(frame.f_globals):
                 self.found = f"it calls {called.__module__ or 'datetime'}.{called.__name__}"
 
     def __enter__(self) -> None:

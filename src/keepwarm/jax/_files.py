@@ -4,6 +4,9 @@ file   := MAGIC, the XXH3-128 of the rest, the header's length (4 bytes), header
 header := JSON: what it needs of the machine, and the sizes of the segments
 """
 
+# Much of JAX has no annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import json
@@ -71,8 +74,8 @@ def _describe_tree(tree: Any) -> tuple[str, References]:
     return walk.token_of(tree).hex(), References(walk)
 
 
-def _encode(compiled: jax.stages.Compiled) -> bytes:
-    devices = compiled.runtime_executable().local_devices()  # type: ignore[union-attr]
+def _encode(compiled: Any) -> bytes:
+    devices = compiled.runtime_executable().local_devices()
     tree_digest, references = _describe_tree(compiled.in_tree)
     nothing = References(TraceWalk())
     if _internals.KNOWN:
@@ -202,7 +205,6 @@ class _Executable:
             self._loaded = _internals.compiling.load(self._code, frame, callbacks)
 
     def with_trees(self, in_tree: Any, out_tree: Any) -> jax.stages.Compiled:
-        compiled: jax.stages.Compiled
         if self._loaded:
             infos = in_tree.unflatten(self._infos)
             compiled = _internals.compiling.as_compiled(
@@ -212,10 +214,10 @@ class _Executable:
             return compiled
         if b"lapack_" in self._code:  # Lowering any routine makes them all ready.
             jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
-        compiled = serialize_executable.deserialize_and_load(  # type: ignore[no-untyped-call]
+        public: jax.stages.Compiled = serialize_executable.deserialize_and_load(
             self._code, in_tree, out_tree, self._devices[0].client, self._devices
         )
-        return compiled
+        return public
 
 
 class _AwaitsItsTree(jax.stages.Compiled):
@@ -226,10 +228,9 @@ class _AwaitsItsTree(jax.stages.Compiled):
     ) -> None:
         self.content = content
         self._source = header["tree"], out_tree, executable
-        inputs, outputs = (jax.tree.structure((0,) * count) for count in header["leaves"])
+        inputs, outputs = ((0,) * count for count in header["leaves"])
         # Until then, `as_text` and the like see flat arguments.
-        flat = jax.tree.structure((inputs.unflatten([0] * inputs.num_leaves), {}))
-        self._bound = executable.with_trees(flat, outputs)
+        self._bound = executable.with_trees(*map(jax.tree.structure, ((inputs, {}), outputs)))
         self._tree: Any = None
 
     def __getattr__(self, name: str) -> Any:

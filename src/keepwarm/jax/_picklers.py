@@ -55,7 +55,9 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
-        if kind is FunctionType and not _is_importable(obj):
+        if kind is FunctionType and obj is not _function_named:
+            if _is_importable(obj):
+                return _function_named, (obj.__module__, obj.__qualname__)
             return self._copy_of_function(obj)
         if kind is CellType:
             # Filled later, as a function may hold itself.
@@ -132,10 +134,22 @@ def _shared_state(obj: object) -> UncacheableError:
 
 
 def _is_importable(function: FunctionType) -> bool:
-    found: object = sys.modules.get(function.__module__)
-    for name in function.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is function
+    module = function.__module__
+    return module in sys.modules and _look_up(module, function.__qualname__) is function
+
+
+def _look_up(module: str, qualified_name: str) -> object:
+    """Unlike pickle, it finds the function inside a class method."""
+    found: object = importlib.import_module(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, "__dict__", {}).get(name)
+    return getattr(found, "__func__", found)
+
+
+def _function_named(module: str, qualified_name: str) -> object:
+    if (function := _look_up(module, qualified_name)) is None:
+        raise pickle.UnpicklingError(f"there is no function {module}.{qualified_name}")
+    return function
 
 
 _FUNCTION_ATTRIBUTES = (

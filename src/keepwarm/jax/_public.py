@@ -1,5 +1,8 @@
 """The route for a JAX whose internals are not known: its own persistent cache, in our folder."""
 
+# Much of JAX has no annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import functools

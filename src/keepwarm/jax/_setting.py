@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 
 from keepwarm.jax import _internals
 
@@ -62,7 +62,7 @@ def target_of(devices: Sequence[Any]) -> dict[str, str]:
     client = devices[0].client
     return {
         "JAX": jax.__version__,
-        "jaxlib": jaxlib.__version__,
+        "jaxlib": jaxlib.version.__version__,
         "platform": client.platform,
         "platform version": client.platform_version,
         "device kind": ", ".join(sorted({device.device_kind for device in devices})),
@@ -82,7 +82,7 @@ def jax_settings() -> Iterator[tuple[str, object]]:
     # The mark of a trace that this call is evaluated inside of is no setting.
     yield (
         "the context",
-        tuple(c for c in contexts if not type(c[1]).__module__.startswith("keepwarm")),
+        tuple(c for c in contexts if not str(type(c[1]).__module__).startswith("keepwarm")),
     )
 
 

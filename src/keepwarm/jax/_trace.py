@@ -5,6 +5,9 @@ then. Code built on those must not be stored under today's globals, and what the
 unobserved. So each trace here runs in a context of its own, in which JAX remembers nothing.
 """
 
+# Much of JAX has no annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import functools

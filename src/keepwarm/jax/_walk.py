@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import sys
+import threading
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -12,12 +15,32 @@ import jax
 from keepwarm._fingerprint import Rule, Walk
 from keepwarm._fingerprint.calls.walk import CallWalk, settle
 from keepwarm._fingerprint.guards import Unbound
+from keepwarm._fingerprint.packages import Distribution, Package
 from keepwarm._fingerprint.values import ValueHasher
 from keepwarm.jax import _internals, _setting
 
 # Their wrappers stand in front of the user's function, and do not make them the user's code.
 _FRAMEWORKS = frozenset({"diffrax", "equinox", "flax", "jax", "jaxlib", "optax"})
+# A library that is built on JAX may keep state that steers a trace, as NumPyro does its handlers,
+# so its code is followed like the user's. These keep none, or only what `_setting` lists.
+_TAKEN_BY_VERSION = _FRAMEWORKS | {"chex", "jaxtyping", "lineax", "optimistix"}
+_STEER_TRACES_TOO = ("gin_config", "keras")
+_REQUIRES_JAX = rb"\nRequires-Dist: *(?:jax|jaxlib|flax|equinox)\b(.*)"
+_FOR_DEVELOPERS = rb"extra *== *.[\w-]*(bench|dev|doc|test)"
 _WITHOUT_SETTINGS = _FRAMEWORKS | {"ml_dtypes", "numpy", "scipy"} | sys.stdlib_module_names
+
+
+@functools.cache
+def _may_steer_a_trace(package: Package) -> bool:
+    if package.name in _TAKEN_BY_VERSION or not isinstance(package, Distribution):
+        return False
+    conditions = re.findall(_REQUIRES_JAX, package.read("METADATA"))
+    needs_jax = any(not re.search(_FOR_DEVELOPERS, each) for each in conditions)
+    return needs_jax or package.name in _STEER_TRACES_TOO
+
+
+def _is_of_equinox(cls: type) -> bool:
+    return str(type(cls).__module__).startswith("equinox.")
 
 
 class _RecordingHasher(ValueHasher):
@@ -36,14 +59,33 @@ class TraceWalk(CallWalk):
     runs_jitted_functions = False
 
     def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
-        super().__init__(set(own) - _FRAMEWORKS, parent)
+        super().__init__(set(own) - _TAKEN_BY_VERSION, parent)
         self.met: dict[int, object] = {}
         """Every container and instance that was hashed, by id and in order."""
         self._values = _RecordingHasher(self)
         self._extended: set[object] = set()
 
+    def follows(self, package: Package) -> bool:
+        return _may_steer_a_trace(package)
+
+    def slot_value(self, holder: object, name: str, value: object) -> object:
+        # Optax's cosine schedule makes it a float when first called.
+        if name == "decay_steps" and type(value) is int and self._visiting.startswith("optax."):
+            return float(value)
+        return super().slot_value(holder, name, value)
+
+    def _visit(self, name: str, obj: Any) -> None:
+        if type(obj) is FunctionType and obj.__code__.co_filename.startswith("<@beartype"):
+            # Its generated code has addresses in it, and adds nothing but these checks.
+            self._visiting = name
+            self.bind(f"code {name}", (obj.__wrapped__, obj.__annotations__))  # type: ignore[attr-defined]
+        else:
+            super()._visit(name, obj)
+
     def rule_for(self, kind: type) -> Rule:
         rule = super().rule_for(kind)
+        if issubclass(kind, threading.local):  # The trace runs in this thread.
+            return lambda state, walk: (kind, dict(vars(state)))
         if _internals.KNOWN and _internals.tracing.is_concrete_array_type(kind):
             return lambda array, walk: (rule(array, walk), array.committed and array.sharding)
         return rule
@@ -97,7 +139,8 @@ class TraceWalk(CallWalk):
     def _add_pytree_functions(self) -> None:
         """Nothing leads from a class to the functions that it was registered with."""
         for name, obj in list(self.objects.items()):
-            if isinstance(obj, type) and self._is_new(name):
+            # Equinox generates them from the fields.
+            if isinstance(obj, type) and self._is_new(name) and not _is_of_equinox(obj):
                 functions = _internals.tracing.pytree_functions(obj)
                 # The user may register a library's class, and a library the user's.
                 if functions and not all(map(self.home_of, (obj, *functions))):

@@ -5,6 +5,9 @@ callbacks. The code can be serialized only as it leaves the compiler. Once it ha
 from any cache that gives a broken blob, silently, and once a sort in it has run it fails.
 """
 
+# Much of JAX has no annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import copy
@@ -19,7 +22,7 @@ import numpy as np
 from jax._src import cache_key, compiler, config, dispatch, stages
 from jax._src.interpreters import pxla
 from jax._src.lax import linalg
-from jax._src.lib import xla_client
+from jax._src.lib import xla_client  # type: ignore[attr-defined]
 
 Client: type = xla_client.Client
 
@@ -28,11 +31,11 @@ class Request(Exception):
     """What JAX asks of XLA. It is raised to stop JAX at that point."""
 
     def __init__(self, module: Any, name: str, *rest: Any) -> None:
-        *shape, callbacks, self._backend, self._devices, options, _ = rest
+        tuple_args, to_inputs, to_outputs, callbacks, self._backend, self._devices, given, _ = rest
         self._module, self._name, self._callbacks = module, name, list(callbacks)
         self._grid = _grid(self._devices)
         self._options = pxla.create_compile_options(
-            module, *shape, self._backend, self._grid, dict(options)
+            module, tuple_args, to_inputs, to_outputs, self._backend, self._grid, dict(given)
         )
         self.name = str(module.operation.attributes["sym_name"].value)
         self.devices = list(self._devices)
@@ -170,7 +173,9 @@ def operands_of(lowered: Any) -> tuple[object, ...]:
     return constants, sorted(details["kept_var_idx"]), repr(details["global_out_avals"])
 
 
-def as_compiled(executable: Any, constants: list[Any], infos: Any, out_tree: Any) -> Any:
+def as_compiled(
+    executable: Any, constants: list[Any], infos: Any, out_tree: Any
+) -> jax.stages.Compiled:
     return stages.Compiled(executable, constants, infos, out_tree)
 
 

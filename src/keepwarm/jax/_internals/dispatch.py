@@ -1,5 +1,8 @@
 """JAX's own C++ dispatcher, put in front of executables that JAX did not compile."""
 
+# Much of JAX has no annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import os
@@ -9,13 +12,12 @@ from typing import Any, NamedTuple
 import jax
 from jax._src import config, core, dispatch, pjit, source_info_util, traceback_util, tree_util, util
 from jax._src.interpreters import pxla
-from jax._src.lib import _jax, jax_jit
-
-import keepwarm
+from jax._src.lib import _jax, jax_jit  # type: ignore[attr-defined]
 
 # Errors and profiles should point at the user's line, as they do with jax.jit.
-traceback_util.register_exclusion(os.path.dirname(keepwarm.__file__) + os.sep + "jax")
-source_info_util.register_exclusion(os.path.dirname(keepwarm.__file__) + os.sep + "jax")
+_BACK_END = os.path.dirname(os.path.dirname(__file__))
+traceback_util.register_exclusion(_BACK_END)
+source_info_util.register_exclusion(_BACK_END)
 
 # Under these JAX runs the Python again, inspects the trace, or compiles a second time.
 _DEBUGGING = (

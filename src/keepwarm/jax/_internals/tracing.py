@@ -8,14 +8,21 @@ from typing import Any
 from jax._src import array, config, mesh, tree_util
 from jax._src.interpreters import partial_eval
 
+# They appear, off, once some trace has imported their module, which a hit does not.
+_DEFINED_LATE = ("pallas_dynamic_shapes_export", "pallas_fuser_disable_nested_fuse")
+
 
 def contexts() -> Iterator[tuple[str, object]]:
     """The state of JAX's context managers that `jax.config.values` does not show."""
     yield "mesh", (mesh.get_concrete_mesh(), mesh.thread_resources.env.physical_mesh)
     options = config.config.values
+    users = 0
     for name, value in zip(config.trace_context_names(), config.trace_context(), strict=True):
+        if name == "user_context":
+            name = f"user_context {(users := users + 1)}"
+        is_unset = value is None or (value is False and name in _DEFINED_LATE)
         # No axis is bound outside a transformation.
-        if name not in options and name != "axis_env_state" and value is not None:
+        if name not in options and name != "axis_env_state" and not is_unset:
             yield name, value
 
 
