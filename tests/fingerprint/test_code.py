@@ -55,6 +55,10 @@ REACHED = {
     "def f(n): return getattr(m, n)",
     "module __getattr__": "m = type(__import__('sys'))('m')\nm.__getattr__ = lambda n: EDIT\n"
     "def f(): return m.k",
+    "descriptor's own state": "class P(property): pass\nf = P()\nf.k = EDIT",
+    "frompyfunc": "import numpy\nf = numpy.frompyfunc(lambda x: EDIT, 1, 1)",
+    "thread local": "import threading\nf = threading.local()\nf.k = EDIT",
+    "context variable": "import contextvars\nf = contextvars.ContextVar('v', default=EDIT)",
     "many constants": "def f(x):\n"
     + "".join(f" x += {i}.5\n" for i in range(300))
     + " return EDIT",
@@ -75,6 +79,18 @@ SAME_MEANING = {
         "def f():\n class C:\n  'One.'\n return C",
         "\n" * 300 + "def f():\n class C:\n  'Two.'\n return C",
     ),
+    "nested class gains a docstring": (
+        "def f():\n class C:\n  k = len.x\n return C",
+        "def f():\n class C:\n  'One.'\n  k = len.x\n return C",
+    ),
+    "filter over two lines": (
+        "def f(x): return [i for i in x if i and i is not x], (i for i in x if i)",
+        "def f(x): return [i\n for i in x\n if i and i is not x], (i\n for i in x\n if i)",
+    ),
+    "condition over several lines": (
+        "def f(a, b, c): return (a or b) and c or a and b",
+        "def f(a, b, c): return (\n(\na\n or b)\n and c\n or\n a\n and b)",
+    ),
     "class moved": ("class f:\n 'One.'\n k = 1", "\n\nclass f:\n 'Two.'\n k = 1"),
     "members reordered": ("class f:\n a = 1\n b = 2", "class f:\n b = 2\n a = 1"),
     "unrelated global": ("K = 1\ndef f(): pass", "K = 2\ndef f(): pass"),
@@ -90,6 +106,17 @@ def test_an_edit_to_anything_in_reach_changes_the_key(source):
 @pytest.mark.parametrize("pair", SAME_MEANING.values(), ids=SAME_MEANING)
 def test_layout_does_not_count(pair):
     assert key_of(pair[0]) == key_of(pair[1])
+
+
+def test_conditions_have_equal_keys_only_if_they_mean_the_same():
+    meanings = {}
+    inputs = list(itertools.product((0, 1), ("", "b"), ((), (1,)), (None, 2.0)))
+    shapes = ["((a {} b) {} c) {} d", "(a {} (b {} c)) {} d", "(a {} b) {} (c {} d)"]
+    for shape, *words in itertools.product(shapes, *[("and", "or", "and not")] * 3):
+        for space in " \n":
+            f = load(f"def f(a, b, c, d): return ({shape.format(*words).replace(' ', space)})").f
+            meaning = [f(*each) for each in inputs]
+            assert meanings.setdefault(fingerprint(f), meaning) == meaning
 
 
 def test_the_extent_of_a_try_counts():

@@ -22,6 +22,8 @@ READS = {
     "numpy": "import numpy; return str(numpy.loadtxt(NAME, dtype=int))",
     "copied first": "import shutil, tempfile\n"
     "with tempfile.TemporaryDirectory() as t: return open(shutil.copy2(NAME, t)).read()",
+    "through a temporary file": "import tempfile\nwith tempfile.NamedTemporaryFile('w') as t:\n"
+    " t.write(open(NAME).read()); t.flush(); return open(t.name).read()",
     "new thread": "got = []\nt = threading.Thread(target=lambda: got.append(open(NAME).read()))\n"
     "t.start(); t.join(); return got[0]",
     "executor that was there": "return POOL.submit(Path(NAME).read_text).result()",

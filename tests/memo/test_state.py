@@ -77,6 +77,12 @@ LAZY = {
     "default": f"def model(seen={{}}):\n if not seen: seen[0] = {READ}\n return seen[0]",
     "defaultdict": f"D = collections.defaultdict(lambda: {READ})\ndef model(): return D[0]",
     "attribute": f"def model():\n if not hasattr(model, 'm'): model.m = {READ}\n return model.m",
+    "field": "class H:\n def __init__(s): s.m = None\n def get(s):\n"
+    f"  if s.m is None: s.m = {READ}\n  return s.m\nmodel = H().get",
+    "item": f"S = dict(m=None)\ndef model():\n if not S['m']: S['m'] = {READ}\n return S['m']",
+    "unbound": f"def model():\n global M\n try: M\n except NameError: M = {READ}\n return M",
+    "import": "np = M = None\ndef model():\n global np, M\n"
+    f" if np is None:\n  import numpy as np\n  M = {READ}\n return np.abs(M)",
     "cache": f"@functools.cache\ndef model(): return {READ}",
     "lru_cache": f"@functools.lru_cache(4)\ndef model(): return {READ}",
 }
@@ -166,6 +172,18 @@ def test_a_function_that_only_reads_what_another_filled_depends_on_it(space):
         work = space.load(source)
         work.setup(rate)
         assert work.read() == rate
+
+
+def test_fitting_a_global_object_is_no_lazy_load(space):
+    work = space.load("""
+        class Scaler:
+            def __init__(self): self.mean = None
+            def fit(self, x): self.mean = x
+        scaler = Scaler()
+        f = memoize(lambda x: scaler.fit(x))
+    """)
+    with pytest.warns(KeepwarmWarning, match="changes global work.scaler"):
+        work.f(1)
 
 
 def test_a_private_dict_warns_once_and_hits(space, outcome):

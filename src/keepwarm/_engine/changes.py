@@ -33,6 +33,8 @@ def describe_miss(store: LocalStore, address: Address, parts: Parts) -> Miss:
                 entry = next(store.entries(Address(address.group, key)), None) if key else None
                 if isinstance(entry, Entry) and key != address.key:
                     earlier.append(entry.record)
+                    if _distance(entry.record.parts, current) == (0, 1):
+                        break  # None is nearer.
     if not earlier:
         return Miss("new", "no earlier entry")
     nearest = min(earlier, key=lambda record: _distance(record.parts, current))

@@ -26,6 +26,7 @@ from keepwarm._fingerprint.opcodes import (
     KINDS,
     LAYOUT,
     NAME,
+    OPPOSITES,
     PREFIX,
     STORE_NAME,
 )
@@ -72,11 +73,14 @@ class CodeSummary:
             constants = [self._constant(value) for value in constants]
         if opcodes.IMPORT_NAME in stream[::2]:
             self.imports += imports_of(code, self.free_uses)
+        names = code.co_names
+        if "__doc__" in names:
+            names = _without_docstring(stream, names)
         content = (
             stream,
             constants,
             handlers,
-            code.co_names,
+            names,
             code.co_varnames,
             code.co_cellvars,
             code.co_freevars,
@@ -121,8 +125,9 @@ class CodeSummary:
         constants: list[Any] = []
         jumps: list[int] = []
         index_at: dict[int, int] = {}
+        leads_to: dict[int, int] = {}
         use: list[str] | None = None
-        high = 0
+        high = last_jump = 0
         for unit in compress(count(), ops):  # Inline caches read as opcode 0.
             index_at[unit] = len(stream)
             op = ops[unit]
@@ -158,18 +163,34 @@ class CodeSummary:
                     if KINDS[stream[-2]] == CONSTANT:
                         constants.pop()
                     del stream[-2:]
+                    continue
             else:
                 after = unit + 1
                 while after < len(ops) and not ops[after]:
                     after += 1
                 arg, use = after + arg if kind == FORWARD else after - arg, None
+                if op in opcodes.GOTO and stream[-1:] == [after] and stream[-2] in OPPOSITES:
+                    # "If so, skip the jump" is "if not, jump". Layout decides which is written.
+                    skipped = range(last_jump + 1, unit + 1)
+                    if not skipped.start <= arg < after:
+                        stream[-2:] = OPPOSITES[stream[-2]], arg
+                        leads_to.update(dict.fromkeys(skipped, arg))
+                        continue
+                op, last_jump = CANONICAL[op], unit
                 jumps.append(len(stream) + 1)
             stream += (op, arg)
         index_at[len(ops)] = len(stream)
         for slot in jumps:
-            stream[slot] = index_at[stream[slot]]
-        for slot in jumps:
+            target = stream[slot]
+            for _ in leads_to:
+                if target not in leads_to:
+                    break
+                target = leads_to[target]
+            stream[slot] = index_at[target]
+        for slot in reversed(jumps):
             stream[slot] = _final_target(stream, stream[slot])
+            if stream[slot - 1] in opcodes.KEEPING_JUMPS:
+                _skip_second_test(stream, slot)
         handlers = _handlers(code, index_at) if code.co_exceptiontable else []
         return stream, constants, handlers
 
@@ -198,6 +219,18 @@ class CodeSummary:
         return ["object"]
 
 
+def _without_docstring(stream: list[int], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Number a class body's names as if it had no docstring, unless it uses the name."""
+    gone = names.index("__doc__")
+    slots = [slot for slot in range(1, len(stream), 2) if stream[slot - 1] in opcodes.NAME_SHIFTS]
+    shifts = [opcodes.NAME_SHIFTS[stream[slot - 1]] for slot in slots]
+    if any(stream[slot] >> shift == gone for slot, shift in zip(slots, shifts, strict=True)):
+        return names
+    for slot, shift in zip(slots, shifts, strict=True):
+        stream[slot] -= (stream[slot] >> shift > gone) << shift
+    return names[:gone] + names[gone + 1 :]
+
+
 def _final_target(stream: list[int], target: int) -> int:
     """Follow jumps to jumps, which the compiler shortens only within a line."""
     seen = set()
@@ -205,6 +238,16 @@ def _final_target(stream: list[int], target: int) -> int:
         seen.add(target)
         target = stream[target + 1]
     return target
+
+
+def _skip_second_test(stream: list[int], slot: int) -> None:
+    """A jump that leads to another test of the same value knows how that test ends."""
+    op, target = stream[slot - 1 : slot + 1]
+    dropping, second = opcodes.KEEPING_JUMPS[op], stream[target]
+    if second in (op, dropping):
+        stream[slot - 1 : slot + 1] = stream[target : target + 2]
+    elif second in opcodes.KEEPING_JUMPS or second in opcodes.KEEPING_JUMPS.values():
+        stream[slot - 1 : slot + 1] = dropping, _final_target(stream, target + 2)
 
 
 def _handlers(code: CodeType, index_at: dict[int, int]) -> list[list[int]]:

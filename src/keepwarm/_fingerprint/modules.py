@@ -52,6 +52,8 @@ def _is_module(value: object) -> bool:
 def _is_plain_data(value: Any) -> bool:
     if type(value) in (tuple, list):
         return ATOMS.issuperset(map(type, value))
+    if type(value) is dict:
+        return ATOMS.issuperset(map(type, [*value, *value.values()]))
     return type(value) in ATOMS
 
 
@@ -88,7 +90,7 @@ def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[
         # The language's own, and those that a shell or `site` adds for people to type.
         if name in vars(builtins) and callable(value) and not _is_patch(value):
             return []
-    if _is_module(value):
+    if _is_module(value) and walk.slot_value(namespace, name, value) is value:
         return read_attributes(walk, value, use[1:])
     return [_bind(walk, namespace, name, value)]
 

@@ -50,7 +50,7 @@ class Effects:
     def _remember_earlier_fills(self) -> None:
         for walk in self._reach.lineage():
             # Those that it left out, and those that calls in other threads have made since.
-            places = [*((id(holder), name) for holder, name in walk.empty_slots), *walk.dicts]
+            places = [*((id(slot.holder), slot.name) for slot in walk.empty_slots), *walk.dicts]
             since = [fill for place in places for fill in fills.at(place, ())]
             for fill in (*walk.hidden, *since):
                 if fill.fillers:  # An lru_cache tells whether it was used.

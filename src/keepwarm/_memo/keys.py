@@ -34,6 +34,7 @@ class Keys:
         if (options.is_borrowed or options.like_joblib) and self._is_installed():
             self._own = frozenset()
         self._walk: CallWalk | None = None
+        self._layers: dict[tuple[int, ...], CallWalk] = {}
         self._unmatched: set[str] = set()
 
     def check_ignored_early(self) -> None:
@@ -47,6 +48,7 @@ class Keys:
         walk = self._walk
         if walk is None or not walk.guards.hold():
             self._walk = None
+            self._layers.clear()
             walk = self._walk = self.fresh_walk()
         return walk
 
@@ -82,7 +84,8 @@ class Keys:
                 if ignored and name in (extra, "**"):
                     value = {key: each for key, each in value.items() if key not in ignored}
                 if name not in ignored:
-                    walk.add(f"argument {name}", value)
+                    walk.bind(f"argument {name}", value)
+            walk.finish_from(self._layers)
 
         return settle(function_walk.fork, add_arguments)
 

@@ -92,9 +92,7 @@ class LocalStore:
         if replaced:
             self._drop_data(address, replaced)
         recent = [address.key, *(key for key in self.recent(address.group) if key != address.key)]
-        self._publish(
-            self._folder(address.group, "recent"), ["\n".join(recent[:_RECENT_KEYS]).encode()]
-        )
+        self._write_hint(self._folder(address.group, "recent"), "\n".join(recent[:_RECENT_KEYS]))
         self._keep_within(max_size, added=sum(sizes) + len(encoded))
 
     def _make_room(self, address: Address, variant: str) -> set[str]:
@@ -140,7 +138,7 @@ class LocalStore:
         with suppress(OSError):  # Only a hint is lost.
             self._create()
             os.makedirs(os.path.join(self.root, "notes"), exist_ok=True)
-            self._publish(os.path.join(self.root, "notes", name), [text.encode()])
+            self._write_hint(os.path.join(self.root, "notes", name), text)
 
     def lock_path(self, address: Address) -> str:
         self._create()
@@ -152,7 +150,7 @@ class LocalStore:
         hint = self._hint(path)
         written = added + (int(hint) if hint.isdigit() else 0)
         due = written >= max_size * _TRIM_AFTER
-        self._publish(path, [b"%d" % (0 if due else written)])
+        self._write_hint(path, f"{0 if due else written:020}")
         if due:
             from keepwarm._store.trim import trim
 
@@ -188,6 +186,17 @@ class LocalStore:
         for data in candidates - in_use:
             with suppress(FileNotFoundError):
                 os.unlink(self._folder(*address, data + ".bin"))
+
+    def _write_hint(self, path: str, text: str) -> None:
+        # In place: ext4 flushes a file that is renamed over another, which takes milliseconds.
+        # A hint never gets shorter, and a torn one costs only the work that it would have saved.
+        try:
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o644)
+        except PermissionError:  # Another user's.
+            self._publish(path, [text.encode()])
+            return
+        with open(descriptor, "wb", 0) as file:
+            file.write(text.encode())
 
     @staticmethod
     def _hint(path: str) -> bytes:

@@ -9,8 +9,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
+from json import dumps, loads  # By name: the user's tests may patch the module.
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
@@ -60,14 +60,14 @@ def _frame(body: bytes) -> bytes:
 def encode(entry: Entry) -> bytes:
     fields = {**entry.record._asdict(), "key": entry.address.key}
     fields |= {"data": entry.data, "sizes": entry.sizes}
-    return _frame(json.dumps(fields, separators=(",", ":")).encode())
+    return _frame(dumps(fields, separators=(",", ":")).encode())
 
 
 def decode(content: bytes, address: Address) -> Entry:
     body = content[_BODY_START : -len(_CLOSING)]
     if content != _frame(body):
         raise DamageError("its record fails its checksum")
-    fields = json.loads(body)
+    fields = loads(body)
     if fields["key"] != address.key:
         raise DamageError("its record belongs to another key")
     record = Record(*(fields[name] for name in Record._fields))
@@ -75,7 +75,7 @@ def decode(content: bytes, address: Address) -> Entry:
 
 
 def variant_of(record: Record) -> str:
-    return xxh3_128_hexdigest(json.dumps(record.conditions, sort_keys=True).encode())
+    return xxh3_128_hexdigest(dumps(record.conditions, sort_keys=True).encode())
 
 
 def padded(segments: Sequence[Segment]) -> Iterator[Segment]:

@@ -38,9 +38,7 @@ _TOOL_MODULES = (
     "multiprocessing.util",
     "numba.core",
 )
-_TOOL_FUNCTIONS = frozenset(
-    {"_find_and_load", "_find_spec", "_get_default_tempdir", "_mkstemp_inner", "rmtree"}
-)
+_TOOL_FUNCTIONS = frozenset({"_find_and_load", "_find_spec", "_get_default_tempdir", "rmtree"})
 # What these do, they do for whoever called them.
 _MESSENGERS = frozenset(
     {

@@ -28,16 +28,23 @@ class Filled(NamedTuple):
 
 def filled_since(walk: CallWalk) -> Iterator[Filled]:
     """Lazy variables and dicts that have gained values since the walk."""
-    for holder, name in walk.empty_slots:
+    for holder, name, was, is_field in walk.empty_slots:
         if isinstance(holder, CellType):
             value = cell_value(holder)
         else:
             value = (holder if isinstance(holder, dict) else vars(holder)).get(name)
         if value is None or value is Unbound or _is_noted((id(holder), name), name, value):
             continue
-        fillers = _functions_that(walk, {(store, name) for store in _SLOT_STORES})
+        stores = _loads_lazily if is_field else _stores
+        fillers = {
+            part: function
+            for part, function in _functions(walk).items()
+            if any(stores(code, name) for code in _nested(function.__code__))
+        }
         if fillers:
-            yield Filled((id(holder), name), _fill(walk, holder, {name: value}, fillers))
+            fill = _fill(walk, holder, {name: value}, fillers)
+            fill.was = was
+            yield Filled((id(holder), name), fill)
     for place, (mapping, length, part) in walk.dicts.items():
         if len(mapping) > length:
             new = islice(list(mapping.items()), length, None)
@@ -79,17 +86,31 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _functions_that(walk: CallWalk, wanted: set[tuple[str, str]]) -> dict[str, FunctionType]:
+def _stores(code: CodeType, name: str) -> bool:
     import dis
 
-    names = {name for _, name in wanted}
-    return {
-        part: function
-        for part, function in _functions(walk).items()
-        for code in _nested(function.__code__)
-        if not names.isdisjoint(code.co_names + code.co_freevars)
-        and any((s.opname, s.argrepr) in wanted for s in dis.get_instructions(code))
-    }
+    return name in code.co_names + code.co_freevars and any(
+        step.opname in _SLOT_STORES and step.argval == name for step in dis.get_instructions(code)
+    )
+
+
+def _loads_lazily(code: CodeType, name: str) -> bool:
+    """Whether the code both tests a field for None, or for truth, and sets it."""
+    import dis
+
+    if name not in code.co_names + code.co_consts:
+        return False
+    tests = sets = False
+    steps = list(dis.get_instructions(code))
+    for index, step in enumerate(steps):
+        if step.argval == name:
+            after = [each for each in steps[index + 1 : index + 3] if each.argrepr != "[]"]
+            following = [each.opname for each in after if each.opname != "BINARY_SUBSCR"][:1]
+            sets |= step.opname == "STORE_ATTR" or following == ["STORE_SUBSCR"]
+            tests |= step.opname != "STORE_ATTR" and any(
+                "JUMP" in each or each == "TO_BOOL" for each in following
+            )
+    return tests and sets
 
 
 def _dict_fillers(walk: CallWalk, part: str) -> dict[str, FunctionType]:

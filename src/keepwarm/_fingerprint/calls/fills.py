@@ -21,6 +21,8 @@ class Fill:
         """Kept, so that its id means nothing else."""
         self.items = items
         """What was put in, by name or by key."""
+        self.was: object = None
+        """For a variable: what it held before."""
         self.checks: list[Callable[[], bool]] = []
         self.fillers: frozenset[str] = frozenset()
         """The parts for the functions that filled it. A key without them only reads it."""

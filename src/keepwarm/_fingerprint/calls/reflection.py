@@ -25,18 +25,26 @@ def _annotations(obj: Any) -> object:
         return ()
 
 
+def _docstring(obj: Any) -> object:
+    # On some classes written in C it is the descriptor for their instances' docstrings.
+    return obj.__doc__ if isinstance(obj.__doc__, str) else None
+
+
 _ASPECTS = {
     "subclasses": ({"__subclasses__"}, _subclasses),
-    "docstring": ({"getdoc", "__doc__"}, lambda obj: obj.__doc__),
+    "docstring": ({"getdoc", "__doc__"}, _docstring),
     "annotations": ({"__annotations__", "get_annotations", "get_type_hints"}, _annotations),
 }
 
 
 def reflect(walk: CallWalk, done: set[tuple[str, str]]) -> None:
     for aspect, (names, read) in _ASPECTS.items():
-        if not any(not names.isdisjoint(each.attributes_read) for each in walk.lineage()):
+        *above, _ = walks = walk.lineage()
+        if all(names.isdisjoint(each.attributes_read) for each in walks):
             continue
-        for name, obj in list(walk.objects.items()):
+        if not all(names.isdisjoint(each.attributes_read) for each in above):
+            walks = [walk]  # Those above have covered their own.
+        for name, obj in [item for each in walks for item in each.objects.items()]:
             if (aspect, name) in done or not callable(obj) or is_published(walk, obj):
                 continue
             done.add((aspect, name))

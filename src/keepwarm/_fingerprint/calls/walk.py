@@ -8,7 +8,7 @@ import gc
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import is_
 from types import FunctionType
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.bytecode import CodeSummary
@@ -21,9 +21,21 @@ from keepwarm._fingerprint.names import module_name
 from keepwarm._fingerprint.packages import Package
 from keepwarm._fingerprint.walk import Walk
 
+_MOST_LAYERS = 16
+_MOST_FIELDS = 100
 _UNCHANGING = (str, bytes, bool, tuple, FunctionType, type, type(None))
 # Code that uses none of these words, in any name, computes from its arguments and globals alone.
 _WORDS_OF_INPUT = ("open", "read", "load", "environ", "getenv", "from_", "glob", "dir", "exists")
+
+
+class Slot(NamedTuple):
+    """A variable that is None or unbound, and that a call may fill."""
+
+    holder: Any
+    name: str
+    was: object
+    is_field: bool = False
+    """Whether it is an item or attribute of an object, and so has other uses than lazy loading."""
 
 
 class Assumptions:
@@ -48,7 +60,7 @@ class CallWalk(Walk):
         self.sees_fills = True
         self.hidden: dict[Fill, None] = {}
         """The fills that this key leaves out."""
-        self.empty_slots: list[tuple[Any, str]] = []
+        self.empty_slots: list[Slot] = []
         self.dicts: dict[int, tuple[dict[Any, Any], int, str]] = {}
         """The dicts that code holds, each with its length and the name that leads to it."""
         self.caches: dict[int, Any] = {}
@@ -78,6 +90,37 @@ class CallWalk(Walk):
 
     def lineage(self) -> list[CallWalk]:
         return [*self.parent.lineage(), self] if isinstance(self.parent, CallWalk) else [self]
+
+    def finish_from(self, layers: dict[tuple[int, ...], CallWalk]) -> None:
+        """`finish`, for a fork whose values need only classes visited, which calls can share.
+
+        The classes get a walk of their own, kept in `layers`, between the parent and this one.
+        """
+        parent, classes = self.parent, [obj for _, obj in self._queue]
+        is_plain = all(name.startswith(("argument ", "package ")) for name in self.parts.digests)
+        if not (
+            isinstance(parent, CallWalk)
+            and is_plain
+            and len(classes) == len(self.objects) > 0
+            and all(isinstance(each, type) for each in classes)
+        ):
+            self.finish()
+            return
+
+        def visit_classes(walk: CallWalk) -> None:
+            for each in classes:
+                walk.node(each)
+            walk.finish()
+
+        layer = layers.get(place := tuple(map(id, classes)))
+        if layer is None or layer.parent is not parent or not layer.guards.hold():
+            if len(layers) >= _MOST_LAYERS:
+                layers.clear()
+            layer = layers[place] = settle(parent.fork, visit_classes)
+        self.parent = layer
+        self._queue.clear()
+        self.objects.clear()
+        self._values.forget()
 
     def named(self, name: str) -> object:
         return next(walk.objects[name] for walk in self.lineage() if name in walk.objects)
@@ -119,11 +162,11 @@ class CallWalk(Walk):
         return name not in self.assumptions.tally_attributes
 
     def slot_value(self, holder: object, name: str, value: object) -> object:
-        if value is None:
-            self.empty_slots.append((holder, name))
+        if value is None or value is Unbound:
+            self.empty_slots.append(Slot(holder, name, value))
         for fill in fills.at((id(holder), name), ()) if self.sees_fills else ():
             if self._hides((id(holder), name), fill, {name: value}):
-                return None
+                return fill.was
         return value
 
     def dict_content(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
@@ -135,12 +178,27 @@ class CallWalk(Walk):
                 self.dicts.setdefault(place, (mapping, len(mapping), self.place))
             found = fills.at(place, ()) if self.sees_fills else ()
             unwanted = [key for f in found if self._hides(place, f, mapping) for key in f.items]
-        if not unwanted:
+        emptied = self._filled_fields(mapping) if len(mapping) <= _MOST_FIELDS else ()
+        if not unwanted and not emptied:
             return mapping
         rest = copy.copy(mapping)
+        for key in emptied:
+            rest[key] = None
         for key in unwanted:
             rest.pop(key, None)
         return rest
+
+    def _filled_fields(self, mapping: dict[Any, Any]) -> list[str]:
+        filled = []
+        for name, value in list(dict.items(mapping)):
+            if type(name) is not str:
+                continue
+            if value is None:
+                if self._visiting:
+                    self.empty_slots.append(Slot(mapping, name, None, is_field=True))
+            elif fills.at((id(mapping), name)) and self.slot_value(mapping, name, value) is None:
+                filled.append(name)
+        return filled
 
     def instance_dict(self, obj: object, attributes: dict[str, Any]) -> None:
         self._instance_dicts.add(id(attributes))
@@ -210,9 +268,9 @@ class CallWalk(Walk):
 
     def revise(self) -> bool:
         """Check the assumptions against what was found. True if the walk must be made again."""
-        digests = self.parts.digests
-        if self.parent and self.hidden:
-            digests = self.parent.parts.digests | digests
+        digests: dict[str, bytes] = {}
+        for walk in self.lineage() if self.hidden else ():
+            digests |= walk.parts.digests
         wrong = {
             fill
             for fill in self.hidden

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,6 +65,13 @@ def _dtype(dtype: Any, walk: Walk) -> object:
     return by_reduction(dtype, walk)
 
 
+def _ufunc(ufunc: Any, walk: Walk) -> object:
+    if not ufunc.__name__.endswith("(vectorized)"):
+        return by_reduction(ufunc, walk)
+    # Only the collector can tell which function `frompyfunc` was given.
+    return Constant((np.ufunc, ufunc.nin, ufunc.nout, *gc.get_referents(ufunc)))
+
+
 def _random_state(generator: Any, walk: Walk) -> object:
     # `from numpy.random import rand` must mean what `numpy.random.rand` does.
     is_global = generator is np.random.mtrand._rand
@@ -74,6 +82,7 @@ RULES: dict[type | str, Rule] = {
     np.ndarray: _array,
     np.generic: _scalar,
     np.dtype: _dtype,
+    np.ufunc: _ufunc,
     "numpy.random.mtrand.RandomState": _random_state,
     "numpy.ma.MaskedArray": _masked,
     "numpy.ma.core.MaskedArray": _masked,

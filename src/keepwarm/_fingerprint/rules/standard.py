@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.functions import is_published
-from keepwarm._fingerprint.guards import cell_value
+from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.parts import digest_of_buffer
@@ -70,7 +70,12 @@ def _by_name(obj: object, walk: Walk) -> object:
 
 
 def _attributes(*names: str) -> Rule:
-    return lambda obj, walk: Constant((type(obj), *(getattr(obj, name) for name in names)))
+    def rule(obj: Any, walk: Walk) -> object:
+        # The user's subclass may hold more.
+        added = [vars(obj)] if hasattr(obj, "__dict__") and not walk.home_of(type(obj)) else []
+        return Constant((type(obj), *(getattr(obj, name) for name in names), *added))
+
+    return rule
 
 
 def _inert(obj: object, walk: Walk) -> object:
@@ -127,6 +132,13 @@ def _path(path: Any, walk: Walk) -> object:
     return Constant((type(path), str(path)))
 
 
+def _context_variable(variable: Any, walk: Walk) -> object:
+    try:
+        return variable.name, variable.get()
+    except LookupError:
+        return variable.name, Unbound
+
+
 def _proxied(proxy: Any, walk: Walk) -> object:
     return type(proxy), dict(proxy)
 
@@ -143,6 +155,7 @@ _INERT = (
     "logging.LoggerAdapter",
     "multiprocessing.pool.Pool",
     "multiprocessing.synchronize.SemLock",
+    "rich.console.Console",
     "threading.Barrier",
     "threading.Condition",
     "threading.Semaphore",
@@ -175,6 +188,8 @@ RULES: dict[type | str, Rule] = {
     type({}.items()): lambda view, walk: (type(view), list(view)),
     "_collections._tuplegetter": lambda getter, walk: Constant(getter.__reduce__()[1][:1]),
     "collections._tuplegetter": lambda getter, walk: Constant(getter.__reduce__()[1][:1]),
+    "_contextvars.ContextVar": _context_variable,
+    "_thread._local": lambda local, walk: (type(local), dict(vars(local))),
     "_io._IOBase": _stream,
     "_struct.Struct": _attributes("format"),
     "array.array": _buffer,
