@@ -8,6 +8,8 @@ import pytest
 from keepwarm.syntax import decompile, get_source
 from tests.syntax.compiling import define, operations, tidy
 
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
+
 
 def constructs():
     text = Path(__file__).with_name("constructs.txt").read_text()

@@ -171,6 +171,14 @@ def test_methods_and_wrappers():
     assert get_ast(Holder.make.__func__.__code__).name == "wrapper"
 
 
+def test_wrapper_of_a_builtin_is_the_innermost_python_function():
+    @functools.wraps(len)
+    def size(items: list):
+        return len(items)
+
+    assert get_source(size, decorators=False) == "def size(items: list):\n    return len(items)"
+
+
 def test_asserts_that_pytest_rewrote():
     def positive(x):
         assert x > 0, "negative"

@@ -106,8 +106,10 @@ def _recover(fn: object) -> tuple[FunctionNode, str | None]:
 def _unwrap(target: object) -> tuple[FunctionType | None, CodeType]:
     if isinstance(target, CodeType):
         return None, target
-    inner = target
+    inner, innermost = target, None
     for _ in range(_MAX_WRAPPERS):
+        if isinstance(inner, FunctionType):
+            innermost = inner
         if isinstance(inner, MethodType):
             inner = inner.__func__
         elif isinstance(inner, property):
@@ -116,10 +118,10 @@ def _unwrap(target: object) -> tuple[FunctionType | None, CodeType]:
             inner = inner.func
         elif not isinstance(inner, type) and hasattr(inner, "__wrapped__"):
             inner = inner.__wrapped__
-        elif isinstance(inner, FunctionType):
-            return inner, inner.__code__
         else:
             break
+    if innermost:
+        return innermost, innermost.__code__
     name, kind = getattr(inner, "__qualname__", None), type(inner).__name__
     what = f"{name} is of type {kind}" if isinstance(name, str) else f"got an object of type {kind}"
     raise NotAFunctionError(f"expected a Python function, but {what}")

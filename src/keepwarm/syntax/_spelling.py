@@ -118,8 +118,8 @@ def _path(value: Any, namespace: dict[str, Any]) -> str | None:
     for alias, module in _modules(namespace):
         if leads_to_value(vars(module)) and all(value is not each for each in namespace.values()):
             return f"{alias}.{name}"
-    if alias := _global_name(value, namespace):
-        return alias
+    if bound := _global_name(value, namespace):
+        return bound
     if isinstance(value, typing.TypeVar | typing.ParamSpec | typing.TypeVarTuple):
         return name
     home = sys.modules.get(getattr(value, "__module__", None) or "")

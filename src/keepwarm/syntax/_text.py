@@ -32,7 +32,7 @@ def write(node: FunctionNode | ast.Module, code: CodeType) -> str:
     except ValueError as error:
         raise refusal(code, f"its tree cannot be written as text: {error}") from None
     if not _parses_to(text, node):
-        raise refusal(code, "its tree cannot be written as text, though get_ast gives it")
+        raise refusal(code, "no text parses to its tree, which get_ast can give instead")
     return text
 
 

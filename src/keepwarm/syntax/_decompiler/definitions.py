@@ -12,8 +12,8 @@ from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, pop
 from keepwarm.syntax._decompiler.reader import Reader
+from keepwarm.syntax._decompiler.translation import Translation
 from keepwarm.syntax._decompiler.values import Closure, Definition, Stack, Token
-from keepwarm.syntax._decompiler.versions import Translation
 from keepwarm.syntax._nodes import STORE, Def, FunctionNode, at, make_class, starts_with_string
 
 _GENERIC = "<generic parameters of "

@@ -19,10 +19,18 @@ from keepwarm.syntax._nodes import LOAD, at
 
 _FOLDING = frozenset({*BRANCHES, "UNARY", "BINARY", "RETURN"})
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
-    **{ast.Not: operator.not_, ast.Add: operator.add, ast.Sub: operator.sub},
-    **{ast.Mult: operator.mul, ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv},
-    **{ast.Mod: operator.mod, ast.BitAnd: operator.and_, ast.BitOr: operator.or_},
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
     ast.BitXor: operator.xor,
 }
 
@@ -108,19 +116,13 @@ def _operand_giving(result: ast.expr, op: ast.AST, *others: ast.expr) -> Any:
     """A number that folds to `result`. The original is lost; any gives the same bytecode."""
     try:
         wanted, *rest = (ast.literal_eval(node) for node in (result, *others))
-        guesses = [wanted, -wanted, *(guess(wanted, *rest) for guess in _UNDOING if rest)]
+        guesses = [wanted, -wanted]
+        for other in filter(None, rest):
+            guesses += [wanted - other, wanted + other, wanted * other]
+            guesses += [wanted // other, wanted / other]
         for guess in [*guesses, *sorted(range(-256, 257), key=abs)]:
             if repr(_ARITHMETIC[type(op)](guess, *rest)) == repr(wanted):
                 return literal(guess, result.lineno)
     except (ValueError, TypeError, KeyError, ArithmeticError):
         return None
     return None
-
-
-_UNDOING = (
-    operator.sub,
-    operator.add,
-    operator.mul,
-    lambda a, b: b and a // b,
-    lambda a, b: b and a / b,
-)

@@ -8,7 +8,7 @@ from types import CodeType
 from keepwarm.syntax._decompiler import idioms, marks
 from keepwarm.syntax._decompiler.copies import merge_copies, resolve
 from keepwarm.syntax._decompiler.instructions import EXITS, Instr
-from keepwarm.syntax._decompiler.versions import Translation
+from keepwarm.syntax._decompiler.translation import Translation
 
 
 class Graph:

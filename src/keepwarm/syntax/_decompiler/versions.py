@@ -4,24 +4,24 @@ To support a new version, add it to SUPPORTED and give each new instruction a ru
 round-trip benchmark names any instruction that has none.
 """
 
+from __future__ import annotations
+
 import ast
 import opcode
 import sys
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING
 
-from keepwarm.syntax._decompiler.bytecode import decode, exception_table, variable_names
-from keepwarm.syntax._decompiler.instructions import Instr, Region, Span, Unstructured
-from keepwarm.syntax._identical import parameter_names
+if TYPE_CHECKING:
+    from keepwarm.syntax._decompiler.translation import Translation
 
 VERSION = sys.version_info[:2]
 SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 
-_HANDLERS_COME_LAST = VERSION >= (3, 12)
+HANDLERS_COME_LAST = VERSION >= (3, 12)
 # Constants are folded only after the code has been laid out.
 FOLDS_LATE = VERSION >= (3, 14)
 # What a `for` keeps on the stack, and what the handler of a `with` finds there.
@@ -64,129 +64,24 @@ def docstring(code: CodeType) -> str | None:
     return first if present and isinstance(first, str) else None
 
 
-class Translation:
-    """A code object's instructions, in the vocabulary of `instructions`."""
-
-    def __init__(self, code: CodeType) -> None:
-        self.code = code
-        self.instrs: list[Instr] = []
-        self.regions: list[Region] = []
-        self.jumps: list[tuple[Instr, int]] = []
-        self.global_stores: set[str] = set()
-        self.cell_stores: set[str] = set()
-        self.global_loads: set[str] = set()
-
-        self._raw = decode(code)
-        self._table = list(exception_table(code)) if code.co_exceptiontable else []
-        self._variables = variable_names(code) if code.co_cellvars or code.co_freevars else ()
-        self._variables = self._variables or code.co_varnames
-        self.operands: tuple[Sequence[Any], ...] = (
-            *((), range(sys.maxsize), code.co_consts, code.co_names, self._variables),
-        )
-        self._keywords: tuple[str, ...] = ()
-        self._span: Span = (None, None, None, None)
-        self._line, self._offset, self._index = code.co_firstlineno, 0, 0
-        self._translate()
-        if self.jumps or self._table:
-            self._resolve_offsets()
-
-    def _translate(self) -> None:
-        raw, spans = self._raw, list(self.code.co_positions())
-        instrs, operands = self.instrs, self.operands
-        while self._index < len(raw):
-            name, arg, self._offset = raw[self._index]
-            self._index += 1
-            self._span = span = spans[self._offset]
-            self._line = span[0] or self._line
-            rule = _RULES.get(name)
-            if type(rule) is _Plain:  # most are, and this loop is the hottest in the package
-                operand = operands[rule.table][arg] if rule.table else rule.value
-                instrs.append(Instr(rule.op, operand, span, self._line, self._offset))
-            elif rule:
-                rule(self, arg)
-            else:
-                raise Unstructured(self.emit(name), f"the instruction {name} is not known")
-
-    def emit(self, op: str, arg: Any = None) -> Instr:
-        instr = Instr(op, arg, self._span, self._line, self._offset)
-        self.instrs.append(instr)
-        return instr
-
-    def jump(self, op: str, arg: Any, offset: int) -> None:
-        self.jumps.append((self.emit(op, arg), offset))
-
-    def peek(self, distance: int) -> str:
-        """The name of a raw instruction: 1 is the next, -1 the one before."""
-        index = self._index - 1 + distance
-        return self._raw[index][0] if 0 <= index < len(self._raw) else ""
-
-    def argument(self, distance: int) -> int:
-        return self._raw[self._index - 1 + distance][1]
-
-    def consume(self, count: int) -> None:
-        self._index += count
-
-    def is_jump_target(self) -> bool:
-        return any(offset == self._offset for _, offset in self.jumps)
-
-    def handler_offset(self) -> int:
-        return next(to for start, end, to, _ in self._table if start <= self._offset < end)
-
-    def unbound_locals(self) -> list[str]:
-        """Local variables that are read but never assigned."""
-        code = self.code
-        own = {*code.co_varnames, *code.co_cellvars} - {*parameter_names(code)} - self.cell_stores
-        if own:
-            own -= {instr.arg for instr in self.instrs if instr.op in ("STORE", "DELETE")}
-        return sorted(own and own & {instr.arg for instr in self.instrs if instr.op == "LOAD"})
-
-    def _resolve_offsets(self) -> None:
-        instrs = self.instrs
-        offsets = [instr.offset for instr in instrs]
-        for instr, offset in self.jumps:
-            instr.target = instrs[bisect_left(offsets, offset)]
-        regions: dict[int, Region] = {}
-        for start, end, offset, _ in self._table:
-            if offset not in regions:
-                regions[offset] = Region(instrs[bisect_left(offsets, offset)])
-            for instr in instrs[bisect_left(offsets, start) : bisect_left(offsets, end)]:
-                instr.region = regions[offset]
-        if not regions:
-            return
-        first_handler = min(regions) if _HANDLERS_COME_LAST else sys.maxsize
-        tested = instrs[0]
-        branch_offsets = {instr.offset for instr, _ in self.jumps if instr.op == "BRANCH"}
-        for instr in instrs:
-            instr.cold = instr.offset >= first_handler
-            if instr.offset in branch_offsets:  # one that 3.13 threaded has lost its handler
-                instr.region = tested.region
-            elif instr.op != "NOP":
-                tested = instr
-            while instr.region and instr.region.handler.op in _MACHINERY:
-                instr.region = instr.region.handler.region
-            if instr.region:
-                instr.region.members.append(instr)
-        self.regions = [region for region in regions.values() if region.members]
-
-
 # How the handlers begin that no statement stands for: those of generators, `await` and
 # `async for`, and the one that restores what an inlined comprehension hid.
-_MACHINERY = frozenset({"SKIP", "SWAP"})
+MACHINERY = frozenset({"SKIP", "SWAP"})
 
-Rule = Callable[[Translation, int], object]
-_RULES: dict[str, Rule] = {}
+Rule = Callable[["Translation", int], object]
+RULES: dict[str, Rule] = {}
 
 
 def _rule(*names: str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(names, rule))
+        RULES.update(dict.fromkeys(names, rule))
         return rule
 
     return register
 
 
 @dataclass(frozen=True, slots=True)
-class _Plain:
+class Plain:
     """The rule for an instruction that only changes its name."""
 
     op: str
@@ -198,10 +93,10 @@ class _Plain:
 
 
 def _fixed(op: str, value: object = None) -> Rule:
-    return _Plain(op, 0, value)
+    return Plain(op, 0, value)
 
 
-_renamed, _constant, _named, _variable = (partial(_Plain, table=table) for table in (1, 2, 3, 4))
+_renamed, _constant, _named, _variable = (partial(Plain, table=table) for table in (1, 2, 3, 4))
 
 # Instructions that every version has, or that need no more than a name.
 
@@ -213,9 +108,9 @@ for _name in """
     SET_ADD SET_UPDATE SETUP_ANNOTATIONS STORE_SUBSCR SWAP UNPACK_EX UNPACK_SEQUENCE
     WITH_EXCEPT_START
 """.split():  # noqa: SIM905
-    _RULES[_name] = _renamed(_name)
+    RULES[_name] = _renamed(_name)
 
-_RULES |= {
+RULES |= {
     "BEFORE_WITH": _fixed("WITH", False),
     "BEFORE_ASYNC_WITH": _fixed("WITH", True),
     "BINARY_SUBSCR": _fixed("SUBSCR"),
@@ -284,21 +179,21 @@ def _change_global(t: Translation, arg: int) -> None:
 
 @_rule("STORE_DEREF", "DELETE_DEREF")
 def _change_cell(t: Translation, arg: int) -> None:
-    t.cell_stores.add(t.emit(t.peek(0).partition("_")[0], t._variables[arg]).arg)
+    t.cell_stores.add(t.emit(t.peek(0).partition("_")[0], t.variables[arg]).arg)
 
 
 @_rule("LOAD_FROM_DICT_OR_DEREF", "LOAD_FROM_DICT_OR_GLOBALS")
 def _load_through_class(t: Translation, arg: int) -> None:
-    t.instrs.pop()  # the class's namespace
-    names = t._variables if t.peek(0).endswith("DEREF") else t.code.co_names
-    t.emit("LOAD", names[arg]).offset = t._raw[t._index - 2][2]
+    namespace = t.instrs.pop()  # the class's
+    names = t.variables if t.peek(0).endswith("DEREF") else t.code.co_names
+    t.emit("LOAD", names[arg]).offset = namespace.offset
 
 
 @_rule(*FUSED)
 def _fused(t: Translation, arg: int) -> None:
     first, second = FUSED[t.peek(0)]
-    _RULES[first](t, arg >> 4)
-    _RULES[second](t, arg & 15)
+    RULES[first](t, arg >> 4)
+    RULES[second](t, arg & 15)
     t.instrs[-1].fused = True
 
 
@@ -328,7 +223,7 @@ _TRUTH_TESTS = "POP_JUMP", "UNARY_NOT"
 _COMPARISONS = ast.Lt(), ast.LtE(), ast.Eq(), ast.NotEq(), ast.Gt(), ast.GtE()
 _IDENTITY, _MEMBERSHIP = (ast.Is(), ast.IsNot()), (ast.In(), ast.NotIn())
 
-_RULES |= {
+RULES |= {
     "IS_OP": lambda t, arg: t.emit("COMPARE", _IDENTITY[arg]),
     "CONTAINS_OP": lambda t, arg: t.emit("COMPARE", _MEMBERSHIP[arg]),
 }
@@ -381,8 +276,8 @@ def _intrinsic(t: Translation, arg: int) -> None:
     name = names[arg].removeprefix("INTRINSIC_")
     if name == "STOPITERATION_ERROR":
         t.emit("SKIP")
-    elif name in _RULES:
-        _RULES[name](t, arg)
+    elif name in RULES:
+        RULES[name](t, arg)
         t.consume(name == "IMPORT_STAR")  # its result is popped
     else:
         t.emit(name)
@@ -393,14 +288,14 @@ def _intrinsic(t: Translation, arg: int) -> None:
 
 @_rule("KW_NAMES")
 def _keyword_names(t: Translation, arg: int) -> None:
-    t._keywords = t.code.co_consts[arg]
+    t.keywords = t.code.co_consts[arg]
 
 
 @_rule("CALL", "CALL_KW")
 def _call(t: Translation, arg: int) -> None:
-    keywords = t.instrs.pop().arg if t.peek(0) == "CALL_KW" else t._keywords
+    keywords = t.instrs.pop().arg if t.peek(0) == "CALL_KW" else t.keywords
     t.emit("CALL" if arg or _follows_null(t) else "APPLY", (arg, keywords))
-    t._keywords = ()
+    t.keywords = ()
 
 
 def _follows_null(t: Translation) -> bool:
@@ -480,7 +375,7 @@ def _end_for(t: Translation, arg: int) -> None:
     t.consume(VERSION >= (3, 13))  # the iterator is popped separately
 
 
-_RULES["POP_ITER"] = _fixed("POP")
+RULES["POP_ITER"] = _fixed("POP")
 
 
 @_rule("SEND")
