@@ -21,7 +21,6 @@ import __future__
 import argparse
 import ast
 import bisect
-import copy
 import dis
 import inspect
 import symtable
@@ -171,10 +170,9 @@ def load_cases(path: Path) -> Iterator[Case]:
 
 def recompile(node: FunctionNode, case: Case) -> CodeType:
     """Compile `node` inside the classes and functions that its qualified name shows."""
-    node = copy.deepcopy(node)
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
     if isinstance(node, ast.Lambda):
-        name, body = "<lambda>", [ast.Expr(node)]
+        name, body = "<lambda>", [ast.copy_location(ast.Expr(node), node)]
     else:
         name, node.decorator_list, body = node.name, [], [node]
 
@@ -193,8 +191,8 @@ def recompile(node: FunctionNode, case: Case) -> CodeType:
         wrapper.name, wrapper.body = scope.removesuffix("()"), body
         body = [wrapper]
 
-    imports = [ast.Import([ast.alias(each)]) for each in case.imported]
-    tree = ast.fix_missing_locations(ast.Module(imports + body, []))
+    imports = ast.parse(f"import {', '.join(case.imported)}" if case.imported else "").body
+    tree = ast.Module(imports + body, [])
     flags = case.code.co_flags & __future__.annotations.compiler_flag
     return next(
         code
@@ -211,7 +209,12 @@ def judge(case: Case, oracle: bool) -> tuple[str, str]:
         return "refused", error.reason
     except Exception as error:
         return "crashed", repr(error)
-    return "exact" if normalise(code) == normalise(case.code) else "differs", ""
+    # Most are equal but for their positions, and `dis` is slow.
+    ours, theirs = (each.replace(co_linetable=b"", co_firstlineno=1) for each in (code, case.code))
+    is_exact = (ours == theirs and ours.co_exceptiontable == theirs.co_exceptiontable) or (
+        normalise(code) == normalise(case.code)
+    )
+    return "exact" if is_exact else "differs", ""
 
 
 def main() -> None:

@@ -221,6 +221,15 @@ def test_repl(tmp_path, monkeypatch):
     assert run_python("-i", stdin=typed) == "def f(x):\n    return x + 1\n"
 
 
+def test_twin_lambdas_without_columns_are_not_guessed_at(path):
+    path.write_text(
+        "from keepwarm.syntax import get_source\n"
+        "def make(i, j):\n    return lambda x=i: x, lambda x=j: x\n"
+        "print(*map(get_source, make(1, 2)), sep='; ')"
+    )
+    assert run_python("-X", "no_debug_ranges", str(path)) == "lambda x=1: x; lambda x=2: x\n"
+
+
 def test_optimised_interpreter(path):
     path.write_text(
         "from keepwarm.syntax import get_source\n"

@@ -52,13 +52,18 @@ def find_definition(code: CodeType, namespace: dict[str, Any] | None) -> Definit
     file = _parse(text) if text else None
     if file is None:
         return None
+    matches = []
     for definition in _candidates(file, code):
         node = _as_compiled(definition, code, namespace)
         # A notebook compiles each statement alone, blind to the imports of its cell.
-        for imported in (file.imported, frozenset()):
-            if _compiles_to(node, code, imported):
-                return definition
-    return None
+        if any(_compiles_to(node, code, imported) for imported in (file.imported, frozenset())):
+            matches.append(definition)
+    closest = max((_overlap(each.node, code) for each in matches), default=0)
+    matches = [each for each in matches if _overlap(each.node, code) == closest]
+    # Where columns are missing, lambdas that differ only in their defaults cannot be told apart.
+    if len(matches) > 1 and len({ast.dump(each.node) for each in matches}) > 1:
+        return None
+    return matches[0] if matches else None
 
 
 def _read(code: CodeType, namespace: dict[str, Any] | None) -> str:
@@ -101,7 +106,7 @@ def _parse(text: str) -> _File | None:
 def _candidates(file: _File, code: CodeType) -> Iterator[Definition]:
     named = file.definitions.get(code.co_name, [])
     in_place = [each for each in named if first_line(each.node) == code.co_firstlineno]
-    yield from sorted(in_place, key=lambda each: -_overlap(each.node, code))
+    yield from in_place
     # An edit above the function moves it without changing it.
     moved = [each for each in named if _qualified_name(each) == code.co_qualname]
     if len(moved) == 1 and not in_place:

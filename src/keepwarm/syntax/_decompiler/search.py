@@ -81,10 +81,11 @@ class _Search:
             return best
         tried = {best.attempt.overruled: best}
         allowed = min(_MAX_ATTEMPTS, _MAX_BYTES_READ // _size(code))
-        while True:
-            start, patience = best, _PATIENCE
-            for overruled in _variations(start, tried):
-                patience -= best is not start
+        path = [best]  # a step that leads nowhere is taken back
+        while path and len(tried) <= allowed:
+            best, patience = path[-1], _PATIENCE
+            for overruled in _variations(path[-1], tried):
+                patience -= best is not path[-1]
                 if len(tried) > allowed or not patience:
                     break
                 outcome = tried[overruled] = self._try(code, overruled)
@@ -92,8 +93,8 @@ class _Search:
                     return outcome
                 if outcome.progress > best.progress:
                     best = outcome
-            if best is start:
-                return best
+            path = path[:-1] if best is path[-1] else [*path, best]
+        return max(tried.values(), key=lambda outcome: outcome.progress)
 
     def _try(self, code: CodeType, overruled: frozenset[Choice]) -> _Outcome:
         attempt = Attempt(overruled, self.solve, _STEPS_PER_BYTE * _size(code))
