@@ -12,10 +12,11 @@ from tests.syntax.compiling import define
 
 
 def with_instruction_replaced(function, old, new):
-    data = bytearray(function.__code__.co_code)
+    code = getattr(function, "__code__", function)
+    data = bytearray(code.co_code)
     [offset] = [each.offset for each in dis.get_instructions(function) if each.opname == old]
     data[offset] = dis.opmap[new]
-    return function.__code__.replace(co_code=bytes(data))
+    return code.replace(co_code=bytes(data))
 
 
 def test_bytecode_that_no_source_gives_is_refused_with_its_place():
@@ -25,6 +26,18 @@ def test_bytecode_that_no_source_gives_is_refused_with_its_place():
     error = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(error, KeepwarmError)
     assert (error.function, error.filename, error.lineno) == ("f", "<test>", 3)
+
+
+def test_handler_that_protects_itself_is_refused():
+    code = define("def f(a):\n    return a + 1").__code__
+    with pytest.raises(DecompileError, match="exception table is damaged"):
+        decompile(code.replace(co_exceptiontable=bytes([128, 4, 1, 0])))
+
+
+def test_expression_that_never_ends_is_refused():
+    code = define("def f(a):\n    while True:\n        ~a").__code__
+    with pytest.raises(DecompileError):
+        decompile(with_instruction_replaced(code, "POP_TOP", "UNARY_NEGATIVE"))
 
 
 def test_a_fault_in_the_decompiler_is_caught_by_the_check(monkeypatch):

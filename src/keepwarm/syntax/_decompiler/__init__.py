@@ -18,7 +18,24 @@
 Nothing before `check` has to be right for the result to be: a wrong reading is refused.
 """
 
-from keepwarm.syntax._decompiler import calls, displays, strings  # noqa: F401  (operations)
-from keepwarm.syntax._decompiler.search import decompile_code
+import sys
+from types import CodeType
+from typing import Any
 
-__all__ = ["decompile_code"]
+from keepwarm.syntax._decompiler import versions
+from keepwarm.syntax._errors import refusal
+
+
+def decompile_code(code: CodeType) -> Any:
+    """The checked tree of a function, a lambda or a module."""
+    if sys.implementation.name != "cpython" or versions.VERSION not in versions.SUPPORTED:
+        running, first, last = (
+            ".".join(map(str, version))
+            for version in (versions.VERSION, versions.SUPPORTED[0], versions.SUPPORTED[-1])
+        )
+        reason = f"the decompiler knows the bytecode of CPython {first} to {last}"
+        raise refusal(code, f"{reason}, and this is {sys.implementation.name} {running}")
+    # Only now, since the rest may not even import on a Python that it does not know.
+    from keepwarm.syntax._decompiler.search import find_tree
+
+    return find_tree(code)

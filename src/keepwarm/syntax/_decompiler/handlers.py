@@ -9,7 +9,7 @@ from keepwarm.syntax._decompiler import exits, marks, statements, versions
 from keepwarm.syntax._decompiler.assignments import read_target
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.exits import NOWHERE, CleanUp
-from keepwarm.syntax._decompiler.instructions import Instr, Region, Unstructured
+from keepwarm.syntax._decompiler.instructions import EXITS, Instr, Region, Unstructured
 from keepwarm.syntax._decompiler.reader import Block, Frame, Reader
 from keepwarm.syntax._decompiler.values import Stack
 from keepwarm.syntax._nodes import at
@@ -184,8 +184,7 @@ def _read_else(
     else:  # the handlers of the statements in an `else` come before those of its `try`
         earlier = [each for each in r.graph.regions if each.handler.offset < handler.offset]
         end = 1 + max((i.offset for each in earlier for i in each.members if not i.cold), default=0)
-    is_short_exit = _steps_to_exit(start) <= 4
-    if not r.choose(handler, "else", start.offset < end and not is_short_exit):
+    if not r.choose(handler, "else", start.offset < end and not _is_short_exit(start)):
         return Block([], start)
     outer = r.limit
     if start.offset < end:
@@ -195,12 +194,14 @@ def _read_else(
     return orelse
 
 
-def _steps_to_exit(node: Instr) -> int:
-    steps = 0
-    while node and steps < 10:
-        steps += 10 if node.target else node.op != "MARK"
+def _is_short_exit(node: Instr) -> bool:
+    """The compiler copies such code to wherever jumps to it, so its place says nothing."""
+    for _ in range(4):
+        node = node.next if node.op == "MARK" else node
+        if node.op in EXITS or node.target:
+            return node.op in EXITS
         node = node.next
-    return steps
+    return False
 
 
 @dataclass

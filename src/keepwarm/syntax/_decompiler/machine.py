@@ -49,6 +49,8 @@ def run(
             following = (function(r, stack, node) or node.next) if function else node
             if following is node or not stack:
                 return following
+            if following.is_loop_head and following.op != "FOR":  # no expression goes round
+                return following
             node = following
     finally:
         r.out = outer_out

@@ -1,13 +1,13 @@
 """Read, recompile, compare; and where the result differs, revisit the doubtful choices."""
 
 import inspect
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from keepwarm.syntax._decompiler import scopes, versions
+# Importing a module of operations registers them.
+from keepwarm.syntax._decompiler import calls, displays, scopes, strings  # noqa: F401
 from keepwarm.syntax._decompiler.check import first_difference
 from keepwarm.syntax._decompiler.instructions import Unstructured
 from keepwarm.syntax._decompiler.reader import Attempt, Choice, OutOfTime
@@ -43,15 +43,7 @@ class _Outcome:
     reason: str = ""
 
 
-def decompile_code(code: CodeType) -> Any:
-    """The tree of a function, a lambda or a module."""
-    if sys.implementation.name != "cpython" or versions.VERSION not in versions.SUPPORTED:
-        running, first, last = (
-            ".".join(map(str, version))
-            for version in (versions.VERSION, versions.SUPPORTED[0], versions.SUPPORTED[-1])
-        )
-        reason = f"the decompiler knows the bytecode of CPython {first} to {last}"
-        raise refusal(code, f"{reason}, and this is {sys.implementation.name} {running}")
+def find_tree(code: CodeType) -> Any:
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<")
     if not is_function and code.co_name not in ("<lambda>", "<module>"):
         raise refusal(code, "it is only part of a function or a module; decompile the whole")

@@ -101,6 +101,10 @@ class Translation:
                 instr.region = regions[offset]
         if not regions:
             return
+        for handler in (region.handler for region in regions.values()):
+            # Outer handlers come later, so that following them always ends.
+            if handler.region and handler.region.handler.offset <= handler.offset:
+                raise Unstructured(None, "its exception table is damaged")
         first_handler = min(regions) if HANDLERS_COME_LAST else sys.maxsize
         tested = instrs[0]
         branch_offsets = {instr.offset for instr, _ in self.jumps if instr.op == "BRANCH"}
