@@ -40,9 +40,7 @@ _BOOKKEEPING = {
 }
 
 
-_IPYTHON = re.compile(
-    r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|In|Out|exit|quit|get_ipython|open|__builtin__"
-)
+_IPYTHON = r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|In|Out|exit|quit|get_ipython|open|__builtin__"
 
 
 def _is_module(value: object) -> bool:
@@ -84,6 +82,8 @@ def _watch(walk: Walk, namespace: dict[str, Any], name: str) -> Any:
 
 def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[str]:
     namespace, name = function.__globals__, use[0]
+    if (part := walk.bindings.get((id(namespace), name))) and not _is_module(namespace.get(name)):
+        return [part]  # It is guarded already.
     value = _watch(walk, namespace, name)
     if value is Unbound:
         value = _watch(walk, function.__builtins__, name)  # type: ignore[attr-defined]
@@ -136,7 +136,7 @@ def read_namespace(walk: Walk, namespace: dict[str, Any]) -> list[str]:
     walk.guards.sizes.append((namespace, len(namespace)))
     names = sorted(name for name in list(namespace) if name not in _BOOKKEEPING)
     if "get_ipython" in namespace:  # The shell's history changes with every cell.
-        names = [name for name in names if not _IPYTHON.fullmatch(name)]
+        names = [name for name in names if not re.fullmatch(_IPYTHON, name)]
     return [_bind(walk, namespace, name, _watch(walk, namespace, name)) for name in names]
 
 

@@ -14,15 +14,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from io import FileIO
 
 from xxhash import xxh3_128
 
 from keepwarm._store import record as layout
-from keepwarm._store.mapping import writable_content
 from keepwarm._store.record import Address, DamageError, Entry, Record, Segment
 
 _RECENT_KEYS = 16
 _KEY_LENGTH = 64
+_MAPPED_FROM = 1 << 20
 # Trimming goes by keys, so a key in daily use must not gain a manifest a day for ever.
 _MOST_VARIANTS = 32
 # A trim looks at every entry, so it waits until this share of the limit has been written.
@@ -63,10 +64,22 @@ class LocalStore:
         """The entry's segments, checked and writable."""
         try:
             with open(self._folder(*entry.address, entry.data + ".bin"), "rb", 0) as file:
-                data = writable_content(file, self.root)
+                data = self._content(file)
         except FileNotFoundError:
             raise DamageError("its data is missing") from None
         return layout.split(data, entry)
+
+    def _content(self, file: FileIO) -> memoryview:
+        size = os.fstat(file.fileno()).st_size
+        if size >= _MAPPED_FROM:
+            from keepwarm._store.mapping import mapped
+
+            if content := mapped(file, size, self.root):
+                return content
+        content, filled = memoryview(bytearray(size)), 0
+        while filled < size and (length := file.readinto(content[filled:])):
+            filled += length
+        return content
 
     def touch(self, entry: Entry) -> None:
         """Note a use, which trimming goes by."""

@@ -1,4 +1,4 @@
-"""Reads a data file: by mapping it where that is safe and pays, and otherwise by copying."""
+"""Maps large data files, where that is safe."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import weakref
 from contextlib import suppress
 from io import FileIO
 
-_MAPPED_FROM = 1 << 20
 # Each map holds a file descriptor for as long as the value lives.
 _MOST_MAPS = 64
 # On a network file system, a mapped file that another machine deletes kills the process.
@@ -30,16 +29,11 @@ def _is_local(folder: str) -> bool:
     return kinds.get(nearest) in _LOCAL
 
 
-def writable_content(file: FileIO, root: str) -> memoryview:
-    """Writing to it never reaches the file."""
-    size = os.fstat(file.fileno()).st_size
-    if size >= _MAPPED_FROM and len(_maps) < _MOST_MAPS and _is_local(root):
+def mapped(file: FileIO, size: int, root: str) -> memoryview | None:
+    """A private, writable map of a file under `root`, unless it is safer to read it."""
+    if len(_maps) < _MOST_MAPS and _is_local(root):
         with suppress(OSError):  # Out of descriptors or of address space.
-            mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
-            _maps.add(mapped)
-            return memoryview(mapped)
-    content = memoryview(bytearray(size))
-    filled = 0
-    while filled < size and (length := file.readinto(content[filled:])):
-        filled += length
-    return content
+            content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+            _maps.add(content)
+            return memoryview(content)
+    return None
