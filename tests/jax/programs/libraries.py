@@ -36,7 +36,7 @@ class Network(nn.Module):
 @scenario
 def linen_train_state():
     network = Network(2)
-    optimizer = optax.chain(optax.clip(1.0), optax.adam(optax.cosine_decay_schedule(0.1, 9)))
+    optimizer = optax.chain(optax.clip(9.0), optax.adam(optax.cosine_decay_schedule(0.1, 9)))
 
     @jit
     def step(state, x):
