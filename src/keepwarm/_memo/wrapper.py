@@ -122,7 +122,7 @@ class Memoized(Generic[P, R]):
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
         return self._job(self._keys, args, kwargs)
 
-    def _keepwarm_rule(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: Walk) -> object:
         """Stands for the wrapper in the keys of the functions that can reach it."""
         function, options = self._keys.function, self._keys.options
         attributes = counted_attributes(walk, vars(self), but=_COPIED)
@@ -210,7 +210,7 @@ class Bound(Generic[P, R]):
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
         return self.__func__.__keepwarm_job__(self.__self__, *args, **kwargs)
 
-    def _keepwarm_rule(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: Walk) -> object:
         return Constant((self.__func__, self.__self__))
 
     @property

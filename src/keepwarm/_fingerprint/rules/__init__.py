@@ -75,8 +75,6 @@ def rule_for(kind: type) -> Rule:
         own_rule: Rule | None = vars(base).get("__keepwarm_rule__")
         if own_rule:
             return own_rule
-        if own_rule := vars(base).get("_keepwarm_rule"):  # For keepwarm's own wrappers.
-            return own_rule  # type: ignore[no-any-return]
         if "__keepwarm_key__" in vars(base):
             return lambda obj, walk: (kind, obj.__keepwarm_key__())
     for base in kind.__mro__:
