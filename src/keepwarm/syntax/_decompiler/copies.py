@@ -72,6 +72,10 @@ def _merge_once(postorder: list[Instr], copyable: set[Instr], loop_tests: set[In
             continue
         if op in BRANCHES:
             flow = resolve(node.successor(True)), resolve(node.successor(False))
+        elif op == "FOR":  # of a comprehension in the test; its body goes with it
+            flow = (resolve(node.target),) * 2
+            if flow[0] not in loop_tests:
+                continue
         elif node in copyable or (loop_tests and node.next and resolve(node.next) in loop_tests):
             flow = node.next and resolve(node.next), node.target
         else:
