@@ -22,7 +22,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test $(VENV)/.bench
-	for script in $(filter-out %/timing.py,$(wildcard benchmarks/*.py)); do \
+	for script in $(filter-out %/timing.py %_workloads.py,$(wildcard benchmarks/*.py)); do \
 		$(BIN)/python $$script || exit; \
 	done
 
