@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Reason = Literal["new", "changed", "expired", "damaged", "uncacheable", "refresh", "verify"]
 
-_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_NOT_THE_USERS = ("keepwarm.", "numba.")
 _DEBUG, _INFO = 10, 20
 
 
@@ -104,6 +104,6 @@ def warn_once(message: str, topic: Hashable = None) -> None:
         return
     _warned.add(topic)
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), KeepwarmWarning, stacklevel=level)

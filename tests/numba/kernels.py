@@ -268,6 +268,7 @@ WITHOUT_NUMBA = {
     "no source": kernel(from_text("def f(x): return -x"), 1),
     "function as argument": call(apply, add, 2),
     "function passed on": kernel(lambda x: apply(add, x), 2.5),
+    "inner function passed on": kernel(lambda x: sorted([1, x, 2], key=lambda v: -v), 3),
     "legacy random": call(seeded, 1),
     "Python's random": kernel(lambda: (random.seed(1), random.random())),
     "random generator": lambda: njit(lambda rng: rng.random())(np.random.default_rng(1)),

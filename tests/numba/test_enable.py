@@ -80,3 +80,10 @@ def test_a_jitclass_still_runs(project):
     assert done.stdout == "2\n"
     warned = re.findall(r"(\S+) is not cached: it uses a jitclass", done.stderr)
     assert warned == ["__main__.Counter.__init__", "__main__.Counter.bump"]
+
+
+def test_a_loaded_function_can_be_inspected(project):
+    project.write("work.py", WORK)
+    project.write("main.py", "from work import f; f(1); print(*f.get_metadata(f.signatures[0]))")
+    assert "pipeline_times" in project.output(*RUN, "main.py")
+    assert "pipeline_times" in project.output(*RUN, "main.py", KEEPWARM_MODE="require")

@@ -39,6 +39,24 @@ def _(x): return lambda x: x + EDIT
 def _(x): return lambda x: x.inner
 f = njit(lambda x: x.outer())
 """,
+    "overload that is no plain function": """
+import functools
+def step(x): pass
+extending.overload(step)(functools.cache(lambda x: lambda x: x + EDIT))
+f = njit(lambda x: step(x))
+""",
+    "attribute named by a string": """
+extending.overload_attribute(types.Integer, "inner")(lambda x: lambda x: x + EDIT)
+f = njit(lambda x: getattr(x, "inner"))
+""",
+    "lowering that is a partial": """
+import functools
+def step(x): pass
+def lower(k, context, builder, signature, args): return builder.add(args[0], args[0].type(k))
+extending.type_callable(step)(lambda context: lambda x: x)
+extending.lower_builtin(step, types.int64)(functools.partial(lower, EDIT))
+f = njit(lambda x: step(x))
+""",
     "typing and lowering": """
 def step(x): pass
 @extending.type_callable(step)

@@ -118,7 +118,7 @@ CALLBACK = numba.cfunc("int64(int64)")(lambda x: abs(x))
 def test_what_cannot_be_cached_runs_with_one_warning(function, options, cause, cache_dir):
     with pytest.warns(keepwarm.KeepwarmWarning, match=cause) as caught:
         assert [jit(**options)(function)(3) for _ in range(2)] == [3, 3]
-    assert sum(warning.category is keepwarm.KeepwarmWarning for warning in caught) == 1
+    assert [w.filename for w in caught if w.category is keepwarm.KeepwarmWarning] == [__file__]
     assert not list(cache_dir.rglob("*.json"))
 
 

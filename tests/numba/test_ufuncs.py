@@ -2,9 +2,8 @@ import pytest
 
 PROGRAM = """
 import numpy as np
-from numba.core import event
 from {library} import cfunc, guvectorize, njit, vectorize
-import keepwarm, settings
+import settings
 
 @njit
 def step(x): return x + settings.K
@@ -35,6 +34,9 @@ with np.errstate(divide="ignore"):
     results = [lazy(x), declared(1, 2), declared.reduce(x), threaded(x), rows(np.ones((2, 3))), out]
 print([np.asarray(each).tolist() for each in results], callback.ctypes(1.0))
 print(njit(lambda x: declared(x, x) + lazy(x))(x).tolist())
+assert njit(lambda f: f(1.0))(callback) == callback.ctypes(1.0)
+assert "cfunc." in callback.inspect_llvm()
+assert cfunc("int64(int64)")(step).ctypes(0) == settings.K
 try:
     lazy_rows(x - 1, out)
 except ValueError as error:

@@ -34,7 +34,7 @@ enum {
 };
 
 static PyTypeObject *array_type; /* NULL until NumPy is seen to be loaded */
-static PyObject *resolve_name;
+static PyObject *resolve_name, *hold_name;
 
 typedef struct {
     uintptr_t words[MAX_WORDS];
@@ -108,7 +108,70 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *table; /* A list of tuples, laid out as below. */
+    PyObject *guards; /* NULL, or a tuple: the Guards, then its lists, laid out as below. */
 } Dispatcher;
+
+enum { GUARDS_SELF, GUARDS_ITEMS, GUARDS_ATTRIBUTES, GUARDS_CELLS, GUARDS_SIZES, GUARDS_MEMBERS,
+       GUARDS_CONTENTS, GUARDS_UNBOUND };
+
+/* Guards.hold() for bindings, which is all that most functions have. Any doubt gives 0, and the
+ * subclass then asks the Guards themselves. */
+static int bindings_hold(PyObject *guards)
+{
+    PyObject *unbound = PyTuple_GET_ITEM(guards, GUARDS_UNBOUND);
+    for (int kind = GUARDS_ITEMS; kind <= GUARDS_SIZES; kind++) {
+        PyObject *rows = PyTuple_GET_ITEM(guards, kind);
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(rows); i++) {
+            PyObject *row = PyTuple_GET_ITEM(rows, i), *found;
+            PyObject *holder = PyTuple_GET_ITEM(row, 0), *second = PyTuple_GET_ITEM(row, 1);
+            if (kind == GUARDS_SIZES) {
+                if (PyObject_Size(holder) != PyLong_AsSsize_t(second))
+                    return 0;
+                continue;
+            }
+            if (kind == GUARDS_CELLS) {
+                found = PyCell_GET(holder);
+            } else if (kind == GUARDS_ITEMS && PyDict_CheckExact(holder)) {
+                found = PyDict_GetItemWithError(holder, second);
+            } else {
+                found = kind == GUARDS_ITEMS ? PyObject_GetItem(holder, second)
+                                             : PyObject_GetAttr(holder, second);
+                PyErr_Clear();
+                Py_XDECREF(found); /* Only its address is used. */
+            }
+            if ((found ? found : unbound) != PyTuple_GET_ITEM(row, PyTuple_GET_SIZE(row) - 1))
+                return 0;
+        }
+    }
+    return 1;
+}
+
+/* Gives -1 with an exception set. */
+static int guards_hold(PyObject *guards)
+{
+    Py_INCREF(guards); /* Python code may run, and forget them. */
+    int hold;
+    if (PyTuple_GET_SIZE(PyTuple_GET_ITEM(guards, GUARDS_MEMBERS)) ||
+        PyTuple_GET_SIZE(PyTuple_GET_ITEM(guards, GUARDS_CONTENTS))) {
+        PyObject *verdict = PyObject_CallMethodNoArgs(PyTuple_GET_ITEM(guards, GUARDS_SELF),
+                                                      hold_name);
+        hold = verdict == Py_True;
+        Py_XDECREF(verdict);
+    } else {
+        hold = bindings_hold(guards);
+    }
+    Py_DECREF(guards);
+    return PyErr_Occurred() ? -1 : hold;
+}
+
+static int dispatcher_clear(PyObject *self)
+{
+    PyObject *table = ((Dispatcher *)self)->table, *guards = ((Dispatcher *)self)->guards;
+    ((Dispatcher *)self)->table = ((Dispatcher *)self)->guards = NULL;
+    Py_XDECREF(table);
+    Py_XDECREF(guards);
+    return 0;
+}
 
 enum { ENTRY_WORDS, ENTRY_TARGET, ENTRY_ORDER, ENTRY_OWNERS };
 
@@ -151,6 +214,11 @@ static PyObject *dispatcher_call(PyObject *self, PyObject *const *args, size_t n
     Shape shape;
     shape.owners = NULL;
     PyObject *result, *entry = NULL;
+    int hold = ((Dispatcher *)self)->guards ? guards_hold(((Dispatcher *)self)->guards) : 1;
+    if (hold < 0)
+        return NULL;
+    if (!hold)
+        dispatcher_clear(self);
     if (measure(&shape, args, PyVectorcall_NARGS(nargsf), keywords))
         entry = find((Dispatcher *)self, &shape);
     if (entry) {
@@ -230,9 +298,22 @@ static PyObject *dispatcher_remember(PyObject *object, PyObject *const *args, Py
 
 static PyObject *dispatcher_forget(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    PyObject *table = ((Dispatcher *)self)->table;
-    if (table && PyList_SetSlice(table, 0, PY_SSIZE_T_MAX, NULL) < 0)
+    dispatcher_clear(self);
+    Py_RETURN_NONE;
+}
+
+static PyObject *dispatcher_guard(PyObject *object, PyObject *guards)
+{
+    Dispatcher *self = (Dispatcher *)object;
+    if (self->guards && PyTuple_GET_ITEM(self->guards, GUARDS_SELF) == guards)
+        Py_RETURN_NONE;
+    PyObject *module = PyImport_ImportModule("keepwarm._native.guards");
+    PyObject *flat = module ? PyObject_CallMethod(module, "flatten", "(O)", guards) : NULL;
+    Py_XDECREF(module);
+    if (!flat)
         return NULL;
+    dispatcher_clear(object);
+    Py_XSETREF(self->guards, flat);
     Py_RETURN_NONE;
 }
 
@@ -251,12 +332,7 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
 static int dispatcher_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(((Dispatcher *)self)->table);
-    return 0;
-}
-
-static int dispatcher_clear(PyObject *self)
-{
-    Py_CLEAR(((Dispatcher *)self)->table);
+    Py_VISIT(((Dispatcher *)self)->guards);
     return 0;
 }
 
@@ -270,6 +346,7 @@ static void dispatcher_dealloc(PyObject *self)
 static PyMethodDef dispatcher_methods[] = {
     {"_remember", (PyCFunction)(void (*)(void))dispatcher_remember,
      METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_guard", dispatcher_guard, METH_O, NULL},
     {"_forget", dispatcher_forget, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
@@ -327,7 +404,8 @@ static PyModuleDef module_definition = {
 
 PyMODINIT_FUNC PyInit__dispatch(void)
 {
-    if (!(resolve_name = PyUnicode_InternFromString("_resolve")) || !(constants = PyDict_New()))
+    if (!(resolve_name = PyUnicode_InternFromString("_resolve")) ||
+        !(hold_name = PyUnicode_InternFromString("hold")) || !(constants = PyDict_New()))
         return NULL;
     PyObject *module = PyModule_Create(&module_definition);
     if (module && PyModule_AddType(module, &dispatcher_type) < 0)

@@ -22,8 +22,11 @@ class Dispatcher:
 
     def __init__(self) -> None:
         self.__table: dict[Hashable, tuple[Callable[..., Any], tuple[int, ...] | None]] = {}
+        self.__guards: Any = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.__guards is not None and not self.__guards.hold():
+            self._forget()
         entry = self.__table.get(_shape(args, kwargs))
         if entry is None:
             return self._resolve(*args, **kwargs)  # type: ignore[attr-defined]
@@ -52,8 +55,18 @@ class Dispatcher:
         if shape is not None and len(self.__table) < MAX_ENTRIES:
             self.__table.setdefault(shape, (target, order))
 
+    def _guard(self, guards: Any, /) -> None:
+        """Check a fingerprint's `Guards` before each call, and forget all once they fail.
+
+        What was remembered under other guards is forgotten now.
+        """
+        if guards is not self.__guards:
+            self._forget()
+            self.__guards = guards
+
     def _forget(self) -> None:
         self.__table.clear()
+        self.__guards = None
 
 
 def _shape(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:

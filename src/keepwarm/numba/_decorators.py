@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar, overload
 
@@ -36,25 +36,33 @@ if is_tested():
 
 
 @overload
-def jit(signature_or_function: Callable[P, R], **options: Any) -> Jitted[P, R]: ...
+def jit(
+    signature_or_function: Callable[P, R], locals: Mapping[str, Any] = ..., **options: Any
+) -> Jitted[P, R]: ...
 @overload
 def jit(
-    signature_or_function: str | list[Any] | tuple[Any, ...] | None = None, **options: Any
+    signature_or_function: str | list[Any] | tuple[Any, ...] | None = None,
+    locals: Mapping[str, Any] = ...,
+    **options: Any,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
-def jit(signature_or_function: Any = None, **options: Any) -> Any:
+def jit(signature_or_function: Any = None, locals: Any = (), **options: Any) -> Any:
     """`numba.jit`, cached. `cache=` is accepted and makes no difference."""
-    return _jit("jit", signature_or_function, options)
+    return _jit("jit", signature_or_function, {"locals": dict(locals), **options})
 
 
-@overload
-def njit(signature_or_function: Callable[P, R], **options: Any) -> Jitted[P, R]: ...
 @overload
 def njit(
-    signature_or_function: str | list[Any] | tuple[Any, ...] | None = None, **options: Any
+    signature_or_function: Callable[P, R], locals: Mapping[str, Any] = ..., **options: Any
+) -> Jitted[P, R]: ...
+@overload
+def njit(
+    signature_or_function: str | list[Any] | tuple[Any, ...] | None = None,
+    locals: Mapping[str, Any] = ...,
+    **options: Any,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
-def njit(signature_or_function: Any = None, **options: Any) -> Any:
+def njit(signature_or_function: Any = None, locals: Any = (), **options: Any) -> Any:
     """`numba.njit`, cached. `cache=` is accepted and makes no difference."""
-    return _jit("njit", signature_or_function, options)
+    return _jit("njit", signature_or_function, {"locals": dict(locals), **options})
 
 
 def _jit(decorator: str, first: Any, options: dict[str, Any]) -> Any:

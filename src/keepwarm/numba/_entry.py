@@ -29,7 +29,7 @@ class Header(NamedTuple):
     environments: dict[str, bytes]
     """The pickled constants of each function's environment, by its symbol."""
     addresses: dict[str, tuple[str, str]]
-    """Variables that point at an "object", an array's "data" or a "symbol", with its name."""
+    """What each variable points at: a named "object", "data" or "symbol", or "nothing"."""
     classes: dict[str, str]
     """Classes that Numba pickled by value into the code, by the id that it tracks them under."""
     constants: dict[bytes, bytes]

@@ -34,12 +34,6 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 
-# Numba can show nothing of code that it has loaded, so these look at a fresh compilation.
-_INSPECTIONS = (
-    *("get_annotation_info", "get_metadata", "inspect_asm", "inspect_cfg", "inspect_disasm_cfg"),
-    *("inspect_llvm", "inspect_types", "parallel_diagnostics"),
-)
-
 
 class Jitted(Dispatcher, Generic[P, R]):
     """A Numba function. Whatever attribute it lacks comes from a real dispatcher."""
@@ -155,10 +149,6 @@ class Jitted(Dispatcher, Generic[P, R]):
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("__", "_keepwarm")) or "_real" not in vars(self):
             raise AttributeError(f"a jitted function has no attribute {name!r}")
-        if name in _INSPECTIONS:
-            from keepwarm.numba._internals.dispatcher import inspectable
-
-            return getattr(inspectable(self._dispatcher()), name)
         return getattr(self._dispatcher(), name)
 
     @overload

@@ -32,7 +32,7 @@ class _Registration(NamedTuple):
     """The function or type that is given a meaning."""
     attribute: str | None
     code: tuple[object, ...]
-    """The functions and classes from outside Numba that give the meaning."""
+    """The callables from outside Numba that give the meaning."""
     details: object
     template: type | None = None
 
@@ -55,17 +55,19 @@ def _extend(walk: Walk, taken: set[int]) -> None:
     for registration in _registrations():
         if id(registration) in taken:
             continue
-        package = _package(registration.code[0])
+        author = _author(registration.code[0])
+        package = _package(author)
+        is_called = getattr(registration.target, "__name__", None) in walk.names_in_code
         if _is_foreign(registration.target) and registration.attribute is None:
             if not walk.name_of(registration.target) and _is_named(registration.target):
                 continue
         elif registration.attribute and not _may_be_read(walk, registration.attribute):
             continue
-        elif package and (package in plugins or not registration.attribute):
+        elif package and (package in plugins or not (registration.attribute or is_called)):
             walk.depend_on(package)
             continue
         taken.add(id(registration))
-        name = dotted_name(registration.code[0])
+        name = dotted_name(author)
         walk.bind(f"registration {name}", registration[:4])
         if registration.template:
             walk.name(registration.template, OVERLOAD + name)
@@ -82,7 +84,8 @@ def _is_named(target: object) -> bool:
 def _may_be_read(walk: Walk, attribute: str) -> bool:
     # Numba's own code calls the methods of arrays and containers on whatever it is given.
     known = (sys.modules["numpy"].ndarray, dict, list, set, str, complex)
-    return attribute in walk.names_in_code or any(hasattr(kind, attribute) for kind in known)
+    is_spelled = not walk.names_in_code.isdisjoint((attribute, "getattr", "hasattr"))
+    return is_spelled or any(hasattr(kind, attribute) for kind in known)
 
 
 @functools.lru_cache(maxsize=1)
@@ -110,12 +113,25 @@ def _is_foreign(obj: object) -> bool:
     return top not in NATIVE or (top != "numba" and _package(obj) is None)
 
 
+def _author(obj: object) -> object:
+    """The function or class from outside Numba that a callable runs, or None."""
+    if _is_foreign(obj):
+        return obj
+    if isinstance(obj, FunctionType | type) or not callable(obj):
+        return None
+    if isinstance(obj, functools.partial):
+        held = [obj.func, *obj.args, *obj.keywords.values()]
+    else:
+        held = [type(obj), getattr(obj, "__func__", None), getattr(obj, "__wrapped__", None)]
+    return next((author for author in map(_author, held) if author is not None), None)
+
+
 def _ingredients(obj: object, depth: int = 3) -> Iterator[object]:
     """What one of Numba's own wrappers or templates was made from."""
-    if _is_foreign(obj) or isinstance(obj, str):
-        yield obj
-    elif isinstance(obj, staticmethod):
+    if isinstance(obj, staticmethod):
         yield from _ingredients(obj.__func__, depth)
+    elif isinstance(obj, str) or _author(obj) is not None:
+        yield obj
     elif depth and isinstance(obj, FunctionType):
         for cell in obj.__closure__ or ():
             try:

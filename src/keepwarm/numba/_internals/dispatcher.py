@@ -64,24 +64,6 @@ def entries_of(dispatcher: Any) -> dict[tuple[Kind, ...], Callable[..., Any]]:
     }
 
 
-def inspectable(dispatcher: Any) -> Any:
-    """A dispatcher with the same signatures, all compiled in this process."""
-    results = list(dispatcher.overloads.values())
-    if all(result.metadata is not None for result in results):
-        return dispatcher
-    if "_keepwarm_twin" not in vars(dispatcher):
-        dispatcher._keepwarm_twin = _plain(
-            dispatcher.py_func, dispatcher._keepwarm_wrapper._options
-        )
-        dispatcher._keepwarm_twin._keepwarm_is_twin = True
-    for result in results:
-        is_declared = not dispatcher._can_compile
-        dispatcher._keepwarm_twin.compile(
-            result.signature if is_declared else result.signature.args
-        )
-    return dispatcher._keepwarm_twin
-
-
 def _argument_types(dispatcher: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     typed = {name: dispatcher.typeof_pyval(value) for name, value in kwargs.items()}
     folded = dispatcher.fold_argument_types(list(map(dispatcher.typeof_pyval, args)), typed)[1]

@@ -34,8 +34,8 @@ _loaded_with: dict[str, int] = {}
 _pointing_at: dict[str, int] = {}
 
 
-def dump(library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes]:
-    """The header, the object code and the bitcode."""
+def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes]:
+    """The header, object code and bitcode of a compile result's library, or of a loop around it."""
     name, _, (code, bitcode) = library.serialize_using_object_code()
     if b"LiftedWith" in code:
         raise UncacheableError("it has a block in object mode")
@@ -55,7 +55,9 @@ def dump(library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes
         if name.startswith(_ENVIRONMENT_PREFIX) and (environment := lookup_environment(name))
     }
     addresses = {
-        name: _target(name, objects) for name in variables if name.startswith(_ADDRESS_PREFIX)
+        name: _target(name, objects, result)
+        for name in variables
+        if name.startswith(_ADDRESS_PREFIX)
     }
     needed += [symbol for what, symbol in addresses.values() if what == "symbol"]
     names = {id(obj): name for name, obj in objects.items()}
@@ -80,7 +82,7 @@ def _address_in(variable: str) -> int:
     return _pointing_at.get(variable) or int(_number_in(variable), 16)
 
 
-def _target(variable: str, objects: Mapping[str, Any]) -> tuple[str, str]:
+def _target(variable: str, objects: Mapping[str, Any], result: Any) -> tuple[str, str]:
     address = _address_in(variable)
     for name, obj in objects.items():
         if id(obj) == address:
@@ -90,6 +92,14 @@ def _target(variable: str, objects: Mapping[str, Any]) -> tuple[str, str]:
     for symbol in symbols.THREADING:  # get_num_threads() calls one through ctypes.
         if binding.address_of_symbol(symbol) == address:
             return "symbol", symbol
+    # Numba makes a dispatcher of an inner function that is passed on, as in `sorted(key=...)`.
+    # Its type says all, so the address is used only if the function is handed to Python.
+    dispatchers = (
+        getattr(ty, "_wr", lambda: None)() for ty in list(result.typing_context._globals.values())
+    )
+    is_function = address == id(None) or any(id(each) == address for each in dispatchers)
+    if is_function and "Dispatcher" not in str(result.signature.return_type):
+        return "nothing", ""
     raise UncacheableError(
         "its code holds an address that is good only in this process, "
         "such as that of a ctypes, cffi or cfunc function"
@@ -139,6 +149,8 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     library._get_module_for_linking = functools.cache(
         lambda: binding.parse_bitcode(rename(bytes(segments[BITCODE])))
     )
+    library.get_llvm_str = lambda: str(library._get_module_for_linking())
+    library._keepwarm_loaded = True
     for name, cell in cycles.items():
         cell.value = codegen._engine.get_function_address(name)
         codegen._rtlinker._defined.add(name)

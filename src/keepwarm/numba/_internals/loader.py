@@ -88,6 +88,8 @@ def open_cycles(header: Header) -> dict[str, ctypes.c_void_p]:
 
 def address_of(target: tuple[str, str], objects: Mapping[str, Any]) -> int:
     what, name = target
+    if what == "nothing":
+        return id(None)
     if what == "symbol":
         return int(binding.address_of_symbol(name))
     kept_alive.append(objects[name])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import itertools
 import os
 import sys
@@ -16,7 +17,7 @@ from numba.core.registry import CPUDispatcher
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
-from keepwarm.numba._internals import wrappers
+from keepwarm.numba._internals import inspection, wrappers
 from keepwarm.numba._internals.compilation import (
     flags_in,
     in_progress,
@@ -47,6 +48,9 @@ def install() -> None:
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=_randomize_symbol_names)
     wrappers.install()
+    inspection.install()
+    # It types a cfunc as an argument. Numba imports it only on compiling, which a hit skips.
+    importlib.import_module("numba.experimental.function_type")
     for owner, name, patch in (
         (CPUDispatcher, "compile", _compile_function),
         (UFuncDispatcher, "_compile_core", _compile_kernel),
@@ -70,7 +74,7 @@ def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
     is_cached = "_keepwarm_wrapper" in vars(dispatcher) or (
         _is_adopted(dispatcher.py_func)
         and not options.get("no_cpython_wrapper")
-        and "_keepwarm_is_twin" not in vars(dispatcher)
+        and not inspection.is_twin(dispatcher)
     )
 
     def compile() -> Any:
@@ -118,7 +122,7 @@ def _compile_kernel(original: Any, kernel: Any, signature: Any, flags: Any, vari
 
 
 def _compile_callback(original: Any, callback: Any) -> None:
-    function, compiler = callback._pyfunc, callback._compiler
+    function, compiler = getattr(callback._pyfunc, "py_func", callback._pyfunc), callback._compiler
     if function not in chosen and not _is_adopted(function):
         original(callback)
         return

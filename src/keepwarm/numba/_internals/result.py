@@ -47,7 +47,7 @@ class CompileJob(FunctionJob[Any]):
         if value.objectmode or value.lifted:
             raise UncacheableError("it has a block in object mode")
         objects, descriptor = self.reach.objects, _light(value.fndesc)
-        header, code, bitcode = library.dump(value.library, objects)
+        header, code, bitcode = library.dump(value, value.library, objects)
         if value.library.get_pointer_to_function(descriptor.llvm_cpython_wrapper_name):
             header = header._replace(
                 wrapper=descriptor.llvm_cpython_wrapper_name, environment=descriptor.env_name

@@ -59,7 +59,9 @@ class _LoopJob(Job[Any]):
         return self._compile()
 
     def dump(self, value: Any) -> Payload:
-        header, code, bitcode = library.dump(value.library, self._result.library._keepwarm_objects)
+        header, code, bitcode = library.dump(
+            self._result, value.library, self._result.library._keepwarm_objects
+        )
         return Payload([header._replace(wrapper=value.name).encode(), code, bitcode])
 
     def load(self, segments: list[memoryview]) -> Any:
