@@ -100,3 +100,14 @@ def test_generated_tree_without_positions():
         for attribute in node._attributes:
             setattr(node, attribute, int("lineno" in attribute))
     assert get_source(define(tree)) == source
+
+
+@pytest.mark.parametrize(
+    "pattern", ["_ as n", "[_ as n, m]", "int(real=_ as n)", "{'k': _ as n}", "_ as n if x"]
+)
+@pytest.mark.parametrize("before", ["", "        case 1:\n            return 1\n"])
+def test_wildcard_with_a_name(pattern, before):
+    function = define(
+        f"def f(x):\n    match x:\n{before}        case {pattern}:\n            return n"
+    )
+    assert operations(define(decompile(function)).__code__) == operations(function.__code__)

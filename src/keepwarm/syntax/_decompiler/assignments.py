@@ -64,6 +64,8 @@ def _save(r: Reader, stack: Stack, node: Instr) -> None:
 
 @operation("POP")
 def _discard(r: Reader, stack: Stack, node: Instr) -> Instr | None:
+    if len(stack) == 2 and stack[0] is stack[1] and r.choose(node, "wildcard", True):
+        raise Unstructured(node)  # case _ as name
     if type(stack[-1]) is Slot or r.parallel or not _is_spent(stack[:-1]):
         # A store that the next one overwrites is compiled to a POP.
         store = node

@@ -16,6 +16,7 @@ from keepwarm.syntax._decompiler.machine import operation, run
 from keepwarm.syntax._decompiler.negation import negated, simplified
 from keepwarm.syntax._decompiler.reader import Reader
 from keepwarm.syntax._decompiler.values import Stack
+from keepwarm.syntax._decompiler.versions import CONSTANTS_LEAVE_NO_MARK
 from keepwarm.syntax._nodes import at
 
 
@@ -38,6 +39,10 @@ class _Test:
     @property
     def is_value(self) -> bool:
         return self.true.keeps and self.true == self.false
+
+    @property
+    def is_constant(self) -> bool:
+        return self.entry is self.last and self.entry.op == "MARK" and self.true == self.false
 
     @property
     def keeps(self) -> bool:
@@ -110,7 +115,9 @@ def _read(r: Reader, branch: Instr, first: ast.expr) -> _Test | Condition:
             if threaded := _threaded(tests, start):
                 tests = threaded
                 continue
-            test = _operand(r, start, start, []) if start else None
+            test = (
+                (_constant_arm(r, start, top) or _operand(r, start, start, [])) if start else None
+            )
         if not test:
             return _choose(r, complete, branch)
         _push(tests, test)
@@ -143,6 +150,15 @@ def _threaded(tests: list[_Test], start: Instr | None) -> list[_Test] | None:
     for test, (true, false) in zip(tests, edges, strict=True):
         _push(result, replace(test, true=true, false=false))
     return result
+
+
+def _constant_arm(r: Reader, mark: Instr, previous: _Test) -> _Test | None:
+    """The `False` of `if a if b else False`, of which only a jump is left."""
+    is_possible = mark.op == "MARK" and mark.line <= previous.last.line and not mark.is_join
+    if not is_possible or not r.choose(mark, "constant arm", False):
+        return None
+    edge = Edge(mark.next, False)
+    return _Test(mark, ast.Constant(True, **at(mark.line)), edge, edge, mark)
 
 
 def _operand(r: Reader, entry: Instr, node: Instr, stack: Stack) -> _Test | None:
@@ -225,6 +241,8 @@ def _if_else(test: _Test, body: _Test, orelse: _Test) -> _Test | None:
         return None
     if test.true.to is not body.entry:
         test = test.inverted()
+    if body.is_constant or orelse.is_constant:
+        body, orelse = _with_same_edges(body, orelse)
     if body.true != orelse.true and not body.keeps:
         body = body.inverted()
     if (test.true.to, test.false.to) != (body.entry, orelse.entry):
@@ -241,6 +259,22 @@ def _if_else(test: _Test, body: _Test, orelse: _Test) -> _Test | None:
         orelse.false,
         orelse.last,
     )
+
+
+def _with_same_edges(body: _Test, orelse: _Test) -> tuple[_Test, _Test]:
+    """Two arms, where one that is constant has the truth that takes it to where it leads."""
+    model = orelse if body.is_constant else body
+    if model.is_constant:
+        first, second = sorted((body, orelse), key=lambda arm: arm.true.to.offset)
+        model = replace(first, false=second.true)
+
+    def fitted(arm: _Test) -> _Test:
+        if not arm.is_constant or arm.true not in (model.true, model.false):
+            return arm
+        truth = ast.Constant(arm.true == model.true, **at(arm.entry.line))
+        return replace(model, entry=arm.entry, expr=truth)
+
+    return fitted(body), fitted(orelse)
 
 
 def _falls_through_if_true(test: _Test) -> bool:
@@ -263,4 +297,25 @@ def _choose(r: Reader, complete: list[_Test], branch: Instr) -> Condition:
     if chosen.true.to.offset > chosen.false.to.offset and r.choose(branch, "or False", False):
         chosen, where = chosen.inverted(), at(chosen.last.line)
         chosen.expr = ast.BoolOp(ast.Or(), [chosen.expr, ast.Constant(False, **where)], **where)
-    return Condition(simplified(chosen.expr), chosen.true.to, chosen.false.to, branch)
+    expr = simplified(chosen.expr)
+    if CONSTANTS_LEAVE_NO_MARK:
+        expr = _with_constant_arm(r, expr, branch)
+    return Condition(expr, chosen.true.to, chosen.false.to, branch)
+
+
+def _with_constant_arm(r: Reader, expr: ast.expr, branch: Instr) -> ast.expr:
+    """`b and a` as `a if b else False`, and the like, which differ from it by an idle jump."""
+    where = at(expr.lineno)
+    if not isinstance(expr, ast.BoolOp):
+        arms = ast.Constant(True, **where), ast.Constant(False, **where)
+        return ast.IfExp(expr, *arms, **where) if r.choose(branch, "constant arms", False) else expr
+    *others, last = expr.values
+    is_or = isinstance(expr.op, ast.Or)
+    decides = ast.BoolOp(expr.op, others, **where) if others[1:] else others[0]
+    if not is_or:
+        decides = simplified(negated(decides))
+    if r.choose(branch, "constant first arm", False):
+        return ast.IfExp(decides, ast.Constant(is_or, **where), last, **where)
+    if r.choose(branch, "constant second arm", False):
+        return ast.IfExp(simplified(negated(decides)), last, ast.Constant(is_or, **where), **where)
+    return expr

@@ -17,6 +17,7 @@ from keepwarm.syntax._decompiler.versions import FOLDS_LATE
 from keepwarm.syntax._literals import literal
 from keepwarm.syntax._nodes import LOAD, at
 
+_MAX_FOLDED_BITS = 128  # the compiler folds no product that is larger
 _FOLDING = frozenset({*BRANCHES, "UNARY", "BINARY", "RETURN"})
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
@@ -56,6 +57,8 @@ def shielded(r: Reader, node: Instr, constant: ast.expr, below: Any) -> ast.expr
     if use.op not in _FOLDING or (use.op == "BINARY" and not is_literal(below)):
         return constant
     is_certain = use.op not in ("BINARY", "RETURN") and not use.is_join
+    if use.op == "KEEP" and any(each.op in BRANCHES for each in r.graph.predecessors[node]):
+        is_certain = False  # the end of `a and 1` is branch enough in `a and 1 or 0`
     if not r.choose(node, "unfolded", is_certain):
         return constant
     where = at(node.line)
@@ -64,6 +67,8 @@ def shielded(r: Reader, node: Instr, constant: ast.expr, below: Any) -> ast.expr
 
 def _was_folded(node: Instr) -> bool:
     """Whether this was `60 * 60`, say, in a return that was then too long to copy, or protected."""
+    if type(node.arg) is int and node.arg.bit_length() > _MAX_FOLDED_BITS:
+        return False  # and it may be too long for repr
     if type(node.arg) not in (int, float, str) or (marks.width(node) or 0) <= len(repr(node.arg)):
         return False
     start = node

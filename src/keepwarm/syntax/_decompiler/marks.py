@@ -71,7 +71,9 @@ def claim_try_lines(instrs: list[Instr], regions: list[Region]) -> None:
         first = min((other.members[0] for other in inside), key=lambda instr: instr.offset)
         nop = before.get(first)
         while nop and nop.op == "SKIP" and nop.arg == "try":
-            nop = before.get(nop)
+            # The `except` and the `finally` of one statement share its NOP.
+            is_shared = nop.line < region.handler.next.line <= nop.span[1]
+            nop = None if is_shared else before.get(nop)
         if nop and nop.op == "NOP" and nop.span[0] and not _is_keyword(nop):
             region.line = nop.line
             nop.op, nop.arg = "SKIP", "try"
@@ -103,6 +105,8 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
             computed.add(span)
         if following and following.span == span:
             inherited.add(following)
+        if instr.fused and op == "STORE" and following.op == "END" and following.line == instr.line:
+            inherited.add(following)  # the second of two fused stores has lost its own position
         if op == "COPY" and following.op == "BRANCH":  # `and`, `or`: the POP is theirs
             inherited.add(following.next)
         if instr.target and instr.target.span == span:

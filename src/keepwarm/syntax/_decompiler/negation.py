@@ -41,7 +41,7 @@ def _forms(expr: ast.expr) -> tuple[_Form, _Form]:
         case ast.IfExp(test, body, orelse):
             positive, negative = (
                 _Form(a.cost + b.cost, ast.IfExp(test, a.expr, b.expr, **where))
-                for a, b in zip(_forms(body), _forms(orelse), strict=True)
+                for a, b in zip(_forms_of_arm(body), _forms_of_arm(orelse), strict=True)
             )
             return _or_negated_whole(positive, negative)
         case ast.Compare(left, [ast.Is() | ast.IsNot() as identity], [ast.Constant(None) as none]):
@@ -54,6 +54,12 @@ def _forms(expr: ast.expr) -> tuple[_Form, _Form]:
         case _:
             cost = _ON_NAME
     return _Form(0, expr), _Form(cost, negated(expr))
+
+
+def _forms_of_arm(arm: ast.expr) -> tuple[_Form, _Form]:
+    if isinstance(arm, ast.Constant) and type(arm.value) is bool:
+        return _Form(0, arm), _Form(0, ast.Constant(not arm.value, **at(arm.lineno)))
+    return _forms(arm)
 
 
 def _joined(operator: ast.boolop, forms: tuple[_Form, ...]) -> _Form:

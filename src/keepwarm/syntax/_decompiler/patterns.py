@@ -13,7 +13,14 @@ from keepwarm.syntax._decompiler.conditions import Condition, evaluate, try_cond
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import OPERATIONS, pop
 from keepwarm.syntax._decompiler.reader import Block, Reader
-from keepwarm.syntax._decompiler.subjects import Instance, Mapping, Sequence, Subject, Value
+from keepwarm.syntax._decompiler.subjects import (
+    Instance,
+    Mapping,
+    Sequence,
+    Subject,
+    Value,
+    Wildcard,
+)
 from keepwarm.syntax._decompiler.values import Stack
 from keepwarm.syntax._nodes import at
 
@@ -191,6 +198,9 @@ class _Walk:
         top = stack[-1]
         if op in ("CONST", "LOAD", "ATTR", "BUILD_TUPLE", "COPY", "SWAP", "MARK"):
             OPERATIONS[op](self.r, stack, node)
+            after = node.next.next if node.next.op == "MARK" else node.next
+            if op == "COPY" and node.arg == 1 and after.op == "POP" and not top.shape:
+                top.shape = Wildcard()
         elif op == "POP":
             stack.pop()
         elif op == "STORE":

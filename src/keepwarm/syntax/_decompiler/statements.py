@@ -28,6 +28,8 @@ def read_block(
     body: list[ast.stmt] = []
     current: Instr | None = node
     while current and (entered or r.admits(current, floor)) and current.op not in CLOSERS:
+        if current.op == "LIST_APPEND":  # a copy of what follows the last `except*` clause
+            break
         r.spend()
         entered = False
         if current.region is not r.region:

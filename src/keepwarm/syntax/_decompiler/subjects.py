@@ -30,6 +30,10 @@ class Subject:
         return pattern or ast.MatchAs(**at(self.line))
 
 
+class Wildcard:
+    """A `_` that was written out, as in `_ as name`."""
+
+
 @dataclass
 class Value:
     expr: Any

@@ -24,6 +24,8 @@ SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 HANDLERS_COME_LAST = VERSION >= (3, 12)
 # Constants are folded only after the code has been laid out.
 FOLDS_LATE = VERSION >= (3, 14)
+# What is left of a constant in a condition has the position of the whole statement.
+CONSTANTS_LEAVE_NO_MARK = VERSION < (3, 12)
 # What a `for` keeps on the stack, and what the handler of a `with` finds there.
 ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
 WITH_SLOTS = 3 if VERSION >= (3, 14) else 2
