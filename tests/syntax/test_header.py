@@ -18,8 +18,21 @@ class Colour(enum.Enum):
     RED = 1
 
 
+class Mode(enum.Flag):
+    READ = 1
+    WRITE = 2
+
+
+class Touchy:
+    def __repr__(self):
+        raise RuntimeError
+
+    def __getattr__(self, name):
+        raise KeyError(name)
+
+
 NAMES = {module.__name__: module for module in (dataclasses, math, types, typing)}
-NAMES |= {"Colour": Colour, "MISSING": object()}
+NAMES |= {"Colour": Colour, "Mode": Mode, "MISSING": object(), "SHARED": {}}
 
 
 @pytest.mark.parametrize(
@@ -32,6 +45,7 @@ NAMES |= {"Colour": Colour, "MISSING": object()}
         "key=lambda x: -x, kind=types.CodeType, empty=dataclasses.MISSING",
         "a: int, *b: 'Later', c: list[int] | None = None, **d: dict[str, Colour]",
         "a: typing.Any, b: typing.List[float], c: typing.Literal['x'], d: tuple[int, ...]",
+        "a: tuple[()], b=Mode.READ | Mode.WRITE, c=SHARED, d={}",
     ],
 )
 def test_parameters_are_restored(header):
@@ -78,3 +92,28 @@ def test_code_object_has_only_its_docstring():
 def test_type_parameters_are_restored():
     source = "def f[T: int, *Ts, **P](a: T) -> list[T]:\n    return [a, T]"
     assert get_source(define(source)) == source
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters are new in 3.12")
+def test_bound_that_cannot_be_evaluated_is_left_out():
+    function = define("def f[T: Later](a: T): return a")
+    assert get_source(function) == "def f[T](a: T):\n    return a"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy since 3.14")
+def test_lazy_annotations_of_unknown_names():
+    source = "def f(a: Later[int] | None, b: np.ndarray, c: int, d: 'Quoted'):\n    pass"
+    assert get_source(define(source)) == source
+
+
+def test_objects_whose_methods_raise():
+    function = define("def f(a: Touchy() = Touchy()): pass", Touchy=Touchy)
+    args = decompile(function).args
+    assert args.defaults[0].id == "__default_of_a__"
+    assert "Touchy object" in args.args[0].annotation.value
+    with pytest.raises(TypeError, match="of type Touchy"):
+        decompile(Touchy())
+
+
+def test_default_too_long_to_print_in_decimal():
+    assert decompile(define("def f(a=10**5000): pass")).args.defaults[0].value == 10**5000

@@ -107,6 +107,54 @@ def test_header_saved_after_import_is_not_believed(load, path, old, new):
     assert get_source(module.f) == source
 
 
+@pytest.mark.parametrize(
+    ("header", "old", "new"),
+    [
+        ("(a=[1])", "[1]", "[2]"),
+        ("(a={'k': 1})", ": 1", ": 2"),
+        ("(a={1})", "{1}", "{2}"),
+        ("(a=1)", "a=1", "a=2 if List else 1"),
+        ("(a=lambda x: x + 1)", "+ 1", "+ 2"),
+        ("(a=(1, 2))", "(1, 2)", "UNDEFINED"),
+        ("(a: int)", "int", "Undefined"),
+        ("(a: List['A'])", "'A'", "'B'"),
+        *[
+            pytest.param(*case, marks=pytest.mark.skipif(sys.version_info < (3, 12), reason="new"))
+            for case in [
+                ("[T: int](a: T)", "int", "str"),
+                ("[T](a: T)", "T", "U"),
+                ("[T](a: list[T])", "list", "set"),
+            ]
+        ],
+    ],
+)
+def test_edit_within_a_default_or_an_annotation_is_not_believed(load, path, header, old, new):
+    source = f"def f{header}:\n    return a"
+    module = load(f"from typing import List\n{source}")
+    edit(path, old, new)
+    assert get_source(module.f) == source
+
+
+def test_locals_of_other_methods_do_not_hide_an_edit(load, path):
+    module = load("N, M = 3, 4\nclass A:\n  def f(self, k=N): pass\n  def g(self, M): pass")
+    edit(path, "k=N", "k=M")
+    assert get_source(module.A.f) == "def f(self, k=3):\n    pass"
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("[1], [2]", "[1]"),
+        ("lambda: 1, lambda: 2", "lambda: 1"),
+        ("object(), object()", "__default_of_v__"),
+    ],
+)
+def test_default_whose_name_was_bound_again_is_the_live_one(load, values, expected):
+    first, last = load(f"fs = []\nfor v in ({values}): fs.append(lambda v=v: v)").fs
+    assert ast.unparse(get_ast(first).args.defaults[0]) == expected
+    assert get_source(last) == "lambda v=v: v"
+
+
 def test_defaults_and_annotations_stay_as_written(load):
     source = "def f(a: Alias, b=2 * RATE, c=dict(), d=[], e=lambda: 0): pass"
     module = load(f"RATE = 3\nAlias = list[int]\n{source}")
@@ -165,6 +213,7 @@ def test_methods_and_wrappers():
         def cached(self):
             return 2
 
+    assert get_ast(functools.singledispatchmethod(Holder.size.fget)).name == "size"
     for target in (Holder.make, vars(Holder)["make"], functools.lru_cache(Holder.make)):
         assert isinstance(get_ast(target).body[0], ast.AnnAssign)
     assert [get_ast(each).name for each in (Holder.size, Holder.cached)] == ["size", "cached"]
@@ -268,3 +317,8 @@ def test_decompiler_is_not_loaded_while_source_serves(path):
         "print([name for name in sys.modules if '_decompiler' in name])"
     )
     assert run_python(str(path)) == "[]\n"
+
+
+def test_second_string_does_not_become_the_docstring(load):
+    module = load("def f():\n    'one'\n    'two'\n    return 1")
+    assert get_source(module.f, docstring=False) == "def f():\n    return 1"

@@ -3,7 +3,7 @@
 import ast
 import os
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, singledispatchmethod
 from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
@@ -81,7 +81,7 @@ def _decompile(function: FunctionType | None, code: CodeType) -> Any:
         from keepwarm.syntax import _header
 
         _header.restore_header(node, function)
-        _header.restore_docstring_and_type_params(node, function)
+        _header.restore_docstring(node, function)
     return node
 
 
@@ -114,17 +114,27 @@ def _unwrap(target: object) -> tuple[FunctionType | None, CodeType]:
             inner = inner.__func__
         elif isinstance(inner, property):
             inner = inner.fget
-        elif isinstance(inner, cached_property):
+        elif isinstance(inner, cached_property | singledispatchmethod):
             inner = inner.func
-        elif not isinstance(inner, type) and hasattr(inner, "__wrapped__"):
-            inner = inner.__wrapped__
+        elif (
+            not isinstance(inner, type)
+            and (wrapped := _attribute(inner, "__wrapped__")) is not None
+        ):
+            inner = wrapped
         else:
             break
     if innermost:
         return innermost, innermost.__code__
-    name, kind = getattr(inner, "__qualname__", None), type(inner).__name__
+    name, kind = _attribute(inner, "__qualname__"), type(inner).__name__
     what = f"{name} is of type {kind}" if isinstance(name, str) else f"got an object of type {kind}"
     raise NotAFunctionError(f"expected a Python function, but {what}")
+
+
+def _attribute(target: object, name: str) -> object:
+    try:
+        return getattr(target, name)
+    except Exception:  # a proxy or a dict with attribute access raises what it likes
+        return None
 
 
 def _reshape(
@@ -137,6 +147,6 @@ def _reshape(
         return ast.copy_location(make_def("_lambda", node.args, [result], node.lineno), node)
     if not decorators:
         node.decorator_list = []
-    if not docstring and starts_with_string(node.body):
+    while not docstring and starts_with_string(node.body):
         node.body = node.body[1:] or [ast.Pass(**at(node.body[0].lineno))]
     return node

@@ -3,54 +3,40 @@
 import ast
 import builtins
 import sys
-import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from types import FunctionType, ModuleType
+from functools import cached_property, partial
+from types import FunctionType
 from typing import Any
 
+from keepwarm.syntax._agreement import Verdict, compare
 from keepwarm.syntax._nodes import FunctionNode, at, mangle, parameters, starts_with_string
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS, owner_of
-from keepwarm.syntax._spelling import spell_annotation, spell_value
+from keepwarm.syntax._spelling import Unevaluated, spell, spell_annotation, spell_value
 
 _ABSENT: Any = object()
-_UNKNOWN: Any = object()
-_SCALARS = (bool, int, float, complex, str, bytes, type(None))
-# Evaluating these runs no statement of the user's; a call might.
-_INERT = (
-    *(ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.List),
-    *(ast.UnaryOp, ast.BinOp, ast.unaryop, ast.operator, ast.expr_context),
-)
 
 
 def restore_header(
     node: FunctionNode, function: FunctionType, local_names: Callable[[], set[str]] = set
 ) -> None:
-    """Make the defaults and annotations in `node` agree with `function`.
+    """Make the defaults, type parameters and annotations in `node` agree with `function`.
 
     An expression that is already there stays, unless the live value contradicts it.
     """
     header = _Header(node, function, local_names)
     header.restore_defaults()
-    header.restore_annotations()
+    # functools.wraps replaces these with another function's.
+    if not isinstance(node, ast.Lambda) and not hasattr(function, "__wrapped__"):
+        header.restore_type_params()
+        header.restore_annotations()
 
 
-def restore_docstring_and_type_params(node: FunctionNode, function: FunctionType) -> None:
-    """Give a decompiled function the rest of what only the live one knows."""
-    if isinstance(node, ast.Lambda):
-        return
-    where = at(node.lineno)
-    if type(function.__doc__) is str:
+def restore_docstring(node: FunctionNode, function: FunctionType) -> None:
+    if not isinstance(node, ast.Lambda) and type(function.__doc__) is str:
+        where = at(node.lineno)
         text = ast.Expr(ast.Constant(function.__doc__, **where), **where)
         node.body[: starts_with_string(node.body)] = [text]
-    for live in getattr(function, "__type_params__", ()):
-        parameter = vars(ast)[type(live).__name__](live.__name__, **where)
-        if bound := getattr(live, "__constraints__", None) or getattr(live, "__bound__", None):
-            parameter.bound = spell_annotation(bound, function, node.lineno)
-        if hasattr(live, "has_default") and live.has_default():
-            parameter.default_value = spell_annotation(live.__default__, function, node.lineno)
-        vars(node)["type_params"].append(parameter)
 
 
 @dataclass
@@ -76,20 +62,41 @@ class _Header:
         ]
 
     def _default(self, arg: ast.arg, written: ast.expr | None, value: object) -> ast.expr:
-        if written and not self._contradicts(written, value):
+        if written and not self._contradicts(written, value, self._globals):
             return written
         return spell_value(value, self.function, arg.arg, arg.lineno)
+
+    def restore_type_params(self) -> None:
+        parameters = getattr(self.node, "type_params", [])
+        written = {(type(each).__name__, each.name): each for each in parameters}
+        parameters.clear()
+        for live in self._type_params:
+            kind, name, line = type(live).__name__, live.__name__, self.node.lineno
+            parameter = written.get((kind, name)) or vars(ast)[kind](name, **at(line))
+            for field, value in _bound_and_default(live).items():
+                if field in parameter._fields:
+                    old = getattr(parameter, field, None)
+                    setattr(parameter, field, self._annotation(old, value, line))
+            parameters.append(parameter)
 
     def restore_annotations(self) -> None:
         live = _live_annotations(self.function)
         if live is None:
             return
         for name, written, line, put in self._annotation_sites():
-            value = live.get(name, _ABSENT)
-            if value is _ABSENT:
-                put(None)
-            elif not written or self._contradicts_annotation(written, value):
-                put(spell_annotation(value, self.function, line))
+            put(self._annotation(written, live.get(name, _ABSENT), line))
+
+    def _annotation(self, written: ast.expr | None, value: object, line: int) -> ast.expr | None:
+        if value is _ABSENT:
+            return None
+        if isinstance(value, Unevaluated):
+            spelled = spell_annotation(value, self.function, line)
+            return written if written and ast.dump(spelled) == ast.dump(written) else spelled
+        if written:
+            visible = self._globals | {each.__name__: each for each in self._type_params}
+            if not self._contradicts(written, value, visible):
+                return written
+        return spell_annotation(value, self.function, line)
 
     def _annotation_sites(
         self,
@@ -102,62 +109,57 @@ class _Header:
             yield self._stored_name(arg), arg.annotation, arg.lineno, put
         yield "return", node.returns, node.lineno, partial(setattr, node, "returns")
 
-    def _contradicts_annotation(self, written: ast.expr, value: object) -> bool:
-        if self.function.__code__.co_flags & FUTURE_ANNOTATIONS and isinstance(value, str):
-            spelled = spell_annotation(value, self.function, written.lineno)
-            return ast.dump(spelled) != ast.dump(written)
-        if "ForwardRef(" in repr(value):
-            return False
-        return self._contradicts(written, value)
-
     def _stored_name(self, arg: ast.arg) -> str:
         return mangle(arg.arg, owner_of(self.function.__code__))
 
-    def _contradicts(self, written: ast.expr, value: object) -> bool:
-        expected = self._evaluate(written)
-        if expected is _UNKNOWN or expected is value:
-            return False
-        if expected is _ABSENT:
-            return isinstance(value, _SCALARS)
-        if type(expected) is not type(value):
-            return True
-        if typing.get_origin(value):  # typing's cache hands out equal unions in either order
-            return bool(expected != value and repr(expected) != repr(value))
-        if isinstance(value, list):
-            return False  # a mutable default drifts from what was written
-        if isinstance(value, FunctionType | ModuleType):
-            return getattr(expected, "__name__", None) != value.__name__
-        return " at 0x" not in repr(value) and repr(expected) != repr(value)
+    def _contradicts(self, written: ast.expr, value: object, visible: dict[str, Any]) -> bool:
+        verdict = compare(written, value, visible, self.local_names)
+        if verdict is Verdict.UNBOUND:
+            return spell(value, self.function) is not None
+        return verdict is Verdict.DISAGREES
 
-    def _evaluate(self, written: ast.expr) -> Any:
-        """What `written` means in the function's module today, where that is safe to learn."""
-        if isinstance(written, ast.Constant):
-            return written.value
-        nodes = list(ast.walk(written))
-        if not all(isinstance(node, _INERT) for node in nodes):
-            return _UNKNOWN
-        names = {node.id for node in nodes if isinstance(node, ast.Name)}
-        if names and not names.isdisjoint(self.local_names()):
-            return _UNKNOWN
-        visible = vars(builtins) | self.function.__globals__
-        if not names <= visible.keys():
-            return _ABSENT
-        try:
-            code = compile(ast.Expression(written), "<header>", "eval")
-            return eval(code, {name: visible[name] for name in names})
-        except Exception:  # whatever went wrong, it proves nothing about the source
-            return _UNKNOWN
+    @cached_property
+    def _globals(self) -> dict[str, Any]:
+        return vars(builtins) | self.function.__globals__
+
+    @property
+    def _type_params(self) -> tuple[Any, ...]:
+        return getattr(self.function, "__type_params__", ())
+
+
+def _bound_and_default(parameter: Any) -> dict[str, Any]:
+    """By the names of their fields in the tree. Empty where they cannot be had."""
+    try:
+        bound = getattr(parameter, "__constraints__", None) or getattr(parameter, "__bound__", None)
+        has_default = hasattr(parameter, "has_default") and parameter.has_default()
+        default = parameter.__default__ if has_default else _ABSENT
+    except Exception:  # they are lazy, and run the user's expressions only now
+        return {}
+    return {"bound": _ABSENT if bound is None else bound, "default_value": default}
 
 
 def _live_annotations(function: FunctionType) -> dict[str, Any] | None:
-    """None where they cannot be had, or are another function's, copied by functools.wraps."""
-    if hasattr(function, "__wrapped__"):
-        return None
+    """None where they cannot be had."""
+    try:
+        live = function.__annotations__
+    except Exception:  # since 3.14 they are lazy, and may name what only a type checker imports
+        return _unevaluated_annotations(function)
+    if function.__code__.co_flags & FUTURE_ANNOTATIONS:
+        return {key: Unevaluated(each) if type(each) is str else each for key, each in live.items()}
+    return live
+
+
+def _unevaluated_annotations(function: FunctionType) -> dict[str, Any] | None:
     if sys.version_info >= (3, 14):
-        import annotationlib
+        from annotationlib import Format, get_annotations
 
         try:
-            return annotationlib.get_annotations(function, format=annotationlib.Format.FORWARDREF)
-        except Exception:  # lazy annotations run the user's expressions only now
+            texts = get_annotations(function, format=Format.STRING)
+            values = get_annotations(function, format=Format.FORWARDREF)
+            return {
+                key: Unevaluated(texts[key]) if "ForwardRef(" in repr(value) else value
+                for key, value in values.items()
+            }
+        except Exception:  # the user's expressions again
             return None
-    return function.__annotations__
+    return None

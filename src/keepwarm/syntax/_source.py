@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any
 
 from keepwarm.syntax._identical import identical
-from keepwarm.syntax._nodes import FunctionNode, clone, first_line
+from keepwarm.syntax._nodes import FunctionNode, clone, first_line, mangle
 from keepwarm.syntax._recompile import quietly, recompile
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -27,17 +27,32 @@ class Definition:
 
     def local_names(self) -> set[str]:
         """Names that might not mean a global in the function's defaults and annotations."""
-        names = {param.name for param in getattr(self.node, "type_params", ())}
-        for scope in self.enclosing[:1]:
-            for node in ast.walk(scope):
-                match node:
-                    case ast.Name(name, ast.Store()) | ast.arg(name):
-                        names.add(name)
-                    case ast.alias(name, asname):
-                        names.add(asname or name.partition(".")[0])
-                    case _ if node is not scope and isinstance(getattr(node, "name", 0), str):
-                        names.add(node.name)  # type: ignore[attr-defined]
+        names: set[str] = set()
+        for scope in self.enclosing:
+            names.update(each.name for each in getattr(scope, "type_params", ()))
+            # What a class binds cannot be seen from the scopes within it.
+            if not isinstance(scope, ast.ClassDef) or scope is self.enclosing[-1]:
+                names.update(_bound_in(scope))
+        classes = [scope for scope in self.enclosing if isinstance(scope, ast.ClassDef)]
+        for owner in classes[-1:]:  # a private name means another one here
+            every = (node.id for node in ast.walk(self.node) if isinstance(node, ast.Name))
+            names.update(name for name in every if mangle(name, owner.name) != name)
         return names
+
+
+def _bound_in(scope: ast.AST) -> Iterator[str]:
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        node = pending.pop()
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.MatchMapping(rest=str(name)):
+                yield name
+            case ast.alias(name, asname):
+                yield asname or name.partition(".")[0]
+            case _ if isinstance(bound := getattr(node, "name", None), str):
+                yield bound
+        if not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
 
 
 @dataclass(frozen=True)

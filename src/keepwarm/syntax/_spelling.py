@@ -7,34 +7,51 @@ import sys
 import types
 import typing
 from functools import reduce
+from operator import or_
 from types import FunctionType, ModuleType
 from typing import Any
 
 from keepwarm.syntax._errors import DecompileError
 from keepwarm.syntax._literals import literal
 from keepwarm.syntax._nodes import LOAD, at
-from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS
+
+_MAX_DECIMAL_BITS = 2000  # Python can be set to refuse more than 640 decimal digits
+
+
+class Unevaluated(str):
+    """The text of an annotation that Python has not evaluated."""
+
+
+def spell(value: object, function: FunctionType) -> str | None:
+    """Text that gives `value` in the module of `function`, if there is any."""
+    try:
+        text = _spell(value, function.__globals__)
+        return text if text and parse_on_line(text, 1) else None
+    except Exception:  # it holds itself, is nested too deeply, or has attributes that raise
+        return _global_name(value, function.__globals__)
 
 
 def spell_value(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
     """A default. One that has no spelling becomes a name that says so, and is bound nowhere."""
-    try:
-        text = _spell(value, function.__globals__)
-    except RecursionError:  # it holds itself
-        text = _global_name(value, function.__globals__)
-    return parse_on_line(text or f"__default_of_{parameter}__", line)
+    return parse_on_line(spell(value, function) or f"__default_of_{parameter}__", line)
 
 
 def spell_annotation(value: object, function: FunctionType, line: int) -> ast.expr:
     """An annotation. One that has no spelling becomes a string that describes it."""
-    if isinstance(value, str) and function.__code__.co_flags & FUTURE_ANNOTATIONS:
-        text: str | None = value
-    else:
-        text = _spell(value, function.__globals__)
+    text = str(value) if isinstance(value, Unevaluated) else spell(value, function)
+    if text is None:
+        return ast.Constant(_describe(value), **at(line))
     try:
-        return parse_on_line(text or repr(repr(value)), line)
-    except SyntaxError:
+        return parse_on_line(text, line)
+    except (SyntaxError, ValueError):
         return ast.Constant(text, **at(line))
+
+
+def _describe(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception:  # the user's own __repr__
+        return object.__repr__(value)
 
 
 def parse_on_line(text: str, line: int) -> ast.expr:
@@ -55,6 +72,10 @@ def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
         return None if None in parts else ", ".join(filter(None, parts))
 
     kind = type(value)
+    if kind in (list, dict, set) and (name := _global_name(value, namespace)):
+        return name  # a display would make another object, and calls would no longer share it
+    if kind is int and value.bit_length() > _MAX_DECIMAL_BITS:
+        return hex(value)
     if kind is float and value - value != 0:
         return f"float('{value}')"
     if kind in (set, frozenset):
@@ -78,11 +99,14 @@ def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
         ) and f"{kind.__name__}({items})"
     elif isinstance(value, enum.Enum) and value.name in kind.__members__:
         return (owner := _spell(kind, namespace)) and f"{owner}.{value.name}"
+    elif isinstance(value, enum.Flag) and len(value) > 1 and reduce(or_, value) == value:
+        members = [_spell(member, namespace) for member in value]
+        return None if None in members else " | ".join(filter(None, members))
     elif kind is FunctionType and value.__name__ == "<lambda>":
         return _global_name(value, namespace) or _spell_lambda(value, namespace)
     elif isinstance(value, typing.ForwardRef):
         return repr(value.__forward_arg__)
-    elif typing.get_origin(value) and typing.get_args(value):
+    elif typing.get_origin(value) and hasattr(value, "__args__"):
         return _spell_generic(value, namespace) or _global_name(value, namespace)
     return _path(value, namespace)
 
@@ -99,7 +123,7 @@ def _spell_generic(value: Any, namespace: dict[str, Any]) -> str | None:
         origin, parts = typing.Optional, parts[:1]
     elif type(value).__module__ == "typing":
         origin = getattr(typing, getattr(value, "_name", None) or "", origin)  # List, not list
-    return (name := _path(origin, namespace)) and f"{name}[{', '.join(parts)}]"
+    return (name := _path(origin, namespace)) and f"{name}[{', '.join(parts) or '()'}]"
 
 
 def _path(value: Any, namespace: dict[str, Any]) -> str | None:
