@@ -52,6 +52,7 @@ def test_terminal_gets_the_same_text_in_colour(pyc):
         (lambda data: b"", "is not a .pyc file"),
         (lambda data: b"\x00\x01" + data[2:], "was not compiled by this Python"),
         (lambda data: data[:40], "is damaged"),
+        (lambda data: data[:17] + b"\xff" * 4 + data[21:], "is damaged"),
         (lambda data: data[:16] + b"N", "holds no code"),
     ],
 )
@@ -77,3 +78,27 @@ def test_bad_target_is_explained(target, message, monkeypatch):
     result = invoke(target)
     assert result.exit_code != 0
     assert message in result.output
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [("script:f", "script exits when it is imported"), ("script.py:f", "without .py")],
+)
+def test_script_is_explained(target, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
+    result = invoke(target)
+    assert (result.exit_code, message in result.output) == (1, True)
+
+
+def test_output_is_only_source_and_fits_any_encoding(tmp_path):
+    (tmp_path / "noisy.py").write_text("print('hello')\nf = lambda: '\\u00e9'")
+    assert in_folder(tmp_path, "noisy:f", PYTHONIOENCODING="cp1251") == "lambda: '\\xe9'\n"
+
+
+@pytest.mark.parametrize("options", [(), ("--ast",)])
+def test_integer_too_long_to_print_is_explained(tmp_path, options):
+    (tmp_path / "vast.py").write_text("x = 0x" + "f" * 5000)
+    result = invoke(py_compile.compile(tmp_path / "vast.py", tmp_path / "vast.pyc"), *options)
+    assert (result.exit_code, "Exceeds the limit" in result.output) == (1, True)

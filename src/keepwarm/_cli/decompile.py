@@ -34,7 +34,10 @@ def decompile(target: str, as_tree: bool) -> None:
             text = decompile_to_text(subject)
     except KeepwarmError as error:
         raise _failure(str(error)) from None
+    except (RecursionError, ValueError) as error:  # from ast.dump: a long chain, a vast integer
+        raise _failure(f"cannot print the tree of {target}: {error}") from None
     console = Console(soft_wrap=True)
+    text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
     if console.is_terminal:
         code = Syntax(text, "python", theme="ansi_dark", background_color="default")
         console.print(code.highlight(text), end="")
@@ -66,22 +69,31 @@ def _read_pyc(path: str) -> CodeType:
         )
     try:
         code = marshal.loads(data[_HEADER_BYTES:])
-    except (EOFError, ValueError, TypeError) as error:
-        raise _failure(f"{path} is damaged: {error}") from None
+    except (EOFError, ValueError, TypeError, SystemError, MemoryError) as error:
+        raise _failure(
+            f"{path} is damaged: {str(error) or 'it gives an impossible size'}"
+        ) from None
     if not isinstance(code, CodeType):
         raise _failure(f"{path} is damaged: it holds no code")
     return code
 
 
 def _import(target: str) -> Any:
+    import os
     import pkgutil
     import sys
+    from contextlib import redirect_stdout
 
     module, _, name = target.partition(":")
     if not module or not name:
         raise click.BadParameter("expected MODULE:FUNCTION or FILE.pyc", param_hint="TARGET")
+    if module.endswith(".py") and os.path.isfile(module):
+        raise _failure(f"{module} is a file. Name it as it is imported, without .py")
     sys.path.insert(0, "")  # as `python -m` would
     try:
-        return pkgutil.resolve_name(target)
+        with redirect_stdout(sys.stderr):  # what the module prints is no part of the source
+            return pkgutil.resolve_name(target)
+    except SystemExit:
+        raise _failure(f"cannot load {target}: {module} exits when it is imported") from None
     except Exception as error:  # importing runs the module
         raise _failure(f"cannot load {target}: {type(error).__name__}: {error}") from None
