@@ -1,0 +1,80 @@
+"""The public functions."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from keepwarm.sql._errors import TranslationError, Unsupported
+from keepwarm.sql._forms import GROUP, Sql, as_sql
+from keepwarm.sql._rows import Row, declared_row, row_of
+from keepwarm.sql._translate import call
+from keepwarm.sql._values import truth
+
+_DRIVERS = {"sqlite": ("sqlite+pysqlite", "qmark"), "postgresql": ("postgresql+psycopg", "format")}
+
+
+def where(predicate: Callable[..., object], *sources: object) -> sa.ColumnElement[bool]:
+    """An SQLAlchemy condition that holds for the rows of which `predicate` is true in Python.
+
+    Args:
+        predicate: A lambda, or a function of one expression.
+        sources: A table, alias, subquery or ORM class for each parameter.
+
+    Raises:
+        TranslationError: SQL cannot say the same, or a column does not exist.
+    """
+    if not sources:
+        raise TranslationError("where() needs a table or ORM class for each of the parameters")
+    return _condition(predicate, [row_of(source) for source in sources])
+
+
+def to_sql(
+    predicate: Callable[..., object],
+    columns: Mapping[str, object] | sa.FromClause | None = None,
+    dialect: str = "sqlite",
+) -> tuple[str, tuple[Any, ...]]:
+    """The text of a WHERE clause and its positional parameters, for `sqlite3` or `psycopg`.
+
+    Args:
+        predicate: A lambda, or a function of one expression, that takes one row.
+        columns: The type of each column by name, or a table. Without it any name is accepted.
+        dialect: "sqlite" or "postgresql".
+
+    Raises:
+        TranslationError: SQL cannot say the same, or a column or its type is not known.
+    """
+    if dialect not in _DRIVERS:
+        raise TranslationError(f"dialect must be 'sqlite' or 'postgresql', not {dialect!r}")
+    condition = _condition(predicate, [declared_row(columns)])
+    target = _dialect(dialect, names_checked=columns is not None)
+    compiled: Any = condition.compile(dialect=target)
+    state = compiled.construct_expanded_state()
+    parameters = []
+    for name in state.positiontup:
+        convert = state.processors.get(name)  # holds only those of the members of a list
+        if name in compiled.binds:
+            convert = compiled.binds[name].type.dialect_impl(target).bind_processor(target)
+        value = state.parameters[name]
+        parameters.append(convert(value) if convert else value)
+    return state.statement, tuple(parameters)
+
+
+def _condition(predicate: object, rows: list[Row]) -> Sql:
+    try:
+        condition = as_sql(truth(call(predicate, rows, {}, depth=0, as_test=True)))
+    except Unsupported as error:
+        raise TranslationError(str(error)) from None
+    # SQLAlchemy memoizes on elements, so the shared constants are not handed out.
+    return condition if getattr(condition, "operands", None) else GROUP(condition)
+
+
+@cache
+def _dialect(name: str, names_checked: bool) -> sa.Dialect:
+    driver, paramstyle = _DRIVERS[name]
+    dialect: Any = sa.make_url(f"{driver}://").get_dialect()(paramstyle=paramstyle)  # type: ignore[call-arg]
+    if name == "sqlite" and not names_checked:
+        # SQLite reads a misspelt name in double quotes as a string, and in these as an error.
+        dialect.identifier_preparer = dialect.preparer(dialect, initial_quote="`", escape_quote="`")
+    return dialect  # type: ignore[no-any-return]

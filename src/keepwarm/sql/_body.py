@@ -1,0 +1,103 @@
+"""A function as one expression, with what can be worked out once for each code object."""
+
+import ast
+import copy
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from keepwarm.sql._errors import TranslationError
+from keepwarm.syntax import get_ast
+
+_MARK = "\0"
+
+
+class Body:
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self._compiled: dict[tuple[ast.expr, tuple[str, ...]], CodeType] = {}
+        tree = get_ast(code, lambda_as_def=True, docstring=False)
+        if not isinstance(tree, ast.FunctionDef):
+            raise TranslationError(f"{code.co_qualname} is async, so it is not a predicate")
+        self.expression = self._returned(tree.body)
+        self.names: dict[ast.AST, frozenset[str]] = {}
+        self._index(self.expression)
+
+    def _returned(self, statements: list[ast.stmt]) -> ast.expr:
+        """Bytecode does not tell `if` statements from conditional expressions, so both serve."""
+        match statements:
+            case [] | [ast.Return(value=None), *_]:
+                return ast.parse("None", mode="eval").body
+            case [ast.Return(value=ast.expr() as value), *_]:
+                return value
+            case [ast.Pass(), *rest]:
+                return self._returned(rest)
+            case [ast.If(test, body, orelse) as first, *rest]:
+                choice = ast.IfExp(test, self._returned(body + rest), self._returned(orelse + rest))
+                return ast.copy_location(choice, first)
+        line = ast.unparse(statements[0]).splitlines()[0]
+        raise self._located(statements[0], "only `return` and `if` are supported", line, 0, line)
+
+    def _index(self, node: ast.AST) -> frozenset[str]:
+        """Note the variables that each node takes from outside itself."""
+        if isinstance(node, ast.Attribute):
+            node.attr = self._mangled(node.attr)
+        names: frozenset[str] = frozenset().union(*map(self._index, ast.iter_child_nodes(node)))
+        if isinstance(node, ast.Name):
+            node.id = self._mangled(node.id)
+            names = frozenset([node.id])
+        elif isinstance(node, ast.Lambda):
+            own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+            names = (names - own) | self.names[node.args]
+        elif isinstance(node, ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp):
+            own = {name for loop in node.generators for name in self.names[loop.target]}
+            names = (names - own) | self.names[node.generators[0].iter]
+        elif isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom):
+            raise self.error(node, "this syntax is not supported")
+        self.names[node] = names
+        return names
+
+    def _mangled(self, name: str) -> str:
+        """A private name in a class, as the code spells it."""
+        if not name.startswith("__") or name.endswith("__"):
+            return name
+        known = _names_in(self.code)
+        return name if name in known else next((n for n in known if n.endswith(name)), name)
+
+    def evaluate(self, node: ast.expr, variables: dict[str, Any], module: dict[str, Any]) -> Any:
+        """Let Python compute a part that does not involve the row."""
+        names = tuple(name for name in self.names[node] if name in variables)
+        code = self._compiled.get((node, names))
+        if code is None:
+            # A function, so that comprehensions in the expression can see the variables.
+            tree: Any = ast.parse(f"lambda {', '.join(names)}: 0", mode="eval")
+            tree.body.body = node
+            code = eval(compile(tree, self.code.co_filename, "eval")).__code__
+            self._compiled[node, names] = code
+        return FunctionType(code, module)(*[variables[name] for name in names])
+
+    def error(self, node: ast.expr, reason: str) -> TranslationError:
+        """The predicate as text, with carets under `node`."""
+        line, part = ast.unparse(self.expression), ast.unparse(node)
+        marked = copy.deepcopy(self.expression, {id(node): ast.Name(_MARK)})
+        start = line.find(part, max(ast.unparse(marked).find(_MARK), 0))
+        return self._located(node, reason, line, max(start, 0), part)
+
+    def _located(
+        self, node: ast.expr | ast.stmt, reason: str, line: str, start: int, part: str
+    ) -> TranslationError:
+        place = f"{self.code.co_filename}:{node.lineno}"
+        return TranslationError(
+            f"{place}: {reason}\n    {line}\n    {' ' * start}{'^' * len(part)}"
+        )
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = [n for each in code.co_consts if isinstance(each, CodeType) for n in _names_in(each)]
+    return [*code.co_names, *code.co_freevars, *code.co_varnames, *inner]
+
+
+@lru_cache(maxsize=1024)
+def body_of(code: CodeType, filename: str) -> Body:
+    """The file name is part of the key, since equal code objects may differ in it."""
+    return Body(code)
