@@ -4,10 +4,13 @@ import collections
 import gc
 import importlib
 import sys
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from keepwarm._fingerprint.guards import Guards, Unbound
 
 np = pytest.importorskip("numpy")
 
@@ -159,3 +162,16 @@ def test_a_constant_is_read_once(module, project):
         """,
     )
     assert project.output() == "[b'ab', 7] True 0"
+
+
+@pytest.mark.parametrize("kind", ["items", "attributes", "cells", "sizes", "members", "contents"])
+def test_a_failed_guard_forgets_the_table(numbering, kind):
+    state, guards = {"a": 1}, Guards()
+    holder, cell = types.SimpleNamespace(a=1), types.CellType(1)
+    rows = {"items": (state, "b", Unbound), "attributes": (holder, "a", 1), "cells": (cell, 1)}
+    rows |= {"sizes": (state, 1), "members": (state, ("a",)), "contents": lambda: len(state) == 1}
+    getattr(guards, kind).append(rows[kind])
+    numbering._guard(guards)
+    assert (numbering(1), numbering(1)) == (1, 1)
+    state["b"] = holder.a = cell.cell_contents = 2
+    assert (numbering(1), numbering(1)) == (2, 2)
