@@ -1,0 +1,126 @@
+"""Matches a call's arguments to the parameters, and finds their types."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keepwarm.kernel._errors import KernelError, Refusal
+from keepwarm.kernel._types import (
+    INT,
+    PYTHON_SCALARS,
+    Array,
+    Frozen,
+    Kind,
+    Signature,
+    Tuple,
+    element_of,
+    scalar_of,
+)
+
+_VARARGS = 0x4
+
+
+class Call(NamedTuple):
+    signature: Signature
+    values: list[Any]
+    frozen: list[Any]
+    """The arguments that are compiled in."""
+    order: tuple[int, ...] | None
+    """Picks `values` from the positional and keyword arguments. None if the types of the
+    arguments do not tell all about the call."""
+
+
+def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], target: str) -> Call:
+    names = parameters_of(function)
+    code = function.__code__
+    given = [*args, *kwargs.values()]
+    places: dict[str, Any] = dict(zip(names[: code.co_argcount], range(len(args)), strict=False))
+    if code.co_flags & _VARARGS or len(places) < len(names) or len(given) > len(places):
+        import inspect
+
+        try:
+            indices = dict(zip(kwargs, range(len(args), len(given)), strict=True))
+            header = inspect.signature(function, follow_wrapped=False)
+            places = header.bind(*range(len(args)), **indices).arguments
+        except TypeError as cause:
+            raise TypeError(f"{function.__qualname__}(): {cause}") from None
+    signature, values, frozen = [], [], list[Any]()
+    for name in filter(places.__contains__, names):
+        place = places[name]
+        values.append(given[place] if isinstance(place, int) else tuple(given[k] for k in place))
+        try:
+            signature.append((name, kind_of(values[-1], frozen, target)))
+        except Refusal as refusal:
+            raise KernelError(
+                f"argument {name!r} of {function.__qualname__}: {refusal.problem}\n{refusal.advice}"
+            ) from None
+    order = tuple(places[name] for name, _ in signature)
+    is_plain = not frozen and all(isinstance(k, int) for k in order) and not _on_device(values)
+    return Call(tuple(signature), values, frozen, order if is_plain else None)
+
+
+def parameters_of(function: FunctionType) -> tuple[str, ...]:
+    code = function.__code__
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & _VARARGS)
+    return code.co_varnames[:count]
+
+
+def is_device_array(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
+
+
+def _on_device(values: Sequence[Any]) -> bool:
+    return any(_on_device(v) if isinstance(v, tuple) else is_device_array(v) for v in values)
+
+
+def kind_of(value: Any, frozen: list[Any], target: str) -> Kind:
+    if value is None:
+        return None
+    if isinstance(value, np.ndarray):
+        return kind_of_array(value)
+    if isinstance(value, np.generic) and not isinstance(value, str):
+        return scalar_of(value.dtype)
+    if isinstance(value, int) and not INT.limits[0] <= value <= INT.limits[1]:
+        raise Refusal("it does not fit in 64 bits", "Pass it as an np.uint64 or a float.")
+    for python_type in (bool, int, float, complex):
+        if isinstance(value, python_type):
+            return PYTHON_SCALARS[python_type]
+    if isinstance(value, tuple):
+        members = tuple(kind_of(member, frozen, target) for member in value)
+        return Tuple(members, getattr(value, "_fields", ()))
+    if is_device_array(value):
+        return _kind_of_device_array(value, target)
+    if isinstance(value, list | dict | set | bytes | bytearray | memoryview) or hasattr(
+        value, "__array__"
+    ):
+        raise Refusal(f"kernels take no {type(value).__name__}", "Pass a NumPy array or a tuple.")
+    frozen.append(value)
+    return Frozen(len(frozen) - 1)
+
+
+def kind_of_array(array: np.ndarray[Any, Any]) -> Array:
+    kind = type(array)
+    if kind is not np.ndarray and kind not in (np.memmap, np.recarray):
+        raise Refusal(
+            f"a {kind.__name__} has rules of its own, which a kernel would ignore",
+            "Pass np.asarray(x) if that is what you want.",
+        )
+    flags = array.flags
+    order: Any = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
+    return Array(element_of(array.dtype), array.ndim, order, flags.aligned, flags.writeable)
+
+
+def _kind_of_device_array(array: Any, target: str) -> Array:
+    if target != "opencl":
+        raise Refusal("it is on an OpenCL device", 'Use target="opencl", or pass x.get().')
+    flags, alignment = array.flags, array.dtype.alignment
+    order: Any = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
+    aligned = not any(each % alignment for each in (array.offset, *array.strides))
+    memory_flags = sys.modules["pyopencl"].mem_flags
+    writable = array.base_data is None or not array.base_data.flags & memory_flags.READ_ONLY
+    return Array(element_of(array.dtype), array.ndim, order, aligned, writable)

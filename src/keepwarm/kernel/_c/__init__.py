@@ -1,0 +1,1 @@
+"""Runs kernels on this machine's processor, as Python extensions."""

@@ -1,0 +1,44 @@
+"""Compiles a kernel to an extension module. Only a miss imports this."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from keepwarm._native.toolchain import build_extension, tuning_flags
+from keepwarm.kernel._c.runtime import Facts
+from keepwarm.kernel._c.wrapper import Wrapper
+from keepwarm.kernel._emit.c99 import Hosted
+from keepwarm.kernel._front.program import lower
+from keepwarm.kernel._passes import optimise
+from keepwarm.kernel._reach import Request
+
+_FLAGS = (
+    *("-std=c11", "-O3", "-w", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"),
+    # A fused multiply-add rounds once where Python rounds twice.
+    "-ffp-contract=off",
+    # Two arguments may be views of the same memory under different types.
+    "-fno-strict-aliasing",
+)
+_ENTRY = "kw_kernel"
+
+
+def build(request: Request) -> tuple[bytes, Facts]:
+    program, warnings = lower(request), list[str]()
+    function = optimise(program.function, request.options.boundscheck, warnings)
+    dialect = Hosted()
+    dialect.add(function, _ENTRY)
+    wrapper = Wrapper(program, function, dialect, held=len(request.reach.arrays))
+    call = wrapper.text(_ENTRY)
+    switches = {"KW_HAS_POOL": wrapper.is_parallel, "KW_RETURNS_ARRAYS": wrapper.returns_arrays}
+    support = [f"#define {name}" for name, is_on in switches.items() if is_on]
+    support += [_read("extension.h"), *[_read("pool.h")] * wrapper.is_parallel, call]
+    source = dialect.module(_read("declarations.h"), support)
+    flags = [*_FLAGS, *tuning_flags(), f"-I{np.get_include()}", *["-pthread"] * wrapper.is_parallel]
+    facts = Facts(list(dialect.messages), wrapper.constants, warnings)
+    return build_extension(source, flags, libraries=["m"]), facts
+
+
+def _read(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")

@@ -1,0 +1,19 @@
+/* What a kernel sees of the extension around it. */
+
+typedef struct kw_host kw_host;
+typedef struct { const kw_host *host; int64_t values[2]; } kw_error;
+typedef int kw_task(void *shared, int piece, int64_t first, int64_t last, kw_error *report);
+
+static int kw_parallel(kw_task *task, void *shared, int64_t start, int64_t stop, kw_error *report);
+static void kw_print(kw_error *report, int count, const int64_t *words);
+static void kw_advise(void *memory, size_t size);
+
+#define KW_ADVISE kw_advise
+#define KW_OPENMP_SIMD
+
+static inline __attribute__((cold)) int kw_fail(kw_error *report, int number, int64_t first, int64_t second)
+{
+    report->values[0] = first;
+    report->values[1] = second;
+    return number;
+}

@@ -1,0 +1,209 @@
+"""Indexing, slicing, fields and allocation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front.builder import Builder
+from keepwarm.kernel._front.conversions import as_index, cast, convert, nonzero
+from keepwarm.kernel._front.values import Known, Number, Value, View, describe, number
+from keepwarm.kernel._logic import all_of, integer, minus, plus, select, test, times
+from keepwarm.kernel._types import FLOAT, INT, LONGEST_AXIS, Array, Element, Scalar, Struct
+
+NO_ORIGIN = integer(-1)
+
+
+class Slice(NamedTuple):
+    start: ir.Expr | None
+    stop: ir.Expr | None
+    step: ir.Expr | None
+
+
+class Place(NamedTuple):
+    """One number in an array."""
+
+    pointer: ir.Expr
+    member: str | None
+    type: Scalar
+    writable: ir.Expr
+
+
+def dense_strides(shape: Sequence[ir.Expr], order: str = "C") -> tuple[ir.Expr, ...]:
+    axes = range(len(shape))
+    return tuple(times(*(shape[k + 1 :] if order == "C" else shape[:k])) for k in axes)
+
+
+def parameter(name: str, kind: Array, origin: int) -> tuple[View, list[ir.Var]]:
+    """An array argument, and the parameters that it arrives in."""
+    data = ir.Var(name, ir.Pointer(kind.element, kind.aligned), is_fixed=True)
+    axes = range(kind.ndim)
+    shape = [ir.Var(f"{name}_shape{k}", INT, is_fixed=True, is_length=True) for k in axes]
+    given = [ir.Var(f"{name}_stride{k}", INT, is_fixed=True) for k in axes if kind.order == "any"]
+    strides = tuple(given) or dense_strides(shape, kind.order)
+    writable = ir.TRUE if kind.writable else ir.FALSE
+    view = View(data, tuple(shape), strides, kind.has_byte_strides, writable, integer(origin))
+    return view, [data, *shape, *given]
+
+
+def with_byte_strides(view: View) -> View:
+    if view.has_byte_strides:
+        return view
+    strides = tuple(times(stride, integer(view.element.size)) for stride in view.strides)
+    return replace(view, strides=strides, has_byte_strides=True)
+
+
+def _advance(pointer: ir.Expr, offset: ir.Expr, in_bytes: bool) -> ir.Expr:
+    name = "offset_bytes" if in_bytes else "offset"
+    if isinstance(pointer, ir.Op) and pointer.name == name:
+        pointer, offset = pointer.operands[0], plus(pointer.operands[1], offset)
+    return pointer if offset == ir.ZERO else ir.Op(name, (pointer, offset), pointer.type)
+
+
+def position(
+    builder: Builder, index: ir.Expr, length: ir.Expr, text: str, *shown: ir.Expr
+) -> ir.Expr:
+    """An index from the front, after a check that it is in bounds."""
+    match index, length:
+        case ir.Const(at), ir.Const(count) if -count <= at < count:
+            return integer(at % count)
+    builder.check(test("in_bounds", index, length), IndexError, text, *shown)
+    return ir.Op("wrap", (index, length), INT)
+
+
+def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> View | Place:
+    if len(keys) == 1 and isinstance(keys[0], Known) and isinstance(keys[0].value, str):
+        return field(view, keys[0].value)
+    if len(keys) > len(view.shape):
+        raise Refusal(
+            f"{describe(view)} is given {len(keys)} {'index' if len(keys) == 1 else 'indices'}",
+            "Give one index for each axis, or a record the name of a field.",
+        )
+    offset: ir.Expr = ir.ZERO
+    shape, strides = [], []
+    for axis, key in enumerate(keys):
+        length, stride = view.shape[axis], view.strides[axis]
+        if isinstance(key, Slice):
+            first, count, step = _slice(builder, key, length)
+            shape.append(count)
+            strides.append(times(stride, step))
+        else:
+            if isinstance(key, Number) and ir.scalar_type(key).kind == "b":
+                raise Refusal("NumPy takes a bool index as a mask", "Convert it with int().")
+            index = builder.share(as_index(builder, key), "index")
+            text = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+            first = position(builder, index, length, text, index, length)
+        offset = plus(offset, times(first, stride))
+    return _settle(
+        replace(
+            view,
+            data=_advance(view.data, offset, view.has_byte_strides),
+            shape=(*shape, *view.shape[len(keys) :]),
+            strides=(*strides, *view.strides[len(keys) :]),
+        )
+    )
+
+
+def _settle(view: View) -> View | Place:
+    if view.shape or isinstance(view.element, Struct):
+        return view
+    return Place(view.data, None, view.element, view.writable)
+
+
+def _slice(builder: Builder, key: Slice, length: ir.Expr) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
+    """The first index, the count and the step."""
+    if key == (None, None, None):
+        return ir.ZERO, length, ir.ONE
+    step = builder.share(key.step or ir.ONE, "step")
+    builder.check(nonzero(step), ValueError, "slice step cannot be zero")
+    is_forward, last = test("gt", step, ir.ZERO), minus(length, ir.ONE)
+    ends = []
+    for given, forward, backward in (key.start, ir.ZERO, last), (key.stop, length, integer(-1)):
+        end = select(is_forward, forward, backward)
+        ends.append(ir.Op("slice_end", (given, length, step), INT) if given else end)
+    start = builder.share(ends[0], "start")
+    count = ir.Var("count", INT, is_length=True)
+    builder.emit(ir.Assign(count, ir.Op("range_length", (start, ends[1], step), INT)))
+    # An empty slice must not point outside, and a huge step must not overflow a stride.
+    if not (isinstance(step, ir.Const) and abs(step.value) < 2**8):
+        step = select(test("gt", count, ir.ONE), step, ir.ONE)
+    return select(test("gt", count, ir.ZERO), start, ir.ZERO), count, step
+
+
+def field(view: View, name: str) -> View | Place:
+    fields = view.element.fields if isinstance(view.element, Struct) else ()
+    found = next((each for each in fields if each.name == name), None)
+    if found is None:
+        names = ", ".join(each.name for each in fields)
+        raise Refusal(
+            f"{describe(view)} has no field {name!r}",
+            f"Its fields are {names}." if names else "Index it with integers.",
+        )
+    if isinstance(found.element, Scalar) and not found.shape and not view.shape:
+        return Place(view.data, name, found.element, view.writable)
+    whole, pointer = with_byte_strides(view), ir.pointer_type(view.data)
+    aligned = pointer.aligned and isinstance(view.element, Struct) and view.element.is_aligned
+    data = ir.Op("cast", (view.data,), ir.Pointer(found.element, aligned, pointer.space))
+    inner = [integer(length) for length in found.shape]
+    strides = [times(stride, integer(found.element.size)) for stride in dense_strides(inner)]
+    return replace(
+        whole,
+        data=_advance(data, integer(found.offset), in_bytes=True),
+        shape=(*view.shape, *inner),
+        strides=(*whole.strides, *strides),
+    )
+
+
+def row(view: View, index: ir.Expr) -> Value:
+    """`view[index]`, for an index that is known to be in bounds."""
+    data = _advance(view.data, times(index, view.strides[0]), view.has_byte_strides)
+    return read(_settle(replace(view, data=data, shape=view.shape[1:], strides=view.strides[1:])))
+
+
+def read(target: Value | Place) -> Value:
+    return ir.Load(*target[:3]) if isinstance(target, Place) else target
+
+
+def write(builder: Builder, target: View | Place, value: Value) -> None:
+    if isinstance(target, View):
+        raise Refusal(
+            f"this assigns to the whole of {describe(target)}",
+            "Assign each element in a loop, or each field by its name.",
+        )
+    builder.check(target.writable, ValueError, "assignment destination is read-only")
+    given = number(value)
+    # NumPy checks its own scalars against signed types only.
+    wraps = target.type.kind == "u" and not ir.scalar_type(given).python
+    stored = cast(given, target.type) if wraps else convert(builder, given, target.type)
+    builder.emit(ir.Store(target.pointer, target.member, stored))
+
+
+def allocate(
+    builder: Builder, shape: Sequence[ir.Expr], element: Element, order: str, zeroed: bool
+) -> View:
+    lengths = [builder.share(length, "length") for length in shape]
+    is_sound = all_of(*(test("ge", length, ir.ZERO) for length in lengths))
+    builder.check(is_sound, ValueError, "negative dimensions are not allowed")
+    # In floats, which cannot overflow.
+    bulk: ir.Expr = ir.Const(float(element.size), FLOAT)
+    for length in lengths:
+        bulk = ir.Op("mul", (bulk, cast(ir.Op("max", (length, ir.ONE), INT), FLOAT)), FLOAT)
+    too_big = "cannot allocate memory for an array"
+    builder.check(test("le", bulk, ir.Const(float(LONGEST_AXIS), FLOAT)), MemoryError, too_big)
+    data, owner = ir.Var("fresh", ir.Pointer(element)), ir.Var("fresh_owner", ir.Owner())
+    builder.emit(ir.Allocate(data, owner, times(*lengths), zeroed))
+    builder.check(test("is_held", owner), MemoryError, too_big)
+    strides = dense_strides(lengths, order)
+    return View(data, tuple(lengths), strides, False, ir.TRUE, NO_ORIGIN, owner)
+
+
+def fill(builder: Builder, fresh: View, value: Value) -> None:
+    index = ir.Var("k", INT)
+    flat = replace(fresh, shape=(), strides=(), data=_advance(fresh.data, index, in_bytes=False))
+    value = builder.share(number(value))
+    with builder.into([]) as body:
+        write(builder, _settle(flat), value)
+    builder.emit(ir.For(index, ir.ZERO, times(*fresh.shape), 1, body, ir.Label()))

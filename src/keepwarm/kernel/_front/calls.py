@@ -1,0 +1,268 @@
+"""Calls to the user's functions.
+
+One that works on numbers alone becomes a C function, once for each list of types. One that touches
+an array is expanded in place, so that the passes see every access in the loop that makes it.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Mapping, Sequence
+from types import MethodType
+from typing import Any, NamedTuple
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._annotations import Declared
+from keepwarm.kernel._errors import KernelError, Refusal
+from keepwarm.kernel._front import expressions, library, members, statements, texts
+from keepwarm.kernel._front.arrays import read
+from keepwarm.kernel._front.builder import Builder, Unreachable
+from keepwarm.kernel._front.conversions import is_oversized
+from keepwarm.kernel._front.frame import Binding, Frame, Unit
+from keepwarm.kernel._front.joins import (
+    Mismatch,
+    conform,
+    fresh_slots,
+    join,
+    move,
+    with_own_variables,
+)
+from keepwarm.kernel._front.sources import Definition
+from keepwarm.kernel._front.values import (
+    NONE,
+    Closure,
+    Group,
+    Known,
+    Number,
+    Value,
+    describe,
+    leaves_of,
+    map_leaves,
+    within,
+)
+from keepwarm.kernel._reach import function_of
+
+_DEEPEST = 24
+_Parameter = inspect.Parameter
+
+
+class Callee(NamedTuple):
+    definition: Definition
+    declared: Mapping[str, Declared]
+    defaults: Mapping[str, Any]
+    """Live objects, or for a closure, values."""
+    outer: Frame | None = None
+
+
+def call(frame: Frame, node: ast.Call) -> Value:
+    if isinstance(node.func, ast.Attribute):
+        owner = expressions.evaluate(frame, node.func.value)
+        if isinstance(owner, Number) and node.func.attr == "conjugate" and not node.args:
+            return library.conjugate(frame, owner)
+        with frame.at(node.func):
+            function = read(members.attribute(frame, owner, node.func.attr))
+    else:
+        function = expressions.evaluate(frame, node.func)
+    if function == Known(print):
+        texts.print_call(frame, node)
+        return NONE
+    if isinstance(function, Known):
+        library.refuse_if_unknown(function.value)
+    names = [keyword.arg for keyword in node.keywords if keyword.arg]
+    if len(names) < len(node.keywords):
+        raise Refusal("kernels have no ** arguments", "Pass each keyword by its name.")
+    values = expressions.evaluate_all(frame, [*node.args, *(each.value for each in node.keywords)])
+    count = len(values) - len(names)
+    return _invoke(frame, function, values[:count], dict(zip(names, values[count:], strict=True)))
+
+
+def closure(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Closure:
+    header = node.args
+    positional = [*header.posonlyargs, *header.args]
+    pairs = [
+        *zip(positional[len(positional) - len(header.defaults) :], header.defaults, strict=True),
+        *zip(header.kwonlyargs, header.kw_defaults, strict=True),
+    ]
+    defaults = (
+        (each.arg, frame.builder.snapshot(expressions.evaluate(frame, default), each.arg))
+        for each, default in pairs
+        if default
+    )
+    return Closure(node, frame, tuple(defaults))
+
+
+def callee_of(unit: Unit, live: object) -> Callee:
+    function, types = function_of(live)
+    code, positional = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[: code.co_argcount]
+    defaults = dict(zip(reversed(names), reversed(positional), strict=False))
+    declared = unit.reach.declared(function) | types
+    return Callee(unit.definition(function), declared, defaults | (function.__kwdefaults__ or {}))
+
+
+def _invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
+    unit = frame.unit
+    if isinstance(function, Closure):
+        definition = Definition(function.node, function.frame.definition.home)
+        callee = Callee(definition, {}, dict(function.defaults), function.frame)
+    elif not isinstance(function, Known):
+        raise Refusal(f"{describe(function)} cannot be called", "Index arrays with [ ].")
+    elif library.has(function.value):
+        return library.call(frame, function.value, args, keywords)
+    elif isinstance(function.value, MethodType):
+        receiver = unit.value_of(function.value.__self__)
+        return _invoke(frame, Known(function.value.__func__), [receiver, *args], keywords)
+    else:
+        callee = callee_of(unit, function.value)
+    arguments = _bind(frame, callee, args, keywords)
+    identity = (
+        callee.definition.node,
+        [v for v in arguments.values() if isinstance(v, Known | Closure)],
+    )
+    if identity in unit.active or len(unit.active) > _DEEPEST:
+        raise Refusal(
+            f"{callee.definition.name} calls itself",
+            "Write it as a loop, with an array as a stack.",
+        )
+    unit.active.append(identity)
+    try:
+        return _call_outlined(frame, callee, arguments) or _expand(frame, callee, arguments)
+    finally:
+        unit.active.pop()
+
+
+def _bind(
+    frame: Frame, callee: Callee, args: Sequence[Value], keywords: dict[str, Value]
+) -> dict[str, Value]:
+    header = callee.definition.node.args
+    groups = (
+        (header.posonlyargs, _Parameter.POSITIONAL_ONLY),
+        (header.args, _Parameter.POSITIONAL_OR_KEYWORD),
+        ([header.vararg] if header.vararg else [], _Parameter.VAR_POSITIONAL),
+        (header.kwonlyargs, _Parameter.KEYWORD_ONLY),
+    )
+    parameters = [
+        _Parameter(
+            each.arg, kind, default=None if each.arg in callee.defaults else _Parameter.empty
+        )
+        for group, kind in groups
+        for each in group
+    ]
+    try:
+        given = inspect.Signature(parameters).bind(*args, **keywords).arguments
+    except TypeError as cause:
+        raise Refusal(f"{callee.definition.name}(): {cause}", "Check its parameters.") from None
+    if header.vararg:
+        given[header.vararg.arg] = Group(given.get(header.vararg.arg, ()))
+    for name, default in callee.defaults.items():
+        if name not in given:
+            given[name] = default if callee.outer else frame.unit.value_of(default)
+    return {each.name: given[each.name] for each in parameters}
+
+
+def enter(frame: Frame, arguments: dict[str, Value], are_own: bool) -> None:
+    """Give the parameters their values. `are_own` says that these are the function's to change."""
+    definition = frame.definition
+    nodes = {each.arg: each for each in ast.walk(definition.node.args) if isinstance(each, ast.arg)}
+    if definition.node.args.kwarg:
+        refusal = Refusal("kernels have no ** parameters", "Name each parameter.")
+        raise definition.error(refusal, definition.node.args.kwarg)
+    for name, given in arguments.items():
+        with frame.at(nodes[name]):
+            value = frame.as_declared(name, given)
+            if are_own and isinstance(value, ir.Var) and not value.is_fixed:
+                frame.adopt(name, value)
+            is_plain = all(isinstance(leaf, ir.Var | ir.Const) for leaf in leaves_of(value))
+            if is_plain and name not in definition.assigned:
+                frame.names[name] = Binding(value, nodes[name].lineno)
+            else:
+                frame.bind(name, value, nodes[name].lineno)
+
+
+def run_body(frame: Frame) -> Value | None:
+    """Compile the body. Gives a model of what it returns, or None if it never does."""
+    for edge in statements.run(frame, frame.definition.body):
+        frame.returns.append((NONE, edge.gap, frame.definition.node))
+    values = [value for value, _, _ in frame.returns]
+    try:
+        return join(values, "result", fresh_slots) if values else None
+    except Mismatch as mismatch:
+        raise _unlike_returns(frame, mismatch) from None
+
+
+def _unlike_returns(frame: Frame, mismatch: Mismatch) -> KernelError:
+    problem = mismatch.problem.replace("this is", f"{frame.definition.name} returns", 1)
+    written = [node for _, _, node in frame.returns if isinstance(node, ast.Return)]
+    advice = "Return values of the same kind on every path, to the end of the function."
+    return frame.definition.error(Refusal(problem, advice), written[-1])
+
+
+def as_function(frame: Frame, parameters: Sequence[ir.Var]) -> tuple[ir.Function, Value | None]:
+    """Compile the body as a function. The value's leaves are the function's results."""
+    model = run_body(frame)
+    for value, gap, node in frame.returns:
+        with frame.builder.into(gap), frame.at(node):
+            frame.builder.emit(ir.Return(tuple(conform(frame.builder, value, model or NONE))))
+    result = model and with_own_variables(model, "result")
+    results = tuple(leaf for leaf in leaves_of(result or NONE) if isinstance(leaf, ir.Var))
+    return ir.Function(
+        frame.definition.name, tuple(parameters), results, frame.builder.body
+    ), result
+
+
+def _expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
+    builder, end = frame.builder, ir.Label()
+    inner = Frame(frame.unit, builder, callee.definition, callee.declared, callee.outer)
+    with builder.into([]) as body:
+        enter(inner, arguments, are_own=False)
+        result = run_body(inner)
+    builder.emit(ir.Block(body, end, title=callee.definition.name))
+    if result is None:
+        raise Unreachable
+    for value, gap, node in inner.returns:
+        with builder.into(gap), inner.at(node):
+            move(builder, value, result)
+            builder.emit(ir.Exit(end))
+    return result
+
+
+def _is_numeric(value: Value) -> bool:
+    return all(isinstance(v, Number | Known) and not is_oversized(v) for v in within(value))
+
+
+def _call_outlined(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value | None:
+    """None if the function has to be expanded in place."""
+    if callee.outer or not all(map(_is_numeric, arguments.values())):
+        return None
+    given = Group(tuple(arguments.values()))
+    types = map_leaves(given, lambda name, leaf: ir.Const(None, leaf.type))
+    key = callee.definition, callee.declared, types
+    made = next((each for known, each in frame.unit.outlined if known == key), False)
+    if made is False:
+        made = _outline(frame, callee, arguments)
+        frame.unit.outlined.append((key, made))
+    if not isinstance(made, tuple):
+        return None
+    function, model = made
+    result = with_own_variables(model, function.name)
+    targets = tuple(leaf for leaf in leaves_of(result) if isinstance(leaf, ir.Var))
+    frame.builder.emit(ir.Call(targets, function, tuple(leaves_of(given))))
+    return result
+
+
+def _outline(
+    frame: Frame, callee: Callee, arguments: dict[str, Value]
+) -> tuple[ir.Function, Value] | None:
+    inner = Frame(frame.unit, Builder(), callee.definition, callee.declared)
+    taken = {name: with_own_variables(value, name) for name, value in arguments.items()}
+    parameters = [v for value in taken.values() for v in leaves_of(value) if isinstance(v, ir.Var)]
+    enter(inner, taken, are_own=True)
+    function, result = as_function(inner, parameters)
+    for statement in ir.walk(function.body):
+        parts = ir.parts_of(*ir.expressions_of(statement), *ir.targets_of(statement))
+        if isinstance(statement, ir.Barrier) or getattr(statement, "is_parallel", False):
+            return None
+        if any(isinstance(p.type, ir.Pointer) or getattr(p, "is_fixed", False) for p in parts):
+            return None
+    return (function, result) if result and _is_numeric(result) else None

@@ -1,0 +1,163 @@
+"""Promotion and conversion of numbers, as NumPy 2 and Python have them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front.builder import Builder
+from keepwarm.kernel._front.values import Group, Known, Value, number
+from keepwarm.kernel._logic import all_of, negation, test
+from keepwarm.kernel._types import BOOL, INT, PYTHON_SCALARS, Scalar, scalar_of
+
+_PYTHON_TYPES = {scalar: kind for kind, scalar in PYTHON_SCALARS.items()}
+
+
+def constant(value: Any) -> ir.Const:
+    if isinstance(value, np.generic):
+        return ir.Const(value.item(), scalar_of(value.dtype))
+    kind = next(kind for kind in (bool, int, float, complex) if isinstance(value, kind))
+    return ir.Const(kind(value), PYTHON_SCALARS[kind])
+
+
+def python_value(known: ir.Const) -> Any:
+    kind = ir.scalar_type(known)
+    return known.value if kind.python else kind.dtype.type(known.value)
+
+
+def holds(kind: Scalar, value: int) -> bool:
+    return kind.limits[0] <= value <= kind.limits[1]
+
+
+def is_oversized(value: Value) -> bool:
+    """Whether it is a constant int that no variable could hold."""
+    return isinstance(value, ir.Const) and value.type == INT and not holds(INT, value.value)
+
+
+def promote(types: Iterable[Scalar]) -> Scalar:
+    kinds = list(types)
+    if all(kind.python for kind in kinds):
+        return max(kinds, key=lambda kind: "bifc".index(kind.kind))
+    examples: list[Any] = [_example(kind)(0) if kind.python else kind.dtype for kind in kinds]
+    return scalar_of(np.result_type(*examples))
+
+
+def _example(kind: Scalar) -> Any:
+    return _PYTHON_TYPES[kind]
+
+
+def resolve(function: np.ufunc, *operands: ir.Expr) -> list[Scalar]:
+    """The types that NumPy would convert the operands to, and then the result's."""
+    kinds = [ir.scalar_type(operand) for operand in operands]
+    given = [_example(kind) if kind.python and kind != BOOL else kind.dtype for kind in kinds]
+    try:
+        return [scalar_of(dtype) for dtype in function.resolve_dtypes((*given, None))]
+    except TypeError:
+        raise Refusal(
+            f"{function.__name__} is not defined for {' and '.join(map(str, kinds))}",
+            "Convert the operands first, for example with int() or float().",
+        ) from None
+
+
+def cast(value: ir.Expr, kind: Scalar) -> ir.Expr:
+    """As `astype`: integers wrap, and nothing is checked."""
+    source = ir.scalar_type(value)
+    if source.kind == "c" and kind.kind not in "bc":
+        raise Refusal(f"a complex number is not {kind}", "Take its .real, its .imag or its abs().")
+    if isinstance(value, ir.Const):
+        return _cast_constant(value, kind)
+    if source == kind:
+        return value
+    if kind.kind == "b" and source.kind != "b":
+        return replace(test("ne", value, _cast_constant(ir.ZERO, source)), type=kind)
+    return ir.Op("cast", (value,), kind)
+
+
+def _cast_constant(known: ir.Const, kind: Scalar) -> ir.Const:
+    if is_oversized(known) and (kind.kind == "i" or abs(known.value).bit_length() > 1023):
+        raise Refusal(
+            "this int does not fit in 64 bits",
+            "Use np.uint64 for arithmetic modulo 2**64, or a float.",
+        )
+    if kind.is_integer and isinstance(known.value, int):
+        low, high = kind.limits
+        return ir.Const((known.value - low) % (high - low + 1) + low, kind)
+    value = float(known.value) if is_oversized(known) else known.value
+    with np.errstate(all="ignore"):
+        return ir.Const(np.array(value).astype(kind.dtype).item(), kind)
+
+
+def convert(builder: Builder, value: ir.Expr, kind: Scalar) -> ir.Expr:
+    """As NumPy converts a Python number: what an integer type cannot hold is an error."""
+    source = ir.scalar_type(value)
+    if not kind.is_integer or source.kind in "bc":
+        return cast(value, kind)
+    if source.kind == "f":
+        return _truncate(builder, value, kind)
+    text = f"Python integer {{}} out of bounds for {kind.numpy}"
+    if isinstance(value, ir.Const):
+        if not holds(kind, value.value):
+            shown = text.format(value.value if value.value.bit_length() < 256 else "constant")
+            builder.check(ir.FALSE, OverflowError, shown)
+    elif not all(holds(kind, limit) for limit in source.limits):
+        value = builder.share(value)
+        bounds = zip(("ge", "le"), kind.limits, source.limits, strict=True)
+        tests = [
+            test(name, value, ir.Const(limit, source))
+            for name, limit, reach in bounds
+            if not holds(kind, reach)
+        ]
+        builder.check(all_of(*tests), OverflowError, text, value)
+    return cast(value, kind)
+
+
+def _truncate(builder: Builder, value: ir.Expr, kind: Scalar) -> ir.Expr:
+    wide = Scalar("f", 8)
+    value = builder.share(cast(value, wide))
+    low, high = kind.limits
+    builder.check(test("eq", value, value), ValueError, "cannot convert float NaN to integer")
+    above = test("ge" if low == INT.limits[0] else "gt", value, ir.Const(float(low - 1), wide))
+    inside = all_of(above, test("lt", value, ir.Const(float(high + 1), wide)))
+    builder.check(inside, OverflowError, f"cannot convert float {{}} to {kind.numpy}", value)
+    return cast(value, kind)
+
+
+def coerce(builder: Builder, value: ir.Expr, kind: Scalar) -> ir.Expr:
+    """As an operand of a ufunc, or the argument of `np.int8()`: only Python's are checked."""
+    return convert(builder, value, kind) if ir.scalar_type(value).python else cast(value, kind)
+
+
+def as_index(builder: Builder, value: Value, role: str = "an index") -> ir.Expr:
+    index = number(value)
+    if ir.scalar_type(index).kind not in "iu" and index.type != BOOL:
+        raise Refusal(
+            f"{role} must be an integer, and this is {index.type}",
+            "Divide with // instead of /, or convert it with int().",
+        )
+    return convert(builder, index, INT)
+
+
+def truth(value: Value) -> ir.Expr:
+    if isinstance(value, Known):
+        return ir.Const(bool(value.value), BOOL)
+    if isinstance(value, Group):
+        return ir.Const(bool(value.members), BOOL)
+    return cast(number(value), BOOL)
+
+
+def nonzero(value: ir.Expr) -> ir.Expr:
+    return cast(value, BOOL)
+
+
+def is_finite(value: ir.Expr) -> ir.Expr:
+    return ir.Op("isfinite", (value,), BOOL)
+
+
+def is_not_negative(value: ir.Expr) -> ir.Expr:
+    """True of NaN as well."""
+    return negation(test("lt", value, cast(ir.ZERO, ir.scalar_type(value))))

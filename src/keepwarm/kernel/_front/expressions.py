@@ -1,0 +1,280 @@
+"""Works out expressions."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Sequence
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arithmetic, arrays, calls, members
+from keepwarm.kernel._front.builder import Unreachable, has_effect
+from keepwarm.kernel._front.conversions import as_index, cast, truth
+from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.joins import conform, fresh_slots, join, move
+from keepwarm.kernel._front.unsupported import refusal_of
+from keepwarm.kernel._front.values import Group, Known, Number, Range, Value, View, number
+from keepwarm.kernel._logic import all_of, any_of, negation, select
+from keepwarm.kernel._types import BOOL, INT, Scalar
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+}
+# The low bits of their results come from the low bits of their operands.
+_MODULAR = ("add", "sub", "mul", "and", "or", "xor")
+Lazy = Callable[[], Value]
+
+
+def evaluate(frame: Frame, node: ast.expr, modular: bool = False) -> Value:
+    """`modular` says that only the low 64 bits of an int will be used."""
+    with frame.at(node):
+        match node:
+            case ast.Constant(value):
+                return frame.unit.value_of(value)
+            case ast.Name(name):
+                return frame.read(name)
+            case ast.Tuple(items) | ast.List(items):
+                return Group(tuple(evaluate_all(frame, items)), is_list=isinstance(node, ast.List))
+            case ast.Attribute(owner, name):
+                return arrays.read(members.attribute(frame, evaluate(frame, owner), name))
+            case ast.Subscript():
+                return arrays.read(subscript(frame, node))
+            case ast.BinOp(op=op) if type(op) in OPERATORS:
+                return _binary(frame, node, modular)
+            case ast.UnaryOp(ast.Not(), operand):
+                return negation(condition(frame, operand))
+            case ast.UnaryOp(op, operand):
+                value = number(evaluate(frame, operand))
+                return arithmetic.apply(frame.builder, OPERATORS[type(op)], value, modular=modular)
+            case ast.BoolOp(op, operands):
+                steps = [functools.partial(evaluate, frame, each) for each in operands]
+                return _short_circuit(frame, isinstance(op, ast.And), steps)
+            case ast.Compare(left, ops, rights):
+                return _chain(frame, lambda: evaluate(frame, left), ops, rights)
+            case ast.IfExp(test, body, orelse):
+                arms = [functools.partial(evaluate, frame, each) for each in (body, orelse)]
+                return choose(frame, condition(frame, test), *arms)
+            case ast.NamedExpr(ast.Name(name), value):
+                frame.bind(name, evaluate(frame, value), node.lineno)
+                return frame.read(name)
+            case ast.Call():
+                return calls.call(frame, node)
+            case ast.Lambda():
+                return calls.closure(frame, node)
+        raise refusal_of(node)
+
+
+def evaluate_all(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:
+    """In order, with what is starred spread out."""
+    plain = [node.value if isinstance(node, ast.Starred) else node for node in nodes]
+    values = frame.builder.in_order(functools.partial(evaluate, frame, node) for node in plain)
+    spread: list[Value] = []
+    for node, value in zip(nodes, values, strict=True):
+        if not isinstance(node, ast.Starred):
+            spread.append(value)
+        elif isinstance(value, Group):
+            spread += value.members
+        else:
+            raise Refusal("only a tuple can be spread with *", "Write the members out.")
+    return spread
+
+
+def condition(frame: Frame, node: ast.expr) -> ir.Expr:
+    with frame.at(node):
+        if isinstance(node, ast.BoolOp):
+            steps = [functools.partial(condition, frame, each) for each in node.values]
+            return truth(_short_circuit(frame, isinstance(node.op, ast.And), steps))
+        return truth(evaluate(frame, node))
+
+
+def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place:
+    keys = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    parts = [
+        part or ast.Constant(None)
+        for key in keys
+        for part in ((key.lower, key.upper, key.step) if isinstance(key, ast.Slice) else (key,))
+    ]
+    if any(isinstance(part, ast.Starred) for part in parts):
+        raise Refusal("an index cannot be spread with *", "Index with the tuple itself.")
+    owner, *values = evaluate_all(frame, [node.value, *parts])
+    given: list[Value | arrays.Slice] = []
+    for key in keys:
+        if isinstance(key, ast.Slice):
+            given.append(arrays.Slice(*(_slice_part(frame, values.pop(0)) for _ in range(3))))
+        else:
+            given.append(values.pop(0))
+    if not isinstance(owner, View):
+        return members.item(frame, owner, given)
+    if len(given) == 1 and isinstance(given[0], Group) and not given[0].is_list:
+        given = list(given[0].members)
+    return arrays.subscript(frame.builder, owner, given)
+
+
+def _slice_part(frame: Frame, value: Value) -> ir.Expr | None:
+    return None if value == Known(None) else as_index(frame.builder, value)
+
+
+def _binary(frame: Frame, node: ast.BinOp, modular: bool) -> Value:
+    name = OPERATORS[type(node.op)]
+    is_masked = name in ("and", "mod") and _keeps_low_bits(frame, node, name)
+    left, right = frame.builder.in_order(
+        functools.partial(evaluate, frame, operand, is_modular)
+        for operand, is_modular in (
+            (node.left, is_masked or (modular and name in (*_MODULAR, "lshift"))),
+            (node.right, modular and name in _MODULAR),
+        )
+    )
+    return combine(frame, name, left, right, modular)
+
+
+def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:
+    """Whether it is `ints & mask` or `ints % 2**k`. Then overflow on the left does no harm."""
+    operands = [each for each in ast.walk(node.right) if isinstance(each, ast.expr)]
+    if not isinstance(node.left, ast.BinOp) or ast.NamedExpr in map(type, ast.walk(node)):
+        return False
+    if not all(isinstance(each, ast.Constant | ast.Name | ast.BinOp) for each in operands):
+        return False
+    with frame.builder.into([]):
+        right = evaluate(frame, node.right)
+        mask = frame.settled(right) if isinstance(right, Number) else None
+        if not isinstance(mask, ir.Const) or mask.type != INT or not 0 < mask.value < 2**63:
+            return False
+        if name == "and":
+            return True
+        is_power_of_two = mask.value & (mask.value - 1) == 0
+        return is_power_of_two and getattr(evaluate(frame, node.left), "type", None) == INT
+
+
+def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = False) -> Value:
+    if name == "add" and isinstance(left, Group) and isinstance(right, Group):
+        return Group(left.members + right.members, is_list=left.is_list)
+    if any(isinstance(value, Group) and value.is_list for value in (left, right)):
+        raise Refusal("lists have no arithmetic in a kernel", "Use an array, such as np.zeros(n).")
+    second = frame.settled(number(right)) if name == "pow" else number(right)
+    return arithmetic.apply(frame.builder, name, number(left), second, modular=modular)
+
+
+def choose(frame: Frame, test: ir.Expr, then: Lazy, otherwise: Lazy) -> Value:
+    """One of two values, of which only the chosen one is worked out."""
+    if isinstance(test, ir.Const):
+        return then() if test.value else otherwise()
+    builder, names = frame.builder, dict(frame.names)
+    bodies: tuple[list[ir.Stmt], list[ir.Stmt]] = [], []
+    reached: list[tuple[list[ir.Stmt], Value]] = []
+    for body, arm in zip(bodies, (then, otherwise), strict=True):
+        try:
+            with builder.into(body):
+                reached.append((body, arm()))
+        except Unreachable:
+            continue
+    if frame.names != names:
+        raise Refusal("this := may or may not run", "Assign the name in a statement of its own.")
+    if not reached:
+        builder.emit(ir.If(test, *bodies))
+        raise Unreachable
+    result = join([value for _, value in reached], "choice", fresh_slots)
+    if len(reached) == 2 and isinstance(result, Number):
+        with builder.into([]) as checks:
+            first, second = (conform(builder, value, result)[0] for _, value in reached)
+        if not has_effect([*bodies[0], *bodies[1], *checks]):
+            return select(test, first, second)
+    for body, value in reached:
+        with builder.into(body):
+            move(builder, value, result)
+    builder.emit(ir.If(test, *bodies))
+    return result
+
+
+def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
+    first = steps[0]()
+    if len(steps) == 1:
+        return first
+    is_bool = isinstance(first, Number) and ir.scalar_type(first).kind == "b"
+    if isinstance(first, Number) and not is_bool:
+        first = frame.builder.share(first)
+    test, decided = truth(first), first
+    if isinstance(first, Number) and is_bool:
+        decided = ir.Const(not is_and, first.type)
+    arms: list[Lazy] = [lambda: _short_circuit(frame, is_and, steps[1:]), lambda: decided]
+    result = choose(frame, test, *(arms if is_and else reversed(arms)))
+    match result:
+        case ir.Op("select", (_, then, otherwise), Scalar("b") as kind) if is_bool:
+            return cast(all_of(test, then) if is_and else any_of(test, otherwise), kind)
+    return result
+
+
+def _chain(frame: Frame, first: Lazy, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
+    left, right = frame.builder.in_order([first, lambda: evaluate(frame, rights[0])])
+    if len(ops) == 1:
+        return _compare(frame, ops[0], left, right)
+    if isinstance(right, Number):
+        right = frame.builder.share(right)
+    steps: list[Lazy] = [
+        lambda: _compare(frame, ops[0], left, right),
+        lambda: _chain(frame, lambda: right, ops[1:], rights[1:]),
+    ]
+    return _short_circuit(frame, True, steps)
+
+
+def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> ir.Expr:
+    match op:
+        case ast.Is() | ast.IsNot():
+            if not isinstance(left, Known) and not isinstance(right, Known):
+                raise Refusal("'is' works only with None or a function", "Compare with ==.")
+            return ir.Const((left == right) == isinstance(op, ast.Is), BOOL)
+        case ast.In() | ast.NotIn():
+            found = _contains(frame, right, left)
+            return found if isinstance(op, ast.In) else negation(found)
+        case ast.Eq() | ast.NotEq() if not isinstance(left, Number) or not isinstance(
+            right, Number
+        ):
+            equal = _equal(frame, left, right)
+            return equal if isinstance(op, ast.Eq) else negation(equal)
+    return arithmetic.compare(frame.builder, OPERATORS[type(op)], number(left), number(right))
+
+
+def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
+    if isinstance(left, Group) and isinstance(right, Group):
+        if len(left.members) != len(right.members) or left.is_list != right.is_list:
+            return ir.FALSE
+        return all_of(*map(functools.partial(_equal, frame), left.members, right.members))
+    if isinstance(left, Known) and isinstance(right, Known):
+        return ir.Const(bool(left.value == right.value), BOOL)
+    if Known(None) in (left, right) and not any(isinstance(each, View) for each in (left, right)):
+        return ir.FALSE
+    return truth(arithmetic.compare(frame.builder, "eq", number(left), number(right)))
+
+
+def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
+    if isinstance(value, Number):
+        value = frame.builder.share(value)
+    if isinstance(container, Known) and isinstance(container.value, frozenset):
+        container = frame.unit.value_of(tuple(sorted(container.value, key=repr)))
+    if isinstance(container, Group):
+        return any_of(*(_equal(frame, value, member) for member in container.members))
+    if isinstance(container, Range) and container.step == ir.ONE:
+        index = as_index(frame.builder, value, "what is looked for in a range")
+        above = arithmetic.compare(frame.builder, "ge", index, container.start)
+        return all_of(above, arithmetic.compare(frame.builder, "lt", index, container.stop))
+    raise Refusal("'in' works only with a tuple or a list", "Search with a loop.")

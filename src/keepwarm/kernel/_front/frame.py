@@ -1,0 +1,265 @@
+"""The names of one function while it is compiled for one call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._annotations import Declared, conform_to
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front.builder import Builder, Unreachable
+from keepwarm.kernel._front.conversions import cast, constant, convert, is_oversized
+from keepwarm.kernel._front.joins import Mismatch, join, move
+from keepwarm.kernel._front.sources import Definition
+from keepwarm.kernel._front.values import (
+    Group,
+    Known,
+    Number,
+    Series,
+    Value,
+    View,
+    describe,
+    is_stable,
+    leaves_of,
+    map_leaves,
+)
+from keepwarm.kernel._reach import Reach
+from keepwarm.kernel._types import BOOL, Array, Scalar
+
+_LONGEST_TUPLE = 1024
+
+
+@dataclass
+class Unit:
+    """What all the functions of one kernel share."""
+
+    target: str
+    reach: Reach
+    is_launched: bool
+    """Whether it is an explicit OpenCL kernel, which runs once for each work-item."""
+    arrays: dict[int, View] = field(default_factory=dict)
+    """The arrays that it reads from globals and cells, by their id."""
+    definitions: dict[object, Definition] = field(default_factory=dict)
+    outlined: list[tuple[object, tuple[ir.Function, Value] | None]] = field(default_factory=list)
+    active: list[object] = field(default_factory=list)
+    """The calls that are being compiled, outermost first."""
+
+    def definition(self, function: FunctionType) -> Definition:
+        if function not in self.definitions:
+            self.definitions[function] = Definition.of(function)
+        return self.definitions[function]
+
+    def value_of(self, live: Any) -> Value:
+        """What stands for an object that the kernel reads from outside."""
+        if isinstance(live, np.ndarray):
+            if id(live) not in self.arrays:
+                raise Refusal("this array cannot be reached", "Pass it as an argument.")
+            return self.arrays[id(live)]
+        if isinstance(live, int | float | complex | np.number | np.bool_):
+            value = constant(live)
+            if self.target != "c" and ir.scalar_type(value).kind == "c":
+                raise Refusal("OpenCL has no complex numbers", "Keep the two parts as floats.")
+            return value
+        if isinstance(live, tuple | list):
+            if len(live) > _LONGEST_TUPLE:
+                raise Refusal(f"this has over {_LONGEST_TUPLE} members", "Make it a NumPy array.")
+            members = tuple(map(self.value_of, live))
+            return Group(members, getattr(live, "_fields", ()), isinstance(live, list))
+        return Known(live)
+
+
+class Binding(NamedTuple):
+    value: Value
+    line: int
+    is_bound: ir.Expr = ir.TRUE
+    known: ir.Expr | None = None
+    """What a number is sure to be, if that is the same all through the call."""
+
+
+Names = dict[str, Binding]
+
+
+class Edge(NamedTuple):
+    """A path on its way to meet others."""
+
+    names: Names
+    gap: list[ir.Stmt]
+    """Where to put what moves its values to the places that they have from there on."""
+
+
+@dataclass
+class Turn:
+    """The body of a loop that is being compiled."""
+
+    end: ir.Label
+    after: ir.Label
+    is_parallel: bool = False
+    continues: list[Edge] = field(default_factory=list)
+    breaks: list[Edge] = field(default_factory=list)
+
+
+class Frame:
+    def __init__(
+        self,
+        unit: Unit,
+        builder: Builder,
+        definition: Definition,
+        declared: Mapping[str, Declared],
+        outer: Frame | None = None,
+    ) -> None:
+        self.unit = unit
+        self.builder = builder
+        self.definition = definition
+        self.declared = declared
+        self.outer = outer
+        self.names: Names = {}
+        self.turns: list[Turn] = []
+        self.returns: list[tuple[Value, list[ir.Stmt], ast.AST]] = []
+        self._slots: dict[tuple[str, str, ir.Type], ir.Var] = {}
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        """Blame this node for what is refused within."""
+        try:
+            yield
+        except Refusal as refusal:
+            raise self.definition.error(refusal, node) from None
+
+    def slot(self, owner: str, label: str, kind: ir.Type) -> ir.Var:
+        """The variable for one leaf of a name. A name has other variables for other types."""
+        return self._slots.setdefault((owner, label, kind), ir.Var(label, kind))
+
+    def adopt(self, name: str, parameter: ir.Var) -> None:
+        """Let a name go on living in the parameter that it arrives in."""
+        self._slots[name, name, parameter.type] = parameter
+
+    def read(self, name: str) -> Value:
+        if name not in self.definition.local_names:
+            return self.outer.read(name) if self.outer else self._read_outside(name)
+        binding = self.names.get(name)
+        text = f"cannot access local variable {name!r} where it is not associated with a value"
+        self.builder.check(binding.is_bound if binding else ir.FALSE, UnboundLocalError, text)
+        if binding is None:
+            raise Unreachable
+        return binding.value
+
+    def _read_outside(self, name: str) -> Value:
+        function = self.definition.home
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        try:
+            if name in cells:
+                return self.unit.value_of(cells[name].cell_contents)
+            if name in function.__globals__:
+                return self.unit.value_of(function.__globals__[name])
+            return self.unit.value_of(function.__builtins__[name])  # type: ignore[attr-defined]
+        except (KeyError, ValueError):
+            raise Refusal(
+                f"the name {name!r} is not defined", "Define it before the call, or pass it in."
+            ) from None
+
+    def settled(self, value: ir.Expr) -> ir.Expr:
+        """The constant that a variable holds here, if it is sure to hold one."""
+        known = (each.known for each in self.names.values() if each.value is value)
+        return next(known, None) or value
+
+    def is_read_by(self, names: set[str], value: Value) -> bool:
+        """Whether assigning to these names could change the value."""
+        slots = {slot for (owner, _, _), slot in self._slots.items() if owner in names}
+        return not slots.isdisjoint(ir.variables_in(*leaves_of(value)))
+
+    def bind(self, name: str, value: Value, line: int) -> None:
+        value = self.as_declared(name, value)
+        home = self._home_for(value, name, name)
+        known = self.settled(value) if isinstance(value, Number) else None
+        move(self.builder, value, home)
+        self.names[name] = Binding(home, line, known=known if known and is_stable(known) else None)
+
+    def _home_for(self, value: Value, owner: str, label: str) -> Value:
+        if isinstance(value, Series):
+            raise Refusal("an iterator cannot be given a name", "Write it in the for statement.")
+        if isinstance(value, Group):
+            labels = value.names or range(len(value.members))
+            pairs = zip(labels, value.members, strict=True)
+            homes = tuple(self._home_for(member, owner, f"{label}_{k}") for k, member in pairs)
+            return replace(value, members=homes)
+        if isinstance(value, Number):
+            return value if is_oversized(value) else self.slot(owner, label, value.type)
+
+        def place(name: str, leaf: ir.Expr) -> ir.Expr:
+            return leaf if is_stable(leaf) else self.slot(owner, name, leaf.type)
+
+        return map_leaves(value, place, label)
+
+    def as_declared(self, name: str, value: Value) -> Value:
+        """The value in the type that an annotation or `types=` gives to the name."""
+        declared = self.declared.get(name)
+        if isinstance(value, View) and declared:
+            conform_to(name, declared, Array(value.element, len(value.shape), "any"))
+        elif isinstance(value, Number) and declared:
+            kind = conform_to(name, declared, ir.scalar_type(value))
+            assert isinstance(kind, Scalar)
+            return convert(self.builder, value, kind) if kind.is_integer else cast(value, kind)
+        return value
+
+    def edge(self) -> Edge:
+        return Edge(dict(self.names), self.builder.gap())
+
+    def joined(self, paths: Sequence[Names], live: frozenset[str]) -> Names:
+        """The names as they are where these paths have met."""
+        present = dict.fromkeys(name for names in paths for name in names if name in live)
+        return {name: self._join(name, [names.get(name) for names in paths]) for name in present}
+
+    def _join(self, name: str, bindings: list[Binding | None]) -> Binding:
+        found = [binding for binding in bindings if binding]
+        values = [binding.value for binding in found]
+        if any(value != values[0] for value in values):
+            values += [each.known for each in found if isinstance(each.known, ir.Const)]
+        try:
+            value = join(values, name, lambda label, kind: self.slot(name, label, kind))
+        except Mismatch:
+            raise self._clash(name, found) from None
+        flags = {binding.is_bound if binding else ir.FALSE for binding in bindings}
+        is_bound = flags.pop() if len(flags) == 1 else self.slot(name, f"{name}_is_set", BOOL)
+        agree = all(each.known == found[0].known and each.value == value for each in found)
+        return Binding(value, found[0].line, is_bound, found[0].known if agree else None)
+
+    def _clash(self, name: str, bindings: list[Binding]) -> Exception:
+        first, *others = sorted(bindings, key=lambda binding: binding.line)
+        last = next(each for each in reversed(others) if each.value != first.value)
+        problem = (
+            f"{name!r} is {describe(last.value)} here "
+            f"and {describe(first.value)} on line {first.line}"
+        )
+        places = (
+            node
+            for node in ast.walk(self.definition.node)
+            if isinstance(node, ast.Name) and node.id == name and node.lineno == last.line
+        )
+        refusal = Refusal(problem, "Give the two values different names.")
+        return self.definition.error(refusal, next(places, self.definition.node))
+
+    def lead(self, edge: Edge, goal: Names) -> None:
+        """Move a path's values to where `goal` has them."""
+        with self.builder.into(edge.gap):
+            for name, wanted in goal.items():
+                if held := edge.names.get(name):
+                    same_type = getattr(held.value, "type", 0) == getattr(wanted.value, "type", 0)
+                    is_literal = isinstance(held.known, ir.Const) and not same_type
+                    source = held.known if is_literal and held.known else held.value
+                    move(self.builder, source, wanted.value)
+                move(self.builder, held.is_bound if held else ir.FALSE, wanted.is_bound)
+
+    def meet(self, edges: Sequence[Edge], live: frozenset[str]) -> None:
+        """Go on from where the paths meet. Raises Unreachable if there are none."""
+        if not edges:
+            raise Unreachable
+        self.names = self.joined([edge.names for edge in edges], live)
+        for edge in edges:
+            self.lead(edge, self.names)

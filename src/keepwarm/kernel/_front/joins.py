@@ -1,0 +1,123 @@
+"""Where paths meet, the values that they bring get one type and one set of variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front.arrays import with_byte_strides
+from keepwarm.kernel._front.builder import Builder
+from keepwarm.kernel._front.conversions import convert, holds, promote
+from keepwarm.kernel._front.values import (
+    Group,
+    Number,
+    Range,
+    Value,
+    View,
+    describe,
+    leaves_of,
+    map_leaves,
+)
+from keepwarm.kernel._types import INT64, Scalar
+
+Slots = Callable[[str, ir.Type], ir.Var]
+"""Gives the variable for a leaf's name and type."""
+
+
+class Mismatch(Refusal):
+    def __init__(self, first: Value, second: Value) -> None:
+        super().__init__(
+            f"this is {describe(first)} on one path and {describe(second)} on another",
+            "Give every path a value of the same kind.",
+        )
+
+
+def common_type(values: Sequence[ir.Expr]) -> Scalar:
+    """NumPy's promotion, but wide enough for a constant such as the -1 of "not found"."""
+    kinds = [ir.scalar_type(value) for value in values]
+    kind = promote(kinds)
+    known = [value.value for value in values if isinstance(value, ir.Const)]
+    if kind.is_integer and not kind.python and not all(holds(kind, each) for each in known):
+        return INT64
+    return kind
+
+
+def join(values: Sequence[Value], name: str, slots: Slots) -> Value:
+    """A value that each of these can be moved into. What they all agree on stays as it is."""
+    first = values[0]
+    if all(value == first for value in values):
+        return first
+    for other in values:
+        if not _are_alike(first, other):
+            raise Mismatch(first, other)
+    if isinstance(first, Group):
+        columns = zip(*(value.members for value in values if isinstance(value, Group)), strict=True)
+        labels = first.names or range(len(first.members))
+        members = (join(c, f"{name}_{k}", slots) for k, c in zip(labels, columns, strict=True))
+        return replace(first, members=tuple(members))
+    if isinstance(first, Number):
+        return slots(name, common_type([value for value in values if isinstance(value, Number)]))
+    if any(isinstance(value, View) and value.has_byte_strides for value in values):
+        values = [with_byte_strides(value) for value in values if isinstance(value, View)]
+    rows = iter(zip(*map(leaves_of, values), strict=True))
+
+    def choose(label: str, leaf: ir.Expr) -> ir.Expr:
+        row = next(rows)
+        if all(each == leaf for each in row):
+            return leaf
+        if isinstance(leaf.type, ir.Pointer):
+            aligned = all(ir.pointer_type(each).aligned for each in row)
+            return slots(label, leaf.type._replace(aligned=aligned))
+        return slots(label, leaf.type)
+
+    return map_leaves(values[0], choose, name)
+
+
+def _are_alike(first: Value, second: Value) -> bool:
+    match first, second:
+        case Group(), Group():
+            return len(first.members) == len(second.members) and first.names == second.names
+        case View(), View():
+            spaces = {ir.pointer_type(view.data).space for view in (first, second)}
+            is_same = first.element == second.element and len(first.shape) == len(second.shape)
+            return is_same and len(spaces) == 1
+        case Range(), Range():
+            return first.is_parallel == second.is_parallel
+    return first == second or (isinstance(first, Number) and isinstance(second, Number))
+
+
+def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
+    """The leaves of a value, in the types of a model that `join` made."""
+    if isinstance(value, Group) and isinstance(model, Group):
+        pairs = zip(value.members, model.members, strict=True)
+        return [leaf for member, goal in pairs for leaf in conform(builder, member, goal)]
+    if isinstance(value, Number) and isinstance(model, Number):
+        return [value if value == model else convert(builder, value, ir.scalar_type(model))]
+    if isinstance(value, View) and isinstance(model, View):
+        value = with_byte_strides(value) if model.has_byte_strides else value
+        if value.data.type != model.data.type:
+            value = replace(value, data=ir.Op("cast", (value.data,), model.data.type))
+    return leaves_of(value)
+
+
+def move(builder: Builder, value: Value, into: Value) -> None:
+    """Assign all the leaves as if at once."""
+    pairs = zip(leaves_of(into), conform(builder, value, into), strict=True)
+    moves = [(to, leaf) for to, leaf in pairs if to != leaf and isinstance(to, ir.Var)]
+    assignments, assigned = [], set[ir.Var]()
+    for target, leaf in moves:
+        is_overwritten = assigned & ir.variables_in(leaf)
+        assignments.append(ir.Assign(target, builder.variable(leaf) if is_overwritten else leaf))
+        assigned.add(target)
+    builder.emit(*assignments)
+
+
+def fresh_slots(name: str, kind: ir.Type) -> ir.Var:
+    return ir.Var(name, kind)
+
+
+def with_own_variables(model: Value, name: str) -> Value:
+    """A model for `conform` in which every leaf is a new variable."""
+    return map_leaves(model, lambda label, leaf: ir.Var(label, leaf.type), name)

@@ -1,0 +1,177 @@
+"""Loops. A body is compiled again until the types at its head have settled."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import expressions, iteration, reductions, statements
+from keepwarm.kernel._front.builder import Unreachable
+from keepwarm.kernel._front.frame import Binding, Edge, Frame, Names, Turn
+from keepwarm.kernel._front.liveness import assigned_names
+from keepwarm.kernel._front.values import Group, Range, Series, Value
+from keepwarm.kernel._logic import negation, test
+from keepwarm.kernel._types import INT
+
+_MOST_UNROLLED = 16
+_MOST_ROUNDS = 32
+
+
+def run_while(frame: Frame, node: ast.While) -> None:
+    ended, ends = ir.Label(), list[Edge]()
+
+    def test_condition() -> None:
+        ends.clear()
+        stops = negation(expressions.condition(frame, node.test))
+        if stops != ir.FALSE:
+            with frame.builder.into([]) as leaving:
+                ends.append(frame.edge())
+            frame.builder.emit(ir.If(stops, [*leaving, ir.Exit(ended)]))
+        if stops == ir.TRUE:
+            raise Unreachable
+
+    turn, body, _ = _settle(frame, node, test_condition)
+    _finish(frame, node, turn, [ir.Block([ir.Loop(body, turn.end)], ended)], ends)
+
+
+def run_for(frame: Frame, node: ast.For) -> None:
+    source = expressions.evaluate(frame, node.iter)
+    if isinstance(source, Group) and len(source.members) <= _MOST_UNROLLED:
+        _unroll(frame, node, frame.builder.snapshot(source, "item"))
+        return
+    with frame.at(node.iter):
+        span, counter, take_item = _plan(frame, node, source)
+    is_parallel = span.is_parallel and not frame.builder.is_parallel
+    shared = reductions.find(frame, node) if span.is_parallel else {}
+    before = frame.builder.gap()
+    was_parallel = frame.builder.is_parallel
+    frame.builder.is_parallel |= is_parallel
+    try:
+        turn, body, head = _settle(frame, node, take_item, span.is_parallel)
+    finally:
+        frame.builder.is_parallel = was_parallel
+    start, stop = span.start, span.stop
+    with frame.builder.into(before):
+        changed = ir.assigned_in(body) | {counter}
+        if ir.reads_memory(start) or changed & ir.variables_in(start):
+            start = frame.builder.variable(start, "start")
+        if ir.reads_memory(stop) or changed & ir.variables_in(stop):
+            stop = frame.builder.variable(stop, "stop")
+    assert isinstance(span.step, ir.Const)
+    loop = ir.For(counter, start, stop, span.step.value, body, turn.end)
+    if is_parallel:
+        loop = replace(loop, is_parallel=True, reductions=reductions.describe(frame, shared, head))
+    with frame.builder.into([loop]) as run:
+        ends = [Edge(head, frame.builder.gap())]
+    _finish(frame, node, turn, run, ends)
+
+
+def _plan(frame: Frame, node: ast.For, source: Value) -> tuple[Range, ir.Var, Callable[[], None]]:
+    """What to count over, with what, and how to give the target its value in each turn."""
+    is_parallel = isinstance(source, Range) and source.is_parallel
+    if is_parallel and frame.unit.is_launched:
+        raise Refusal("a launched kernel is parallel already", "Use range, or global_id(0).")
+    step = (
+        source.step.value if isinstance(source, Range) and isinstance(source.step, ir.Const) else 0
+    )
+    if isinstance(source, Range) and step and (step == 1 or not is_parallel):
+        span, series = source, Series(ir.ZERO, lambda index: index)
+        if abs(step) > 1:
+            span = replace(span, stop=frame.builder.share(span.stop, "stop"))
+            text = "a range ends too near the limit of a kernel's int, which has 64 bits"
+            frame.builder.check(test("add_fits", span.stop, span.step), OverflowError, text)
+        if name := _plain_counter(frame, node):
+            counter = ir.Var(name, INT)
+            return span, counter, lambda: frame.names.update({name: Binding(counter, node.lineno)})
+    else:
+        series = iteration.series_of(frame, source)
+        span = Range(ir.ZERO, series.length, ir.ONE, is_parallel)
+    index = ir.Var("turn", INT)
+    return span, index, lambda: statements.assign_each(frame, [node.target], series.item(index))
+
+
+def _plain_counter(frame: Frame, node: ast.For) -> str | None:
+    """The target's name, if C's counter can stand for it: nothing else sets it or outlives it."""
+    if not isinstance(node.target, ast.Name):
+        return None
+    name, liveness = node.target.id, frame.definition.liveness
+    elsewhere = assigned_names(node.body) | liveness.at_head[node] | liveness.after[node]
+    is_declared = name in frame.declared and frame.declared[name] != INT
+    return None if name in elsewhere or is_declared else name
+
+
+def _settle(
+    frame: Frame, node: ast.While | ast.For, begin: Callable[[], None], is_parallel: bool = False
+) -> tuple[Turn, list[ir.Stmt], Names]:
+    live, assigned = frame.definition.liveness.at_head[node], assigned_names([node])
+    entry = frame.edge()
+    head = {
+        name: binding._replace(known=None) if name in assigned else binding
+        for name, binding in entry.names.items()
+        if name in live
+    }
+    returns = len(frame.returns)
+    for _ in range(_MOST_ROUNDS):
+        turn = Turn(ir.Label(), ir.Label(), is_parallel)
+        frame.names = dict(head)
+        del frame.returns[returns:]
+        with frame.builder.into([]) as body:
+            backs = _run_turn(frame, node, turn, begin)
+        settled = frame.joined([entry.names, head, *(edge.names for edge in backs)], live)
+        if settled == head:
+            for edge in (entry, *backs):
+                frame.lead(edge, head)
+            return turn, body, head
+        head = settled
+    raise Refusal("the types in this loop keep changing", "Give each variable one type.")
+
+
+def _run_turn(
+    frame: Frame, node: ast.While | ast.For, turn: Turn, begin: Callable[[], None]
+) -> list[Edge]:
+    """Gives the paths that lead to the next turn."""
+    frame.turns.append(turn)
+    try:
+        begin()
+        return statements.run(frame, node.body) + turn.continues
+    except Unreachable:
+        return []
+    finally:
+        frame.turns.pop()
+
+
+def _unroll(frame: Frame, node: ast.For, group: Value) -> None:
+    """One copy of the body for each member, so that the members need not be alike."""
+    assert isinstance(group, Group)
+    shared = Turn(ir.Label(), ir.Label())
+    with frame.builder.into([]) as run:
+        ends = [frame.edge()]
+        for member in group.members:
+            if not ends:
+                break
+            frame.meet(ends, frame.definition.liveness.at_head[node])
+            turn = replace(shared, end=ir.Label(), continues=[])
+
+            def take(member: Value = member) -> None:
+                statements.assign(frame, node.target, member)
+
+            with frame.builder.into([]) as body:
+                ends = _run_turn(frame, node, turn, take)
+            frame.builder.emit(ir.Block(body, turn.end))
+    _finish(frame, node, shared, run, ends)
+
+
+def _finish(
+    frame: Frame, node: ast.While | ast.For, turn: Turn, run: list[ir.Stmt], ends: list[Edge]
+) -> None:
+    """Add the else clause to the paths that end the loop, and join them with those that break."""
+    liveness = frame.definition.liveness
+    frame.builder.emit(ir.Block(run, turn.after))
+    with frame.builder.into(run):
+        if ends:
+            frame.meet(ends, liveness.before_else[node])
+            ends = statements.run(frame, node.orelse)
+    frame.meet(ends + turn.breaks, liveness.after[node])

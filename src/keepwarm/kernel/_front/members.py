@@ -1,0 +1,125 @@
+"""Attributes, and the items of what is not an array."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arrays
+from keepwarm.kernel._front.builder import Unreachable
+from keepwarm.kernel._front.conversions import as_index, cast
+from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.joins import conform, fresh_slots, join
+from keepwarm.kernel._front.values import (
+    Group,
+    Known,
+    Number,
+    Value,
+    View,
+    describe,
+    map_leaves,
+)
+from keepwarm.kernel._logic import integer, select, test, times
+from keepwarm.kernel._types import INT, Struct
+
+
+def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
+    match owner, name:
+        case Known(live), _:
+            try:
+                return frame.unit.value_of(getattr(live, name))
+            except AttributeError as cause:
+                raise Refusal(str(cause), "Check the spelling.") from None
+        case Group(members, names), _ if name in names:
+            return members[names.index(name)]
+        case View(), _:
+            return _of_array(owner, name)
+    if isinstance(owner, Number):
+        kind = ir.scalar_type(owner)
+        if name in ("real", "imag") and kind.kind == "c":
+            return ir.Op(name, (owner,), kind.part)
+        if name in ("real", "imag") and kind.kind != "b":
+            return owner if name == "real" else cast(ir.ZERO, kind)
+        if name == "dtype" and not kind.python:
+            return Known(kind.dtype)
+    raise Refusal(
+        f"{describe(owner)} has no attribute {name!r} in a kernel",
+        "Use an operator or a function of math or NumPy. To collect values, fill an array.",
+    )
+
+
+def _of_array(view: View, name: str) -> Value | arrays.Place:
+    fields = view.element.fields if isinstance(view.element, Struct) else ()
+    is_field = any(each.name == name for each in fields)
+    match name:
+        case _ if is_field and not view.shape:
+            pass
+        case "shape":
+            return Group(view.shape)
+        case "size":
+            return times(*view.shape)
+        case "ndim":
+            return integer(len(view.shape))
+        case "dtype":
+            return Known(view.element.dtype)
+        case "itemsize":
+            return integer(view.element.size)
+        case "T":
+            return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+    if is_field:
+        return arrays.field(view, name)
+    raise Refusal(
+        f"{describe(view)} has no attribute {name!r} in a kernel",
+        "Arrays have .shape, .size, .ndim, .dtype and .T. Write the rest as a loop.",
+    )
+
+
+def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Value:
+    key = keys[0] if len(keys) == 1 else None
+    if isinstance(key, Number):
+        key = frame.settled(key)
+    match owner, key:
+        case Group(members), arrays.Slice() as ends:
+            known = [end.value if isinstance(end, ir.Const) else end for end in ends]
+            if any(isinstance(end, Number) for end in known) or known[2] == 0:
+                raise Refusal("a tuple's slice must be constant", "Index it in a loop.")
+            return Group(members[slice(*known)], is_list=owner.is_list)
+        case Group(members), ir.Const() | ir.Var() | ir.Op() | ir.Load() as given:
+            index = frame.builder.share(as_index(frame.builder, given), "index")
+            text = f"{'list' if owner.is_list else 'tuple'} index out of range"
+            place = arrays.position(frame.builder, index, integer(len(members)), text)
+            if not members:
+                raise Unreachable
+            return member_at(frame, owner, place)
+        case Known(Mapping() as mapping), Known(name) | ir.Const(name):
+            if name not in mapping:
+                raise Refusal(f"there is no key {name!r}", "Check the spelling.")
+            return frame.unit.value_of(mapping[name])
+    raise Refusal(
+        f"{describe(owner)} cannot be indexed like this",
+        "Index an array or a tuple with integers, or a global dict with a constant.",
+    )
+
+
+def member_at(frame: Frame, group: Group, index: ir.Expr) -> Value:
+    """For an index from the front. Where it is not a constant, the members get one type."""
+    if isinstance(index, ir.Const):
+        return group.members[int(index.value)]
+    model = join(group.members, "member", fresh_slots)
+    rows = [conform(frame.builder, member, model) for member in group.members]
+    columns = iter(zip(*rows, strict=True))
+    place = index if isinstance(index, ir.Var) else frame.builder.variable(index, "index")
+    return map_leaves(model, lambda name, leaf: _bisect(place, next(columns), 0))
+
+
+def _bisect(index: ir.Expr, choices: Sequence[ir.Expr], first: int) -> ir.Expr:
+    half = len(choices) // 2
+    if not half:
+        return choices[0]
+    lower, upper = (
+        _bisect(index, choices[:half], first),
+        _bisect(index, choices[half:], first + half),
+    )
+    return select(test("lt", index, ir.Const(first + half, INT)), lower, upper)

@@ -1,0 +1,110 @@
+"""The variables that the turns of a prange share. Each must be a reduction."""
+
+from __future__ import annotations
+
+import ast
+import math
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arithmetic, expressions, maths
+from keepwarm.kernel._front.conversions import cast, constant
+from keepwarm.kernel._front.frame import Frame, Names
+from keepwarm.kernel._front.liveness import assigned_names, own_nodes
+from keepwarm.kernel._front.values import Known
+from keepwarm.kernel._types import Scalar
+
+_BY_OPERATOR: dict[type, str] = {ast.Add: "add", ast.Sub: "add", ast.Mult: "mul"}
+_BY_OPERATOR |= {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
+_BY_FUNCTION = {
+    id(min): "min",
+    id(max): "max",
+    id(np.minimum): "minimum",
+    id(np.maximum): "maximum",
+}
+_ADVICE = (
+    "Turns can share only a total: update it with +=, *=, min() or max(), and read it after the "
+    "loop. Otherwise give the variable a name of its own, store it in an array, or use range."
+)
+
+
+def find(frame: Frame, loop: ast.For) -> dict[str, str]:
+    """The operation for each name that outlives a turn. Refuses any other use of such a name."""
+    liveness = frame.definition.liveness
+    shared = assigned_names([loop.target, *loop.body]) & liveness.at_head[loop]
+    operations: dict[str, str] = {}
+    explained: set[ast.AST] = set()
+    nodes = list(own_nodes([loop.target, *loop.body]))
+    for node in nodes:
+        if update := _as_update(frame, node):
+            name, operation, mentions = update
+            is_sound = name in shared and name in frame.names and name not in liveness.captured
+            if is_sound and operations.setdefault(name, operation) == operation:
+                explained.update(mentions)
+    for node in nodes:
+        if isinstance(node, ast.Name) and node.id in shared and node not in explained:
+            problem = f"{node.id!r} is set in a prange, and read in another turn or after the loop"
+            raise frame.definition.error(Refusal(problem, _ADVICE), node)
+    return operations
+
+
+def _as_update(frame: Frame, node: ast.AST) -> tuple[str, str, list[ast.expr]] | None:
+    """The name, the operation, and the mentions of the name that belong to it."""
+    match node:
+        case ast.AugAssign(ast.Name(name) as target, op) if type(op) in _BY_OPERATOR:
+            return name, _BY_OPERATOR[type(op)], [target]
+        case ast.Assign([ast.Name(name) as target], ast.BinOp(op=op) as value):
+            operation = _BY_OPERATOR.get(type(op), "")
+            terms = _terms(value, operation) if operation else []
+        case ast.Assign([ast.Name(name) as target], ast.Call(function, terms, [])):
+            with frame.builder.into([]):
+                operation = _BY_FUNCTION.get(id(_global_value(frame, function)), "")
+        case _:
+            return None
+    own = [term for term in terms if isinstance(term, ast.Name) and term.id == name]
+    return (name, operation, [target, own[0]]) if operation and own else None
+
+
+def _global_value(frame: Frame, node: ast.expr) -> object:
+    if isinstance(node, ast.Attribute):
+        return getattr(_global_value(frame, node.value), node.attr, None)
+    if not isinstance(node, ast.Name) or node.id in frame.definition.assigned:
+        return None
+    value = expressions.evaluate(frame, node)
+    return value.value if isinstance(value, Known) else None
+
+
+def _terms(node: ast.expr, operation: str) -> list[ast.expr]:
+    """The operands of a chain such as a + b - c, but for those that are subtracted."""
+    if not isinstance(node, ast.BinOp) or _BY_OPERATOR.get(type(node.op)) != operation:
+        return [node]
+    right = [] if isinstance(node.op, ast.Sub) else _terms(node.right, operation)
+    return _terms(node.left, operation) + right
+
+
+def describe(frame: Frame, operations: dict[str, str], head: Names) -> tuple[ir.Reduction, ...]:
+    found = []
+    for name, operation in operations.items():
+        total = head[name].value
+        if not isinstance(total, ir.Var) or head[name].is_bound != ir.TRUE:
+            raise Refusal(f"{name!r} must be a number before this prange", "Set it first.")
+        part = ir.Var(f"{name}_part", total.type)
+        with frame.builder.into([]) as combine:
+            if operation in arithmetic.OPERATORS:
+                value = arithmetic.apply(frame.builder, operation, total, part)
+            else:
+                value = maths.extreme(frame.builder, operation, [total, part])
+            frame.builder.emit(ir.Assign(total, value))
+        identity = _identity(operation, ir.scalar_type(total))
+        found.append(ir.Reduction(total, operation, identity, part, combine))
+    return tuple(found)
+
+
+def _identity(operation: str, kind: Scalar) -> ir.Const:
+    low, high = kind.limits if kind.kind in "biu" else (-math.inf, math.inf)
+    values = {"add": 0, "mul": 1, "and": -1, "or": 0, "xor": 0, "min": high, "max": low}
+    identity = cast(constant(values[operation[:3]]), kind)
+    assert isinstance(identity, ir.Const)
+    return identity

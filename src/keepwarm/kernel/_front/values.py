@@ -1,0 +1,170 @@
+"""What a Python expression stands for while it is compiled.
+
+A number is an IR expression. Everything else is taken apart into numbers, its leaves, or is known
+whole at compile time.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._types import Element, Struct
+
+if TYPE_CHECKING:
+    from keepwarm.kernel._front.frame import Frame
+
+
+@dataclass(frozen=True)
+class View:
+    """An array, or with no axes and a struct for its element, a record in an array."""
+
+    data: ir.Expr
+    shape: tuple[ir.Expr, ...]
+    strides: tuple[ir.Expr, ...]
+    has_byte_strides: bool
+    writable: ir.Expr
+    origin: ir.Expr
+    """Which of the call's arrays it looks into, or -1."""
+    owner: ir.Expr = ir.NO_OWNER
+
+    @property
+    def element(self) -> Element:
+        return ir.pointer_type(self.data).element
+
+
+@dataclass(frozen=True)
+class Group:
+    """A tuple, or a list that is only read."""
+
+    members: tuple[Value, ...]
+    names: tuple[str, ...] = ()
+    is_list: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """A Python object that exists at compile time: a module, a function, a string, None."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Known):
+            return False
+        is_text = type(self.value) is str and type(other.value) is str
+        return bool(self.value == other.value) if is_text else self.value is other.value
+
+
+@dataclass(frozen=True)
+class Closure:
+    """A lambda or a def within a kernel."""
+
+    node: ast.FunctionDef | ast.Lambda
+    frame: Frame
+    defaults: tuple[tuple[str, Value], ...]
+
+
+@dataclass(frozen=True)
+class Range:
+    start: ir.Expr
+    stop: ir.Expr
+    step: ir.Expr
+    is_parallel: bool = False
+
+
+class Series(NamedTuple):
+    """What enumerate, zip and reversed give."""
+
+    length: ir.Expr
+    item: Callable[[ir.Expr], Value]
+
+
+Number = ir.Const | ir.Var | ir.Op | ir.Load
+Value = Number | View | Group | Known | Closure | Range | Series
+NONE = Known(None)
+
+
+def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: str = "") -> Value:
+    """Replace each leaf. `change` is also told a name for it, made from the value's."""
+    match value:
+        case Group(members, names):
+            labels = names or range(len(members))
+            mapped = (
+                map_leaves(member, change, f"{name}_{label}")
+                for label, member in zip(labels, members, strict=True)
+            )
+            return replace(value, members=tuple(mapped))
+        case View():
+            return View(
+                change(name, value.data),
+                tuple(change(f"{name}_shape{k}", each) for k, each in enumerate(value.shape)),
+                tuple(change(f"{name}_stride{k}", each) for k, each in enumerate(value.strides)),
+                value.has_byte_strides,
+                change(f"{name}_writable", value.writable),
+                change(f"{name}_origin", value.origin),
+                change(f"{name}_owner", value.owner),
+            )
+        case Range(start, stop, step):
+            start, stop = change(f"{name}_start", start), change(f"{name}_stop", stop)
+            return Range(start, stop, change(f"{name}_step", step), value.is_parallel)
+        case Known() | Closure() | Series():
+            return value
+    return change(name, value)
+
+
+def leaves_of(value: Value) -> list[ir.Expr]:
+    found: list[ir.Expr] = []
+
+    def collect(_: str, leaf: ir.Expr) -> ir.Expr:
+        found.append(leaf)
+        return leaf
+
+    map_leaves(value, collect)
+    return found
+
+
+def within(value: Value) -> Iterator[Value]:
+    """The value, or the members of its tuples at any depth."""
+    if isinstance(value, Group):
+        for member in value.members:
+            yield from within(member)
+    else:
+        yield value
+
+
+def is_stable(leaf: ir.Expr) -> bool:
+    """Whether it means the same anywhere in the kernel, and so needs no variable of its own."""
+    return not ir.reads_memory(leaf) and all(each.is_fixed for each in ir.variables_in(leaf))
+
+
+def describe(value: Value) -> str:
+    match value:
+        case View(shape=()) if isinstance(value.element, Struct):
+            return "a record"
+        case View():
+            return f"a {len(value.shape)}-d array of {value.element}"
+        case Group(members):
+            return f"a {'list' if value.is_list else 'tuple'} of {len(members)}"
+        case Known(None):
+            return "None"
+        case Known(known):
+            name = getattr(known, "__name__", None)
+            return name if isinstance(name, str) else f"a {type(known).__name__}"
+        case Closure():
+            return "a function"
+        case Range() | Series():
+            return "an iterator"
+    return f"{'an' if str(value.type).startswith('i') else 'a'} {value.type}"
+
+
+def number(value: Value) -> ir.Expr:
+    if isinstance(value, Number):
+        return value
+    advice = "Use an int, a float or a bool here."
+    if isinstance(value, View):
+        advice = "Kernels work on one element at a time: write a loop, and index the array."
+    raise Refusal(f"this needs a number, and has {describe(value)}", advice)

@@ -1,0 +1,70 @@
+"""The text of a kernel's errors and prints. It stays on the host, and only numbers come back."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keepwarm.kernel._types import Scalar
+
+FAILURE_WORDS = 2
+"""How many numbers a failure can carry."""
+
+
+class Blank(NamedTuple):
+    """A place for a number, as in an f-string."""
+
+    type: Scalar
+    conversion: str = ""
+    spec: str = ""
+
+    def fill(self, words: list[int]) -> str:
+        """Takes its number from the front of `words`: the bits of an int64, or of doubles."""
+        count = 2 if self.type.kind == "c" else 1
+        bits = np.array([words.pop(0) for _ in range(count)], np.int64)
+        wide = bits.view({"f": "f8", "c": "c16"}.get(self.type.kind, "i8"))
+        number = wide.astype(self.type.dtype)[0]
+        value = number.item() if self.type.python else number
+        if self.conversion:
+            value = str(value) if self.conversion == "s" else repr(value)
+        return format(value, self.spec)
+
+
+class Message(NamedTuple):
+    pieces: tuple[str | Blank, ...]
+    exception: str = ""
+    """The name of a built-in exception, or the fingerprint's name for the user's. Or a print."""
+
+    @property
+    def word_count(self) -> int:
+        blanks = [piece for piece in self.pieces if isinstance(piece, Blank)]
+        return sum(2 if blank.type.kind == "c" else 1 for blank in blanks)
+
+    def text(self, words: Sequence[int]) -> str:
+        left = list(words)
+        return "".join(each if isinstance(each, str) else each.fill(left) for each in self.pieces)
+
+    def outline(self) -> str:
+        return "".join(each if isinstance(each, str) else "{}" for each in self.pieces)
+
+
+class Reporter:
+    """Acts on what a running kernel reports. Messages are numbered from 1."""
+
+    def __init__(self, messages: Sequence[Message], classes: dict[str, type]) -> None:
+        self.messages = messages
+        self.classes = classes
+
+    def __call__(self, number: int, *words: int) -> None:
+        self.act(self.messages[number - 1], words)
+
+    def act(self, message: Message, words: Sequence[int]) -> None:
+        """Print, or raise."""
+        if not message.exception:
+            print(message.text(words), end="")
+            return
+        kind = self.classes.get(message.exception) or getattr(builtins, message.exception)
+        raise kind(message.text(words)) if message.pieces else kind()

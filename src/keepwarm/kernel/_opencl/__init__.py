@@ -1,0 +1,1 @@
+"""Runs kernels on an OpenCL device, through pyopencl."""

@@ -1,0 +1,139 @@
+"""Kernels mean what their functions mean."""
+
+import numpy as np
+import pytest
+
+from keepwarm import KeepwarmWarning
+from keepwarm.kernel import KernelError, jit, prange
+from tests.kernel import programs
+from tests.kernel.oracle import agree, defined
+
+
+@pytest.mark.parametrize(("function", "calls"), programs.ANYWHERE)
+def test_agrees_with_python(function, calls, target):
+    agree(function, *calls, target=target, rtol=1e-14)
+
+
+@pytest.mark.parametrize(("function", "calls"), programs.ON_C)
+def test_agrees_with_python_on_c(function, calls):
+    agree(function, *calls, rtol=1e-14)
+
+
+def test_results_have_numpys_types():
+    def f(x, k):
+        return x[0] * 2.0, k[0] + 1, k[0] / 2, x[0] > 0, len(x) > 0, float(x[0]), k[0] * x[0]
+
+    args = np.ones(1, "f4"), np.ones(1, "i1")
+    assert list(map(type, jit(f)(*args))) == list(map(type, f(*args)))
+
+
+def test_an_int_that_outgrows_64_bits_raises():
+    kernel = jit(defined("def f(n):\n p = 1\n for i in range(1, n + 1): p *= i\n return p"))
+    assert kernel(20) == 2432902008176640000
+    with pytest.raises(OverflowError, match="64 bits"):
+        kernel(21)
+
+
+def test_odd_memory(target):
+    def f(x, i):
+        if i >= 0:
+            x[i] = x[i - 1] + 1
+        return x[0]
+
+    unaligned = np.ndarray(3, "f8", bytearray(25), offset=1)
+    agree(
+        f,
+        lambda: (np.frombuffer(bytes(16)), 1),
+        lambda: (np.frombuffer(bytes(16)), -1),
+        target=target,
+    )
+    assert jit(f, target=target)(unaligned, 0) == unaligned[0] == 1
+
+
+def test_index_error_is_numpys_and_the_first():
+    @jit
+    def f(x, n):
+        for i in prange(n):
+            x[i] = 1
+
+    with pytest.raises(IndexError, match=r"^index 500 is out of bounds for axis 0 with size 500$"):
+        f(np.zeros(500), 9000)
+
+
+def test_checks_are_hoisted_or_dropped():
+    def f(x, k):
+        for i in range(1, len(x) - 1):
+            x[i] = x[i - 1] + x[i + 1]
+        return x[k]
+
+    assert jit(f).source(programs.V, 1).count("if (!kw_in_bounds") == 1
+    assert "kw_in_bounds" not in jit(f, boundscheck=False).source(programs.V, 1)
+    assert jit(f, boundscheck=False)(programs.V.copy(), -1) == -7
+
+
+@pytest.mark.parametrize("line", ["y[k[i]] += 1", "y[0] += k[i]", "y[i] = y[i - 1] + 1"])
+def test_a_plain_race_runs_serially_and_warns(line):
+    function = defined(f"def f(y, k):\n for i in prange(len(k)): {line}")
+    with pytest.warns(KeepwarmWarning, match="one thread"):
+        agree(function, (np.zeros(50_000), np.arange(50_000) % 3))
+
+
+def test_print_is_pythons_and_text_stays_text(target, capsys):
+    def f(x, n):
+        for i in prange(n):
+            print('"%s%n */ ??/ é\\', i, x[i], x[i] > 0, f"{x[i]:6.2f}{{}}", (i, 0.1), sep="|")
+
+    f(programs.V, 2)
+    wanted = capsys.readouterr().out
+    jit(f, target=target)(programs.V, 2)
+    assert capsys.readouterr().out == wanted
+
+
+REFUSED = {
+    "return [v for v in x]": ("comprehensions", "[v for v in x]"),
+    "return x + 1": ("one element at a time", "x + 1"),
+    "return x[n / 2]": ("must be an integer", "x[n / 2]"),
+    "return x[0, 1]": ("2 indices", "x[0, 1]"),
+    "return np.sort(x)": ("cannot call sort", "np.sort(x)"),
+    "return 1 + missing": ("'missing' is not defined", "missing"),
+    "return f(x, n - 1)": ("calls itself", "f(x, n - 1)"),
+    "return x.sum()": ("no attribute 'sum'", "x.sum"),
+    "return n + 2**70": ("64 bits", "n + 2 ** 70"),
+    "return math.sqrt(n, n)": ("too many", "math.sqrt(n, n)"),
+    "return 'a' + n": ("needs a number", "'a' + n"),
+    "x[0] = 1j": ("complex", "x[0]"),
+    "for i in prange(n): n = i\n return n": ("is set in a prange", "n"),
+    "if n: n = x\n return n": ("different names", "n"),
+    "if n: return 1": ("returns an int on one path and None", "return 1"),
+}
+
+
+@pytest.mark.parametrize("body", REFUSED)
+def test_refusals_point_at_the_cause(body):
+    words, culprit = REFUSED[body]
+    with pytest.raises(KernelError, match=words) as caught:
+        jit(defined(f"def f(x, n):\n {body}"))(programs.V, 1)
+    _, line, carets, advice = str(caught.value).split("\n")
+    assert line[carets.index("^") : len(carets)] == culprit
+    assert advice
+
+
+def test_a_refusal_shows_the_line_of_the_file():
+    def f(é):
+        return é + {1: 2}[é]  # as written
+
+    with pytest.raises(KernelError) as caught:
+        jit(f)(1)
+    assert str(caught.value).split("\n")[:3] == [
+        f"test_language.py:{f.__code__.co_firstlineno + 1}: kernels have no dicts",
+        "    return é + {1: 2}[é]  # as written",
+        "               ^^^^^^",
+    ]
+
+
+@pytest.mark.parametrize(
+    "value", [[1.0], 2**64, np.ma.array([1.0]), np.zeros(1, ">f8"), np.array(["a"])]
+)
+def test_arguments_outside_the_language_are_named(value):
+    with pytest.raises(KernelError, match="argument 'x'"):
+        jit(lambda x: x)(value)
