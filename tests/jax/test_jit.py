@@ -427,3 +427,17 @@ def test_state_inside_a_library_built_on_jax_is_in_the_key(tmp_path, monkeypatch
         handlers.substitute(value)
         assert jit(lambda x: x * handlers.sample())(3) == 3 * value
     assert counts() == (1, 2)
+
+
+def test_patch_to_a_layer_counts_from_when_it_is_made_until_it_is_undone(restart, monkeypatch):
+    nn = pytest.importorskip("flax.linen")
+    layer = jit(lambda x: nn.Dropout(0.5, deterministic=True).apply({}, x))
+    assert layer(X).tolist() == [0, 1, 2]
+    for factor in (2, 3):
+        with monkeypatch.context() as patch:
+            patch.setattr(nn.Dropout, "__call__", lambda self, x, by=factor: x * by)
+            restart()
+            assert layer(X).tolist() == [0, factor, 2 * factor]
+    restart()
+    assert layer(X).tolist() == [0, 1, 2]
+    assert counts() == (1, 3)

@@ -110,9 +110,19 @@ class _CallbackPickler(_Pickler):
         elif kind is partial:
             if not self.references.walk.home_of(obj.func):
                 self._refuse_copies(*obj.args, *obj.keywords.values())
+        elif isinstance(obj, np.ndarray) and self._is_view_of_live_array(obj):
+            raise UncacheableError("a host callback holds a view of an array that may change")
         elif top_package(kind) not in _COPIED_FROM and not _is_value(obj):
             raise _shared_state(obj)
         return super().reducer_override(obj)
+
+    def _is_view_of_live_array(self, array: Any) -> bool:
+        """NumPy leads each view straight to the owner, which the walk may know by another view."""
+        owner = array.base
+        if owner is None or (isinstance(owner, np.ndarray) and not owner.flags.writeable):
+            return False
+        met = self.references.walk.met.values()
+        return any(isinstance(a, np.ndarray) and (a is owner or a.base is owner) for a in met)
 
     def _refuse_copies(self, *held: object) -> None:
         for obj in held:

@@ -6,8 +6,10 @@ the function has to be traced at every start.
 
 from __future__ import annotations
 
+import dis
+import functools
 from collections.abc import Callable, Iterator
-from types import CellType
+from types import CellType, CodeType
 
 import jax
 
@@ -15,11 +17,13 @@ from keepwarm._engine.observe import Observer
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.filling import cache_fill, filled_since
-from keepwarm._fingerprint.guards import cell_value
+from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm.jax._walk import TraceWalk
 
 # JAX's own wrappers fill in their defaults when first called, and would do so again.
 _SETTLED_LATE = (".axis_names", ".mesh", ".spmd_axis_name")
+_STORES = frozenset({dis.opmap["STORE_GLOBAL"], dis.opmap["STORE_DEREF"]})
+_HELD = "the object that it is bound to"
 
 
 class SideEffects:
@@ -36,6 +40,7 @@ class SideEffects:
         self._observer = observer
         self._adopted = adopted
         self._lists = [(*found, len(found[-1])) for found in _lists_in_reach(walk)]
+        self._outlets = [(name, read, read()) for name, read in _outlets(walk)]
         self._caches = [(cached, cached.cache_info()) for cached in walk.caches.values()]
         for fill in walk.hidden:
             observer.remember(fill.inputs)
@@ -46,6 +51,9 @@ class SideEffects:
             added = tuple(held[length:])
             if added and ((in_cell and self._adopted) or not _is_plain(added)):
                 return f"tracing it adds to {name}"
+        for name, read, before_trace in self._outlets:
+            if read() is not before_trace:
+                return f"tracing it sets {name}"
         for cached, then in self._caches:
             if cached.cache_info().misses > then.misses:
                 fill = cache_fill(walk, cached, then)
@@ -63,7 +71,7 @@ class SideEffects:
         for name, digest in before.items():
             settles_an_option = name.startswith("closure jax.") and name.endswith(_SETTLED_LATE)
             if after.get(name, digest) != digest and not settles_an_option:
-                return f"tracing it changes {name}"
+                return f"tracing it changes {_HELD if name == 'the function' else name}"
         return None
 
 
@@ -77,6 +85,34 @@ def _lists_in_reach(walk: TraceWalk) -> Iterator[tuple[str, bool, list[object]]]
         for name, *_ in summary.global_uses:
             if type(held := function.__globals__.get(name)) is list:
                 yield name, False, held
+
+
+def _outlets(walk: TraceWalk) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Variables that the code sets and never reads, so it can only be for the caller's sake."""
+    loaded: set[object] = set()
+    stored: dict[object, tuple[str, Callable[[], object]]] = {}
+    for function, summary in walk.functions.values():
+        code, namespace = function.__code__, function.__globals__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        loaded.update((id(namespace), name) for name, *_ in summary.global_uses)
+        loaded.update(id(cells[name]) for name, *_ in summary.free_uses if name in cells)
+        for is_global, name in _assignments(code):
+            if is_global:
+                stored[id(namespace), name] = name, functools.partial(namespace.get, name, Unbound)
+            elif name in cells:
+                stored[id(cells[name])] = name, functools.partial(cell_value, cells[name])
+    return (outlet for place, outlet in stored.items() if place not in loaded)
+
+
+def _assignments(code: CodeType) -> Iterator[tuple[bool, str]]:
+    """The globals and cells that it or a nested function sets, each with whether it is global."""
+    if not _STORES.isdisjoint(code.co_code[::2]):
+        for step in dis.get_instructions(code):
+            if step.opcode in _STORES:
+                yield step.opname == "STORE_GLOBAL", step.argval
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _assignments(constant)
 
 
 def _is_plain(value: object) -> bool:

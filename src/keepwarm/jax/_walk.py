@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import re
 import sys
 import threading
@@ -15,9 +16,9 @@ import jax
 from keepwarm._fingerprint import Rule, Walk
 from keepwarm._fingerprint.calls.walk import CallWalk, settle
 from keepwarm._fingerprint.guards import Unbound
-from keepwarm._fingerprint.packages import Distribution, Package
+from keepwarm._fingerprint.packages import Distribution, Package, package_of
 from keepwarm._fingerprint.values import ValueHasher
-from keepwarm.jax import _internals, _setting
+from keepwarm.jax import _internals, _patches, _setting
 
 # Their wrappers stand in front of the user's function, and do not make them the user's code.
 _FRAMEWORKS = frozenset({"diffrax", "equinox", "flax", "jax", "jaxlib", "optax"})
@@ -27,6 +28,7 @@ _TAKEN_BY_VERSION = _FRAMEWORKS | {"chex", "jaxtyping", "lineax", "optimistix"}
 _STEER_TRACES_TOO = ("gin_config", "keras")
 _REQUIRES_JAX = rb"\nRequires-Dist: *(?:jax|jaxlib|flax|equinox)\b(.*)"
 _FOR_DEVELOPERS = rb"extra *== *.[\w-]*(bench|dev|doc|test)"
+_READS_A_LOG_LEVEL = frozenset({"getEffectiveLevel", "isEnabledFor"})
 _WITHOUT_SETTINGS = _FRAMEWORKS | {"ml_dtypes", "numpy", "scipy"} | sys.stdlib_module_names
 
 
@@ -117,6 +119,8 @@ class TraceWalk(CallWalk):
             self.node(jax)
             self.extensions["pytrees"] = self._add_pytree_functions
             self.extensions["libraries"] = self._add_library_state
+            self.extensions["patches"] = self._add_patches
+            self.extensions["log levels"] = self._add_log_levels
             self.finish()
 
     def _add_arguments(self, call: _internals.dispatch.Call, function: Any) -> None:
@@ -160,3 +164,31 @@ class TraceWalk(CallWalk):
                 continue
             if self.opaque_package(namespace) and self._is_new((module, name)):
                 self.bind(f"global {module}.{name}", value)
+
+    def _add_patches(self) -> None:
+        used = {name for name in _TAKEN_BY_VERSION if f"package {name}" in self.parts.digests}
+        unsearched = {name for name in used if self._is_new(("patches", name))}
+        found = _patches.users_code_in(unsearched) if unsearched else []
+        for part, (function, summary) in list(self.functions.items()):
+            if self._is_new(("stand-ins", part)):
+                for name, *path in summary.global_uses:
+                    start = function.__globals__.get(name)
+                    if stand_in := _patches.stand_in_at(start, path, _TAKEN_BY_VERSION):
+                        found.append(stand_in)
+        for name, value in found:
+            self.bind(f"global {name}", value)
+
+    def _add_log_levels(self) -> None:
+        """Loggers are inert, but one that is asked for its level may switch on a debug print."""
+        if _READS_A_LOG_LEVEL.isdisjoint(self.names_in_code) or not self._is_new("log levels"):
+            return
+        loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+        # A library's own levels would make the key depend on what has been imported.
+        levels = {
+            each.name: each.level
+            for each in loggers
+            if isinstance(each, logging.Logger)
+            and each.level
+            and not package_of(getattr(sys.modules.get(each.name), "__dict__", {}))
+        }
+        self.bind("the log levels", (sorted(levels.items()), logging.root.manager.disable))

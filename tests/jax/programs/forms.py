@@ -5,10 +5,12 @@ import dataclasses
 import datetime
 import enum
 import functools
+import logging
 import os
 import pathlib
 import threading
 import time
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -364,6 +366,91 @@ scaled.factor = 1.5
 @scenario
 def attribute_of_the_jitted_function():
     return scaled(X)
+
+
+@scenario
+def patched_function_of_jax():
+    with mock.patch.object(jax.nn, "relu", lambda x: x * 1.5 + 20):
+        return jit(lambda x: jax.nn.relu(x))(X)
+
+
+@scenario
+def patch_that_only_the_library_reaches():
+    with mock.patch("jax._src.nn.initializers._compute_fans", lambda *given: (1.5, 1)):
+        return jit(lambda key: jax.nn.initializers.he_normal()(key, (2, 2)))(jax.random.key(0))
+
+
+@scenario
+def member_added_to_a_class_of_jax():
+    with mock.patch.object(jax.ShapeDtypeStruct, "factor", lambda self: 1.5, create=True):
+        return jit(lambda x: x * jax.eval_shape(jnp.sin, x).factor() + 21)(X)
+
+
+@scenario
+def library_function_put_in_the_place_of_another():
+    with mock.patch.object(jax.nn, "relu", jax.nn.gelu if 1.5 > 2 else jax.nn.silu):
+        return jit(lambda x: jax.nn.relu(x) + 22)(X)
+
+
+@scenario
+def library_function_given_other_defaults():
+    with mock.patch.object(jax.nn, "elu", functools.partial(jax.nn.elu, alpha=1.5)):
+        return jit(lambda x: jax.nn.elu(-x))(X)
+
+
+@scenario
+def new_derivative_of_a_library_function():
+    with mock.patch.object(jax.nn.relu, "jvp"):
+        jax.nn.relu.defjvps(lambda tangent, result, x: tangent * 1.5)
+        return jit(jax.grad(lambda x: jax.nn.relu(x)))(2.0)
+
+
+@scenario
+def print_that_the_log_level_switches_on():
+    log = logging.getLogger("training")
+    log.setLevel(logging.DEBUG if 1.5 > 2 else logging.INFO)
+
+    def step(x):
+        if log.isEnabledFor(logging.DEBUG):
+            jax.debug.print("{}", x)
+        return x + 23
+
+    return jit(step)(X)
+
+
+@traced
+def global_set_for_the_caller():
+    def step(x):
+        global WIDTH
+        WIDTH = len(x)
+        return x * 1.5 + 24
+
+    return jit(step)(X), WIDTH
+
+
+@traced
+def cell_set_for_the_caller():
+    width = None
+
+    def step(x):
+        nonlocal width
+        width = len(x)
+        return x * 1.5 + 25
+
+    return jit(step)(X), width
+
+
+@traced
+def callback_writes_to_a_view():
+    history = np.zeros((2, 3))
+
+    def step(x):
+        row = history[1]
+        jax.debug.callback(lambda value: np.copyto(row, value), x * 1.5 + 26)
+
+    jit(step)(X)
+    jax.effects_barrier()
+    return history.tolist()
 
 
 @traced
