@@ -80,6 +80,8 @@ LAZY = {
     "field": "class H:\n def __init__(s): s.m = None\n def get(s):\n"
     f"  if s.m is None: s.m = {READ}\n  return s.m\nmodel = H().get",
     "item": f"S = dict(m=None)\ndef model():\n if not S['m']: S['m'] = {READ}\n return S['m']",
+    "early return": "M = None\ndef model():\n global M\n if M is not None: return M[0]\n"
+    f" M = [{READ}]\n return M[0]",
     "unbound": f"def model():\n global M\n try: M\n except NameError: M = {READ}\n return M",
     "import": "np = M = None\ndef model():\n global np, M\n"
     f" if np is None:\n  import numpy as np\n  M = {READ}\n return np.abs(M)",
@@ -186,6 +188,89 @@ def test_fitting_a_global_object_is_no_lazy_load(space):
         work.f(1)
 
 
+def test_counter_model_and_private_dict_hit_in_this_process_and_the_next(project):
+    project.write("model.txt", "10")
+    project.write(
+        "helpers.py",
+        """
+        _model, _squares = None, {}
+        def model():
+            global _model
+            if _model is None:
+                with open("MODEL.TXT".lower()) as file:
+                    _model = {"weight": int(file.read())}
+            return _model
+        def square(x):
+            if x not in _squares:
+                _squares[x] = x * x
+            return _squares[x]
+        """,
+    )
+    project.write(
+        "main.py",
+        """
+        import sys, helpers, keepwarm
+        calls = 0
+        @keepwarm.memoize
+        def predict(x):
+            global calls
+            calls += 1
+            return helpers.model()["weight"] * helpers.square(x)
+        print([predict(int(x)) for x in sys.argv[1]], calls)
+        """,
+    )
+    first = project.run("main.py", "1212")
+    assert first.stdout.strip() == "[10, 40, 10, 40] 2"
+    assert first.stderr.count("KeepwarmWarning") == first.stderr.count("adds keys to a dict") == 1
+    second = project.run("main.py", "21")
+    assert (second.stdout.strip(), second.stderr) == ("[40, 10] 0", "")
+    assert project.output("main.py", "3213") == "[90, 40, 10, 90] 1"
+    project.write("model.txt", "20")
+    assert project.output("main.py", "2312") == "[80, 180, 20, 80] 3"
+    assert project.output("main.py", "123") == "[20, 80, 180] 0"
+
+
+RUNNING = {
+    "last": "y = 0 if v is None else x - v\n v = x\n return y",
+    "best": "if v is None or x > v: v = x\n return v",
+    "total": "v = x if v is None else v + x\n return v",
+}
+
+
+@pytest.mark.parametrize("body", RUNNING.values(), ids=RUNNING)
+def test_a_running_value_that_starts_as_none_is_no_lazy_load(space, body):
+    source = f"v = None\ndef f(x):\n global v\n {body}"
+    expected = list(map(space.load(source).f, (1, 1, 5, 1)))
+    with pytest.warns(KeepwarmWarning, match="it changes global work.v"):
+        for _ in range(2):
+            work = space.load()
+            assert list(map(work.memoize(work.f), (1, 1, 5, 1))) == expected
+
+
+SETTINGS = "@functools.cache\ndef get(): return dict(rate=1)\nf = memoize(lambda: get()['rate'])"
+
+
+@pytest.mark.parametrize("calls_before", [0, 3])
+def test_the_one_object_in_a_cache_counts_once_it_is_changed(space, calls_before):
+    for rate in (2, 3):
+        work = space.load(SETTINGS)
+        assert [work.f() for _ in range(calls_before)] == [1] * calls_before
+        work.get()["rate"] = rate
+        assert work.f() == rate
+
+
+def test_a_cache_that_numpy_filled_outside_any_call_counts_by_content(space):
+    for number in (1, 2):
+        space.write("a.txt", str(number))
+        work = space.load("""
+            import numpy
+            table = functools.cache(lambda name: numpy.genfromtxt(name + ".txt"))
+            table("a")
+            f = memoize(lambda: table("a"))
+        """)
+        assert work.f() == number
+
+
 def test_a_private_dict_warns_once_and_hits(space, outcome):
     f = space.load("""
         _seen = {0: 0, 1: 1}
@@ -253,6 +338,12 @@ def test_an_unseeded_draw_is_stored_and_warns_once(space, outcome, draw):
         f(2)
     assert len(caught) == 1
     assert outcome(f, 1) == ("hit", first)
+
+
+def test_a_field_named_seed_does_not_silence_the_warning(space):
+    f = space.load("class Args: seed = 1\nf = memoize(lambda: Args.seed + random.random())").f
+    with pytest.warns(KeepwarmWarning, match="seed is not in the key"):
+        f()
 
 
 @pytest.mark.parametrize("draw", DRAWS)

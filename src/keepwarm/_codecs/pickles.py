@@ -42,7 +42,29 @@ class _Pickler(pickle.Pickler):
                 return known_object, (name,)
         elif isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
             return _reduce_tensor(obj)
+        elif dropped := _dropped_attributes(obj):
+            maker, arguments, state = obj.__reduce_ex__(4)[:3]
+            return maker, arguments, (state, dropped), None, None, set_state_and_attributes
         return NotImplemented
+
+
+def _dropped_attributes(obj: Any) -> dict[str, object]:
+    """What was set on a frame, or on an array of a subclass, and their own pickles leave out."""
+    kind, numpy = type(obj), sys.modules.get("numpy")
+    if isinstance(obj, getattr(numpy, "ndarray", ())):
+        array = vars(numpy)["ndarray"]
+        is_plain = (kind.__reduce__, kind.__reduce_ex__) == (array.__reduce__, array.__reduce_ex__)
+        is_users = not kind.__module__.startswith("numpy")
+        return getattr(obj, "__dict__", {}) if is_plain and is_users else {}
+    if isinstance(obj, getattr(sys.modules.get("pandas.core.generic"), "NDFrame", ())):
+        attributes = vars(obj).items()
+        return {n: v for n, v in attributes if not n.startswith("_") and not hasattr(kind, n)}
+    return {}
+
+
+def set_state_and_attributes(obj: Any, both: tuple[object, dict[str, object]]) -> None:
+    obj.__setstate__(both[0])
+    vars(obj).update(both[1])
 
 
 def _reduce_tensor(tensor: Any) -> Any:

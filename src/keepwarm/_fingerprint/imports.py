@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import CodeType
 from typing import NamedTuple
 
+from keepwarm._fingerprint.opcodes import IMPORT_NAME
+
 
 class Import(NamedTuple):
     module: str
@@ -45,6 +47,23 @@ def imports_of(code: CodeType, free_uses: list[list[str]]) -> list[Import]:
                 found[-1].paths.extend(path + use[1:] for use in uses if use[0] == variable)
             path = None
     return found
+
+
+def has_imports(code: object) -> bool:
+    if type(code) is not CodeType:
+        return False
+    nests = CodeType in map(type, code.co_consts)
+    return IMPORT_NAME in code.co_code[::2] or (nests and any(map(has_imports, code.co_consts)))
+
+
+def modules_imported_by(code: CodeType) -> set[str]:
+    """What the absolute imports in this code and in its nested functions may load."""
+    found: set[str] = set()
+    if IMPORT_NAME in code.co_code[::2]:
+        for module, level, members, _ in imports_of(code, []):
+            found.update(() if level else (module, *(f"{module}.{name}" for name in members)))
+    inner = (modules_imported_by(each) for each in code.co_consts if isinstance(each, CodeType))
+    return found.union(*inner)
 
 
 def _local_uses(instructions: list[tuple[str, object]]) -> list[list[str]]:

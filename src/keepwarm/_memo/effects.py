@@ -43,7 +43,7 @@ class Effects:
         self._account_for_caches()
         self._remember_earlier_fills()
         self._check_state()
-        if self._names.isdisjoint(_SEEDS):
+        if self._names.isdisjoint(_SEEDS) or not _sets_a_seed(self._reach):
             self._warn_of_random_draws()
         return self.observer.conditions()
 
@@ -132,6 +132,22 @@ class Effects:
                     "Pass a seed as an argument.",
                     topic=("random", self._keys.options.name),
                 )
+
+
+def _sets_a_seed(walk: CallWalk) -> bool:
+    """Whether it calls a seeding function, and does not just read a field such as `args.seed`."""
+    for each in walk.lineage():
+        for function, summary in each.functions.values():
+            for statement in summary.imports:
+                if any(path and path[-1] in _SEEDS for path in statement.paths):
+                    return True
+            for name, *path in summary.global_uses:
+                value = function.__globals__.get(name)
+                for attribute in path:
+                    value = getattr(value, "__dict__", {}).get(attribute)
+                if (name, *path)[-1] in _SEEDS and callable(value):
+                    return True
+    return False
 
 
 def _random_states(names: set[str]) -> dict[str, Any]:

@@ -100,6 +100,8 @@ class Recent:
         size += sum(segment.nbytes for segment in call.loaded)
         if size > _LARGEST or not call.walk or not _defaults_are_guarded(call):
             return
+        if call.walk.bindings:  # An argument's text names a global, which the check leaves out.
+            return
         self._in_use[id(self)] = self
         self._size += size + _BYTES_PER_RESULT
         if self._size > _MOST_BYTES:

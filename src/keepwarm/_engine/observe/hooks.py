@@ -15,9 +15,10 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from keepwarm._engine.observe import context
+from keepwarm._engine.observe import context, native
 from keepwarm._engine.observe.callers import caller_of
 from keepwarm._engine.observe.context import running
+from keepwarm._fingerprint.imports import has_imports
 from keepwarm._fingerprint.opcodes import IMPORT_NAME
 from keepwarm._fingerprint.rules import Alias
 
@@ -67,6 +68,12 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if running and event in _AUDITED:
         method, count = _AUDITED[event]
         _report(sys._getframe().f_back, method, *arguments[:count])
+    elif running and event == "exec" and has_imports(arguments[0]):
+        _report(sys._getframe().f_back, "executed", arguments[0])
+    elif running and event == "import" and arguments[0] in native.MODULES:
+        with _lock:
+            if running:
+                _wrap(sys.modules["importlib._bootstrap"], "_find_and_load", _first_import)
 
 
 @functools.cache
@@ -124,6 +131,46 @@ def _import_builtin(original: Function) -> Function:
                 _report(frame, "imported", name)
 
     return Alias(original, watched)
+
+
+def _constructor(reader: native.Reader, original: Function) -> Function:
+    @functools.wraps(original)
+    def watched(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        for event in reader(args, kwargs) if running else ():
+            _report(sys._getframe().f_back, *event)
+        return original(self, *args, **kwargs)
+
+    return watched
+
+
+def _expand_user(original: Function) -> Function:
+    def watched(path: Any) -> Any:
+        expanded, frame = original(path), sys._getframe().f_back
+        for event in native.on_expanding(frame, expanded) if running else ():
+            _report(frame, *event)
+        return expanded
+
+    return Alias(original, watched)
+
+
+def _watch_native_libraries() -> None:
+    if any(module in sys.modules for module in native.MODULES):
+        _wrap(os.path, "expanduser", _expand_user)
+    for (module, name), reader in native.CONSTRUCTORS.items():
+        if owner := getattr(sys.modules.get(module), name, None):
+            _wrap(owner, "__init__", functools.partial(_constructor, reader))
+
+
+def _first_import(original: Function) -> Function:
+    def watched(name: str, *args: Any, **kwargs: Any) -> Any:
+        module = original(name, *args, **kwargs)
+        if name in native.MODULES:
+            with _lock:
+                if running:
+                    _watch_native_libraries()
+        return module
+
+    return watched
 
 
 def _start_thread(original: Function) -> Function:
@@ -204,6 +251,7 @@ def start(observer: Observer) -> None:
             module = sys.modules.get(module_name)
             if owner := getattr(module, class_name, None) if class_name else module:
                 _wrap(owner, name, wrap)
+        _watch_native_libraries()
         if observer.calls_import:  # Only then, as it slows every import statement.
             _wrap(builtins, "__import__", _import_builtin)
 

@@ -16,6 +16,7 @@ from keepwarm._engine.observe.callers import Caller
 from keepwarm._engine.observe.mentions import candidates, is_within
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint.imports import modules_imported_by
 from keepwarm._fingerprint.packages import package_to_import
 
 _NOT_DATA = (
@@ -75,6 +76,7 @@ class Observer:
         self._texts: set[str] = set()
         self._own_variables: set[str] = set()
         self._remembered: dict[str, str] = {}
+        self._executed_imports: dict[str, Caller] = {}
         self._knows_cwd = False
         self._thread = threading.get_ident()
         self._token: Token[Observer | None]
@@ -99,7 +101,7 @@ class Observer:
         """Before the call: depend on the files and data sets that these texts name."""
         found = list(candidates(texts))
         for observer in (self, *context.concerned()):
-            observer._texts.update(map(os.fspath, texts))
+            observer._texts.update(os.fspath(text) for text in texts)
             for path, kind in found:
                 observer._mentioned(path, kind)
 
@@ -166,6 +168,9 @@ class Observer:
             raise UncacheableError(self.fault)
         if self._cwd != _working_folder():
             raise UncacheableError("it changed the working folder")
+        for module, caller in self._executed_imports.copy().items():
+            if module in sys.modules:
+                self.imported(caller, module)
         for new, spelled in self._missing.items():
             if files.kind_of(new) == files.FILE:  # Native code wrote it.
                 self._written.setdefault(new, ("output", spelled))
@@ -318,10 +323,25 @@ class Observer:
             self._written.setdefault(absolute, ("made", spelled))
         elif flags & (os.O_WRONLY | os.O_TRUNC) or (flags & os.O_CREAT and kind == files.ABSENT):
             self._written[absolute] = ("output", spelled)
+        elif kind == files.FILE and self._was_missing(f"file {spelled}"):
+            self._written[absolute] = ("output", spelled)  # By native code.
         else:
             if kind == files.FILE:
                 self._read.add(absolute)
             self._note_path("file", place, caller.stack)
+
+    def _was_missing(self, fact: str) -> bool:
+        return fact in self._tentative and self._facts.get(fact) == files.ABSENT
+
+    def read_whole(self, caller: Caller, path: Any) -> None:
+        """Native code reads this file, this folder as one data set, or what a pattern matches."""
+        kind, path = files.kind_of(path), os.fsdecode(path)
+        if kind == files.FOLDER:
+            self._mentioned(path, kind)
+        elif kind == files.ABSENT and "*" in path:
+            self._mentioned(path, "pattern")
+        else:
+            self.opened(caller, path, None, os.O_RDONLY)
 
     def connected(self, caller: Caller, database: Any) -> None:
         name = os.fsdecode(database)
@@ -389,6 +409,10 @@ class Observer:
 
     def set_variable(self, caller: Caller, name: Any) -> None:
         self._own_variables.add(os.fsdecode(name))
+
+    def executed(self, caller: Caller, code: CodeType) -> None:
+        """Code that is run from a file or a text was not walked, so nothing saw its imports."""
+        self._executed_imports.update(dict.fromkeys(modules_imported_by(code), caller))
 
     def imported(self, caller: Caller, module: str) -> None:
         self.reached(caller, module, "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -12,10 +12,14 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.fills import Fill
-from keepwarm._fingerprint.calls.walk import CallWalk, settle, settled_walk
+from keepwarm._fingerprint.calls.walk import CallWalk, holds_one_object, settle, settled_walk
 from keepwarm._fingerprint.guards import Guards, Unbound, cell_value
 
 _SLOT_STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+_SLOT_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+_TESTS = ("COPY", "POP_TOP", "TO_BOOL", "UNARY_NOT")
+_FILLER = ("EXTENDED_ARG", "NOP", "NOT_TAKEN")
+_NO_NEXT_STEP = ("JUMP_BACKWARD", "JUMP_FORWARD", "RAISE_", "RERAISE", "RETURN_")
 _DICT_STORES = ("STORE_SUBSCR", "STORE_ATTR", "setdefault", "update")
 
 
@@ -41,7 +45,8 @@ def filled_since(walk: CallWalk) -> Iterator[Filled]:
             for part, function in _functions(walk).items()
             if any(stores(code, name) for code in _nested(function.__code__))
         }
-        if fillers:
+        codes = (code for function in fillers.values() for code in _nested(function.__code__))
+        if fillers and not any(_updates(code, name) for code in codes):
             fill = _fill(walk, holder, {name: value}, fillers)
             fill.was = was
             yield Filled((id(holder), name), fill)
@@ -72,6 +77,9 @@ def cache_fill(walk: CallWalk, cached: Any, before: Any) -> Fill:
         fills.add(id(cached), fill)
     if not before.currsize or before.misses <= fill.watched_until:
         fill.watched_until = cached.cache_info().misses
+    if holds_one_object(cached):
+        fill.checks = [_watch(walk, [walk.entries_of(cached)])]
+        fills.revision["number"] = object()
     return fill
 
 
@@ -92,6 +100,31 @@ def _stores(code: CodeType, name: str) -> bool:
     return name in code.co_names + code.co_freevars and any(
         step.opname in _SLOT_STORES and step.argval == name for step in dis.get_instructions(code)
     )
+
+
+def _updates(code: CodeType, name: str) -> bool:
+    """Whether it uses a variable's value and then replaces it, as with a running best or a last.
+
+    A lazy load only tests the variable before it sets it, or else returns what it holds.
+    """
+    import dis
+
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLER]
+    after_use: set[int] = set()  # The offsets that control reaches once the value was used.
+    for step, after in pairwise(steps):
+        is_it = step.argval == name
+        if is_it and step.opname in _SLOT_STORES:
+            return step.offset in after_use
+        uses = False
+        if is_it and step.opname in _SLOT_LOADS:
+            is_test = "JUMP" in after.opname or after.opname in _TESTS or after.argrepr == "None"
+            uses = not is_test and not after.opname.startswith("STORE_FAST")
+        if uses or step.offset in after_use:
+            if not step.opname.startswith(_NO_NEXT_STEP):
+                after_use.add(after.offset)
+            if step.opcode in dis.hasjrel:
+                after_use.add(step.argval)
+    return False
 
 
 def _loads_lazily(code: CodeType, name: str) -> bool:

@@ -14,18 +14,23 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.fills import Fill
+from keepwarm._fingerprint.calls.implicit import read_implicitly
 from keepwarm._fingerprint.calls.reflection import reflect
 from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.names import module_name
-from keepwarm._fingerprint.packages import Package
+from keepwarm._fingerprint.packages import Package, package_of
 from keepwarm._fingerprint.walk import Walk
 
 _MOST_LAYERS = 16
 _MOST_FIELDS = 100
+_VARARGS = 0x04
 _UNCHANGING = (str, bytes, bool, tuple, FunctionType, type, type(None))
 # Code that uses none of these words, in any name, computes from its arguments and globals alone.
-_WORDS_OF_INPUT = ("open", "read", "load", "environ", "getenv", "from_", "glob", "dir", "exists")
+_WORDS_OF_INPUT = (
+    *("open", "read", "load", "environ", "getenv", "from", "glob", "dir", "exists"),
+    *("file", "memmap", "connect", "dataset", "parse", "scan_"),
+)
 
 
 class Slot(NamedTuple):
@@ -70,6 +75,9 @@ class CallWalk(Walk):
         self.leaves_out: Mapping[int, list[str]] = {}
         self.attributes_read: set[str] = set()
         self.extensions["reflection"] = functools.partial(reflect, self, set())
+        self.querying: list[FunctionType] = []
+        """Functions that may hand a text such as "a > @LIMIT" to pandas."""
+        self.extensions["implicit reads"] = functools.partial(read_implicitly, self)
         self._instance_dicts: set[int] = set()
         self._members: dict[str, list[object]] = {}
         if isinstance(parent, CallWalk):
@@ -121,6 +129,9 @@ class CallWalk(Walk):
         self._queue.clear()
         self.objects.clear()
         self._values.forget()
+        if layer.querying or parent.querying:  # An argument's text may name a global.
+            self._repeats = dict(layer._repeats)
+            self.finish()
 
     def named(self, name: str) -> object:
         return next(walk.objects[name] for walk in self.lineage() if name in walk.objects)
@@ -217,21 +228,23 @@ class CallWalk(Walk):
     def _cache_stand_in(self, cached: Any) -> object:
         info = cached.cache_info()
         for fill in fills.at(id(cached), ()):
-            if not info.currsize:
+            if not info.currsize or not fill.unchanged():
                 fills.drop(id(cached), fill)
             elif fill in self.assumptions.exposed:
                 self.guards.contents.append(lambda: cached.cache_info().misses == info.misses)
-                return self._entries_of(cached)
+                return self.entries_of(cached)
             else:
                 self.hidden[fill] = None
-        if not self._takes_input(cached.__wrapped__):
+                if fill.checks:
+                    self.guards.contents.append(fill.unchanged)
+        if not holds_one_object(cached) and not self._takes_input(cached.__wrapped__):
             return None
         self.guards.contents.append(lambda: cached.cache_info().misses == info.misses)
         watched = sum(fill.watched_until for fill in fills.at(id(cached), ()))
         # What was read while nobody watched is known only by what it gave.
-        return self._entries_of(cached) if info.currsize and watched != info.misses else None
+        return self.entries_of(cached) if info.currsize and watched != info.misses else None
 
-    def _entries_of(self, cached: Any) -> object:
+    def entries_of(self, cached: Any) -> object:
         held = gc.get_referents(cached)
         machinery = (cached.__wrapped__, vars(cached))
         entries = [
@@ -346,6 +359,17 @@ def _is_named(names: Collection[str], module: str, use: Sequence[str]) -> bool:
     """Whether `names` has the variable, bare or with its module, or an attribute read from it."""
     path = ".".join(use[:2])
     return use[0] in names or path in names or f"{module}.{use[0]}" in names
+
+
+def holds_one_object(cached: Any) -> bool:
+    """Whether an lru_cache is the user's way to keep a global, as `get_settings()` is."""
+    function = cached.__wrapped__
+    return (
+        type(function) is FunctionType
+        and function.__code__.co_argcount == len(function.__defaults__ or ())
+        and not function.__code__.co_flags & _VARARGS
+        and package_of(function.__globals__) is None
+    )
 
 
 def _is_of_links(value: object) -> bool:

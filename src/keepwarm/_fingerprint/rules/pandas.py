@@ -17,9 +17,15 @@ def _values(holder: Any) -> object:
     return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
 
 
+def _is_users_attribute(obj: object, name: str) -> bool:
+    return not name.startswith("_") and not hasattr(type(obj), name)
+
+
 def _common(obj: Any) -> object:
     # `_metadata` is how a subclass declares attributes of its own.
     added = [getattr(obj, name, None) for name in obj._metadata]
+    # People also just set them, as in `frame.unit = "m"`.
+    added += [item for item in vars(obj).items() if _is_users_attribute(obj, item[0])]
     return type(obj), obj.index, obj.attrs, obj.flags.allows_duplicate_labels, added
 
 

@@ -1,0 +1,92 @@
+"""What a library reads from its caller's process with no instruction of the caller's to show it."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from itertools import pairwise
+from types import CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING
+
+from keepwarm._fingerprint.bytecode import CodeSummary
+from keepwarm._fingerprint.modules import read_attributes, read_global, read_namespace
+
+if TYPE_CHECKING:
+    from keepwarm._fingerprint.calls.walk import CallWalk
+
+_DOTTED = r"[^\W\d]\w*(?:\.\w+)*"
+_QUERIES = frozenset({"eval", "query"})
+_EVALUATORS = {("pandas", "eval"), ("numexpr", "evaluate")}
+_FORMULA_LIBRARIES = ("patsy", "formulaic", "statsmodels")
+_PARSERS = frozenset({"parse_args", "parse_intermixed_args", "parse_known_args"})
+
+
+def read_implicitly(walk: CallWalk) -> None:
+    """Run for each walk of a lineage, as an argument may bring either the code or the text."""
+    walks = walk.lineage()
+    has_formulas = any(
+        f"package {name}" in each.parts.digests for each in walks for name in _FORMULA_LIBRARIES
+    )
+    for function, summary in list(walk.functions.values()):
+        if has_formulas:
+            formulas = [text for text in summary.texts if "~" in text]
+            _read_names(walk, function, rf"({_DOTTED})\(", formulas)
+        if _evaluates(function, summary):
+            _read_names(walk, function, f"({_DOTTED})", summary.texts)
+        if not _QUERIES.isdisjoint(summary.names):
+            walk.querying.append(function)
+        if not _PARSERS.isdisjoint(summary.names) and _parses_command_line(function.__code__):
+            read_attributes(walk, sys, ["argv"])
+        if ["sys", "modules"] in summary.global_uses and "__main__" in summary.texts:
+            read_namespace(walk, vars(sys.modules["__main__"]))
+    if querying := dict.fromkeys(function for each in walks for function in each.querying):
+        texts = [text for each in walks for text in _texts_with_variables(each)]
+        for function in querying:
+            _read_names(walk, function, f"@({_DOTTED})", texts)
+
+
+def _read_names(walk: CallWalk, function: FunctionType, pattern: str, texts: list[str]) -> None:
+    ignored = walk.ignored_by(function)
+    code = function.__code__
+    local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    for dotted in sorted({found for text in texts for found in re.findall(pattern, text)}):
+        use = dotted.split(".")
+        if use[0] in function.__globals__ and use[0] not in local and use[0] not in ignored:
+            read_global(walk, function, use)
+
+
+def _texts_with_variables(walk: CallWalk) -> Iterator[str]:
+    groups = [summary.texts for _, summary in walk.functions.values()]
+    for members in (*groups, *(members for members, _ in walk.held or ())):
+        yield from (each for each in members[:1000] if type(each) is str and "@" in each)
+
+
+def _evaluates(function: FunctionType, summary: CodeSummary) -> bool:
+    """Whether it calls one of the evaluators that take bare names from their caller."""
+    if "eval" not in summary.names and "evaluate" not in summary.names:
+        return False
+    for statement in summary.imports:
+        if any((statement.module, *path[:1]) in _EVALUATORS for path in statement.paths):
+            return True
+    for name, *path in summary.global_uses:
+        value = function.__globals__.get(name)
+        if type(value) is FunctionType:
+            home, path = str(value.__module__), [value.__name__]
+        else:
+            home = value.__name__ if type(value) is ModuleType else ""
+        if (home.partition(".")[0], *path[:1]) in _EVALUATORS:
+            return True
+    return False
+
+
+def _parses_command_line(code: CodeType) -> bool:
+    """False where the parser is plainly given a list of its own, as in a notebook."""
+    import dis
+
+    return any(
+        step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and step.argval in _PARSERS
+        and after.opname != "BUILD_LIST"
+        for step, after in pairwise(dis.get_instructions(code))
+    ) or any(_parses_command_line(each) for each in code.co_consts if isinstance(each, CodeType))
