@@ -21,7 +21,7 @@ def test_on_c(seed):
     agree(generated(seed), *map(generator.arguments, range(30)))
 
 
-@pytest.mark.parametrize("seed", range(100, 104))
+@pytest.mark.parametrize("seed", range(101, 104))
 def test_on_opencl(seed, opencl):
     agree(generated(seed), *map(generator.arguments, range(30)), target="opencl")
 

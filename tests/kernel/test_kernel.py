@@ -162,15 +162,15 @@ def test_export_gives_a_library_that_c_can_call(tmp_path):
 
     functions = {"sum": total, "scale": scale, "int": lambda a, b: a // b}
     types = {"sum": ["float64[::1]"], "int": [int, int]}
-    export(functions, tmp_path / "lib.c", types=types, prefix="my_")
+    export(functions, tmp_path / "lib.c", types=types, prefix="kw_")
     header = (tmp_path / "lib.h").read_text()
-    assert "int my_sum(const double *x, int64_t x_shape0, double *result, kw_error *" in header
+    assert "int kw_sum(const double *x, int64_t x_shape0, double *result, kw_error *" in header
     command = ["cc", "-std=c99", "-Wall", "-Werror", "-shared", "-fPIC", "lib.c", "-o", "lib.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     library, x, result = ctypes.CDLL(tmp_path / "lib.so"), X.copy(), ctypes.c_double()
     array = ctypes.c_void_p(x.ctypes.data), ctypes.c_int64(5)
-    assert library.my_scale(*array, ctypes.c_double(2), None) == 0
-    assert (library.my_sum(*array, ctypes.byref(result), None), result.value) == (0, 20)
-    assert library.my_int(ctypes.c_int64(1), ctypes.c_int64(0), ctypes.byref(result), None) != 0
+    assert library.kw_scale(*array, ctypes.c_double(2), None) == 0
+    assert (library.kw_sum(*array, ctypes.byref(result), None), result.value) == (0, 20)
+    assert library.kw_int(ctypes.c_int64(1), ctypes.c_int64(0), ctypes.byref(result), None) != 0
     with pytest.raises(KernelError, match="type of 'x'"):
         export([total], tmp_path / "lib.c")

@@ -1,5 +1,7 @@
 """Kernels mean what their functions mean."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -58,6 +60,16 @@ def test_index_error_is_numpys_and_the_first():
 
     with pytest.raises(IndexError, match=r"^index 500 is out of bounds for axis 0 with size 500$"):
         f(np.zeros(500), 9000)
+
+
+def test_sqrt_is_checked_unless_it_cannot_fail():
+    def f(a, b):
+        r = a * a + 0.5
+        s = r * r
+        s -= b
+        return math.sqrt(r) + math.sqrt(s)
+
+    assert agree(f, (1.0, 1.0), (1.0, 9.0)).source(1.0, 1.0).count("/* ValueError") == 1
 
 
 def test_checks_are_hoisted_or_dropped():

@@ -1,5 +1,7 @@
 """What only OpenCL has: arrays on a device, explicit kernels, and stored binaries."""
 
+import cmath
+
 import numpy as np
 import pytest
 
@@ -51,7 +53,9 @@ def test_local_memory_and_barriers():
         group_sums(x, sums)
 
 
-@pytest.mark.parametrize("function", [lambda x: x, lambda x: np.zeros(3)[0], lambda x: x[0] * 1j])
+@pytest.mark.parametrize(
+    "function", [lambda x: x, lambda x: np.zeros(3)[0], lambda x: cmath.sqrt(x[0])]
+)
 def test_what_only_c_has_is_refused(function):
     with pytest.raises(KernelError, match="OpenCL"):
         jit(function, target="opencl")(np.ones(2))

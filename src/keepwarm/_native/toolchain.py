@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from keepwarm._native.errors import BuildError, MissingCompilerError
@@ -54,26 +55,48 @@ def python_include_flags() -> list[str]:
     return [f"-I{folder}" for folder in folders]
 
 
-def build_extension(source: str, flags: Sequence[str] = (), libraries: Sequence[str] = ()) -> bytes:
-    """Compile C text to an extension module, for `load_extension`.
+def build_extension(
+    source: str | Sequence[str], flags: Sequence[str] = (), libraries: Sequence[str] = ()
+) -> bytes:
+    """Compile C text to an extension module, for `load_extension`. Several texts compile at once.
 
     `CFLAGS` comes after `flags`, and so overrides them. The same input gives the same bytes.
     Raises MissingCompilerError or BuildError.
     """
-    command = [*require_compiler(), *_LINKING, "-fPIC", "-pipe", "-fvisibility=hidden"]
+    command = [*require_compiler(), "-fPIC", "-pipe", "-fvisibility=hidden"]
     command += [*python_include_flags(), *flags, *words_of("CFLAGS")]
+    sources = [source] if isinstance(source, str) else source
+    # The compiler keeps the user's working folder, so that relative paths in CFLAGS hold.
     with tempfile.TemporaryDirectory(prefix="keepwarm-") as folder:
-        # The compiler keeps the user's working folder, so that relative paths in CFLAGS hold.
+        objects = [str(Path(folder, f"{number}.o")) for number in range(len(sources))]
+        pairs = zip(objects, sources, strict=True)
+        _run_together([([*command, "-c", "-x", "c", "-", "-o", o], text) for o, text in pairs])
         output = Path(folder, "module.so")
-        command += ["-x", "c", "-", "-x", "none", "-o", str(output)]
-        command += [f"-l{library}" for library in libraries]
-        try:
-            done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
-        except OSError as fault:
-            raise BuildError(f"cannot run the C compiler {command[0]}: {fault}") from fault
-        if done.returncode or not output.is_file():
-            raise BuildError(
-                f"the C compiler {command[0]} failed with status {done.returncode}",
-                (done.stdout + done.stderr).decode(errors="replace"),
-            )
+        linked = [*objects, "-o", str(output), *(f"-l{library}" for library in libraries)]
+        _run_together([([*command, *_LINKING, *linked], "")])
+        if not output.is_file():
+            raise BuildError(f"the C compiler {command[0]} wrote nothing")
         return output.read_bytes()
+
+
+def _run_together(steps: Sequence[tuple[list[str], str]]) -> None:
+    """Each is a command and its input. Files and not pipes, so that none waits for its turn."""
+    compiler = steps[0][0][0]
+    with ExitStack() as stack:
+        running = []
+        for command, text in steps:
+            given, log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+            given.write(text.encode())
+            given.seek(0)
+            try:
+                process = subprocess.Popen(command, stdin=given, stdout=log, stderr=log)
+            except OSError as fault:
+                raise BuildError(f"cannot run the C compiler {compiler}: {fault}") from fault
+            running.append((stack.enter_context(process), log))
+        for process, log in running:
+            if status := process.wait():
+                log.seek(0)
+                raise BuildError(
+                    f"the C compiler {compiler} failed with status {status}",
+                    log.read().decode(errors="replace"),
+                )

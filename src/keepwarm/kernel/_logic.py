@@ -88,7 +88,7 @@ def minus(a: ir.Expr, b: ir.Expr) -> ir.Expr:
 
 
 def times(*factors: ir.Expr) -> ir.Expr:
-    return functools.reduce(_product, factors, ir.ONE)
+    return functools.reduce(_product, [ir.ONE, *factors])
 
 
 def _product(a: ir.Expr, b: ir.Expr) -> ir.Expr:

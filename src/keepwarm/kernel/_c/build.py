@@ -34,10 +34,10 @@ def build(request: Request) -> tuple[bytes, Facts]:
     switches = {"KW_HAS_POOL": wrapper.is_parallel, "KW_RETURNS_ARRAYS": wrapper.returns_arrays}
     support = [f"#define {name}" for name, is_on in switches.items() if is_on]
     support += [_read("extension.h"), *[_read("pool.h")] * wrapper.is_parallel, call]
-    source = dialect.module(_read("declarations.h"), support)
+    sources = dialect.module(_read("declarations.h"), support)
     flags = [*_FLAGS, *tuning_flags(), f"-I{np.get_include()}", *["-pthread"] * wrapper.is_parallel]
     facts = Facts(list(dialect.messages), wrapper.constants, warnings)
-    return build_extension(source, flags, libraries=["m"]), facts
+    return build_extension(sources, flags, libraries=["m"]), facts
 
 
 def _read(name: str) -> str:

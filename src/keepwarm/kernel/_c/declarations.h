@@ -4,9 +4,9 @@ typedef struct kw_host kw_host;
 typedef struct { const kw_host *host; int64_t values[2]; } kw_error;
 typedef int kw_task(void *shared, int piece, int64_t first, int64_t last, kw_error *report);
 
-static int kw_parallel(kw_task *task, void *shared, int64_t start, int64_t stop, kw_error *report);
-static void kw_print(kw_error *report, int count, const int64_t *words);
-static void kw_advise(void *memory, size_t size);
+int kw_parallel(kw_task *task, void *shared, int64_t start, int64_t stop, kw_error *report);
+void kw_print(kw_error *report, int count, const int64_t *words);
+void kw_advise(void *memory, size_t size);
 
 #define KW_ADVISE kw_advise
 #define KW_OPENMP_SIMD

@@ -33,7 +33,7 @@ static PyObject *kw_tell(const kw_host *host, int count, const int64_t *words)
 }
 
 /* If printing raises, the kernel prints no more, and kw_call passes the exception on. */
-static void kw_print(kw_error *report, int count, const int64_t *words)
+void kw_print(kw_error *report, int count, const int64_t *words)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
@@ -42,7 +42,7 @@ static void kw_print(kw_error *report, int count, const int64_t *words)
 }
 
 /* As NumPy does: with huge pages, touching a large new array is many times cheaper. */
-static void kw_advise(void *memory, size_t size)
+void kw_advise(void *memory, size_t size)
 {
 #ifdef MADV_HUGEPAGE
     size_t skipped = 4096 - (uintptr_t)memory % 4096;

@@ -139,7 +139,7 @@ static PyObject *kw_open_pool(PyObject *module, PyObject *threads)
     return PyLong_FromVoidPtr((void *)kw_run);
 }
 
-static int kw_parallel(kw_task *task, void *shared, int64_t start, int64_t stop, kw_error *report)
+int kw_parallel(kw_task *task, void *shared, int64_t start, int64_t stop, kw_error *report)
 {
     int pieces = kw_pieces(start, stop), threads = report->host->is_serial || pieces < 2 ? 1 : 0;
     kw_job job = {task, shared, start, stop, pieces, threads, .failed = pieces};

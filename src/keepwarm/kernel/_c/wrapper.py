@@ -149,8 +149,8 @@ class Wrapper:
                 built = f"Py_BuildValue({parts})"
                 if not value.names:
                     return built
-                kind = self._constant(FieldNames(value.names))
-                return f'PyObject_CallMethod({kind}, "_make", "(N)", {built})'
+                maker = self._constant(FieldNames(value.names))
+                return f'PyObject_CallMethod({maker}, "_make", "(N)", {built})'
             case View():
                 return self._box_array(value)
         assert isinstance(value, ir.Var) and isinstance(value.type, Scalar)

@@ -60,6 +60,11 @@ _IN_ANY_ORDER = """\
 #define KW_IN_ANY_ORDER(...)
 #endif"""
 
+_BEFORE_WRAPPER = """\
+#define _GNU_SOURCE 1
+#define NDEBUG
+#pragma GCC optimize("O1")"""
+
 
 class C99(Dialect):
     def __init__(self, prefix: str = "") -> None:
@@ -145,25 +150,20 @@ class C99(Dialect):
         ]
         return name
 
-    def _uses(self, word: str) -> bool:
-        return any(word in definition for definition in self.definitions)
+    def _uses(self, word: str, *more: str) -> bool:
+        return any(word in text for text in (*self.definitions, *self.structs.values(), *more))
 
     def _has(self, kind: type) -> bool:
         return any(ir.contains(function.body, kind) for function in self.functions)
 
-    def _assemble(
-        self, opening: Sequence[str], support: Sequence[str], users: Sequence[str] = ()
-    ) -> str:
-        helpers = self.helpers_for([*support, *self.definitions, *users])
+    def _assemble(self, opening: Sequence[str], body: Sequence[str]) -> str:
+        helpers = self.helpers_for(body)
         order = [_IN_ANY_ORDER] * self._uses("KW_IN_ANY_ORDER")
         includes = ["math.h", "stdbool.h", "stdint.h", "stdlib.h"]
         includes += ["stdio.h"] * self._has(ir.Report)
-        includes += ["complex.h"] * any(
-            "_Complex" in each for each in (*helpers, *self.definitions)
-        )
+        includes += ["complex.h"] * self._uses("_Complex", *helpers, *body)
         lines = "\n".join(f"#include <{name}>" for name in sorted(includes))
-        sections = [lines, *opening, *helpers, *order, *support, *self.definitions]
-        return "\n\n".join(sections) + "\n"
+        return "\n\n".join([lines, *opening, *helpers, *order, *body]) + "\n"
 
     def source(self, header: str | None = None) -> str:
         """The whole file. With the name of a header, that has the types."""
@@ -174,7 +174,7 @@ class C99(Dialect):
             support.insert(0, _FAIL.replace("MESSAGES", table))
         opening = [f'#include "{header}"'] if header else [_ERROR, *self.structs.values()]
         note = "Written by keepwarm. For Python's exact results, compile with -ffp-contract=off."
-        return f"{comment(note)}\n\n{self._assemble(opening, support)}"
+        return f"{comment(note)}\n\n{self._assemble(opening, [*support, *self.definitions])}"
 
     def header(self, guard: str) -> str:
         sections = [
@@ -200,7 +200,8 @@ class Hosted(C99):
         words = [str(self.number_of(report.message)), *writer.expressions.words(report.values)]
         writer.line(f"kw_print(kw_report, {len(words)}, (int64_t[]){{{', '.join(words)}}});")
 
-    def module(self, declarations: str, wrapper: Sequence[str]) -> str:
-        """Python's headers come after the kernel, so that their macros cannot meet its names."""
-        kernel = self._assemble([declarations, *self.structs.values()], [], wrapper)
-        return "\n".join(["#define _GNU_SOURCE 1", kernel, *wrapper])
+    def module(self, declarations: str, wrapper: Sequence[str]) -> list[str]:
+        """Two files: they compile at the same time, and Python's macros never meet user's names."""
+        opening = [declarations, *self.structs.values()]
+        around = self._assemble(opening, [*self.prototypes, *wrapper])
+        return [self._assemble(opening, self.definitions), f"{_BEFORE_WRAPPER}\n{around}"]

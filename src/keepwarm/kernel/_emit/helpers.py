@@ -20,7 +20,7 @@ def suffix(kind: Scalar) -> str:
 @functools.cache
 def _templates() -> dict[tuple[str, str], str]:
     sections = Path(__file__).with_suffix(".h").read_text(encoding="utf-8").split("\n//: ")[1:]
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for section in sections:
         title, _, text = section.partition("\n")
         name, _, kinds = title.partition(" ")
@@ -30,6 +30,12 @@ def _templates() -> dict[tuple[str, str], str]:
 
 def exists(name: str, kind: str = "") -> bool:
     return (name, kind) in _templates()
+
+
+def is_called(name: str) -> bool:
+    """Whether a helper may have this name."""
+    call = _CALL.fullmatch(name)
+    return bool(call and exists(call[1], call[2] or ""))
 
 
 def used_by(text: str, spell: Callable[[Scalar], str], has_suffixes: bool) -> list[str]:

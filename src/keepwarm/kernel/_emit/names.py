@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from keepwarm.kernel._emit import helpers
+
 _KEYWORDS = """
     alignas alignof asm auto bool break case char complex const constexpr continue default do
     double else enum extern false float for goto if imaginary inline int long nullptr register
@@ -52,10 +54,17 @@ def legal(wish: str, at_file_scope: bool = False) -> str:
     name = "".join(map(_in_ascii, unicodedata.normalize("NFKD", wish))) or "_"
     if name == "_":
         return name
+    if at_file_scope and name.startswith("kw_") and not _is_ours(name):
+        return name  # A likely prefix for exports.
     if _OURS.match(name):
         name = f"v{name}" if name.startswith("_") else f"v_{name}"
     reserved = _RESERVED_IN_FILE if at_file_scope else _RESERVED
     return f"{name}_" if name in reserved or _SUSPECT.fullmatch(name) else name
+
+
+def _is_ours(name: str) -> bool:
+    own = "kw_(fail|error|parallel|task|report|status|shared|failure|record.*|unaligned.*)"
+    return helpers.is_called(name) or bool(re.fullmatch(own, name))
 
 
 def _in_ascii(character: str) -> str:

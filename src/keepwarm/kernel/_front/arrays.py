@@ -59,7 +59,8 @@ def with_byte_strides(view: View) -> View:
 def _advance(pointer: ir.Expr, offset: ir.Expr, in_bytes: bool) -> ir.Expr:
     name = "offset_bytes" if in_bytes else "offset"
     if isinstance(pointer, ir.Op) and pointer.name == name:
-        pointer, offset = pointer.operands[0], plus(pointer.operands[1], offset)
+        pointer, earlier = pointer.operands
+        offset = plus(earlier, offset)
     return pointer if offset == ir.ZERO else ir.Op(name, (pointer, offset), pointer.type)
 
 

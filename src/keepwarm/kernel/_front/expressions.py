@@ -14,7 +14,16 @@ from keepwarm.kernel._front.conversions import as_index, cast, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, fresh_slots, join, move
 from keepwarm.kernel._front.unsupported import refusal_of
-from keepwarm.kernel._front.values import Group, Known, Number, Range, Value, View, number
+from keepwarm.kernel._front.values import (
+    Group,
+    Known,
+    Number,
+    Range,
+    Value,
+    View,
+    leaves_of,
+    number,
+)
 from keepwarm.kernel._logic import all_of, any_of, negation, select
 from keepwarm.kernel._types import BOOL, INT, Scalar
 
@@ -49,40 +58,47 @@ Lazy = Callable[[], Value]
 def evaluate(frame: Frame, node: ast.expr, modular: bool = False) -> Value:
     """`modular` says that only the low 64 bits of an int will be used."""
     with frame.at(node):
-        match node:
-            case ast.Constant(value):
-                return frame.unit.value_of(value)
-            case ast.Name(name):
-                return frame.read(name)
-            case ast.Tuple(items) | ast.List(items):
-                return Group(tuple(evaluate_all(frame, items)), is_list=isinstance(node, ast.List))
-            case ast.Attribute(owner, name):
-                return arrays.read(members.attribute(frame, evaluate(frame, owner), name))
-            case ast.Subscript():
-                return arrays.read(subscript(frame, node))
-            case ast.BinOp(op=op) if type(op) in OPERATORS:
-                return _binary(frame, node, modular)
-            case ast.UnaryOp(ast.Not(), operand):
-                return negation(condition(frame, operand))
-            case ast.UnaryOp(op, operand):
-                value = number(evaluate(frame, operand))
-                return arithmetic.apply(frame.builder, OPERATORS[type(op)], value, modular=modular)
-            case ast.BoolOp(op, operands):
-                steps = [functools.partial(evaluate, frame, each) for each in operands]
-                return _short_circuit(frame, isinstance(op, ast.And), steps)
-            case ast.Compare(left, ops, rights):
-                return _chain(frame, lambda: evaluate(frame, left), ops, rights)
-            case ast.IfExp(test, body, orelse):
-                arms = [functools.partial(evaluate, frame, each) for each in (body, orelse)]
-                return choose(frame, condition(frame, test), *arms)
-            case ast.NamedExpr(ast.Name(name), value):
-                frame.bind(name, evaluate(frame, value), node.lineno)
-                return frame.read(name)
-            case ast.Call():
-                return calls.call(frame, node)
-            case ast.Lambda():
-                return calls.closure(frame, node)
-        raise refusal_of(node)
+        value = _value_of(frame, node, modular)
+        for leaf in leaves_of(value):
+            frame.unit.admit(leaf.type)
+        return value
+
+
+def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
+    match node:
+        case ast.Constant(value):
+            return frame.unit.value_of(value)
+        case ast.Name(name):
+            return frame.read(name)
+        case ast.Tuple(items) | ast.List(items):
+            return Group(tuple(evaluate_all(frame, items)), is_list=isinstance(node, ast.List))
+        case ast.Attribute(owner, name):
+            return arrays.read(members.attribute(frame, evaluate(frame, owner), name))
+        case ast.Subscript():
+            return arrays.read(subscript(frame, node))
+        case ast.BinOp(op=op) if type(op) in OPERATORS:
+            return _binary(frame, node, modular)
+        case ast.UnaryOp(ast.Not(), operand):
+            return negation(condition(frame, operand))
+        case ast.UnaryOp(op, operand):
+            given = number(evaluate(frame, operand))
+            return arithmetic.apply(frame.builder, OPERATORS[type(op)], given, modular=modular)
+        case ast.BoolOp(op, operands):
+            steps = [functools.partial(evaluate, frame, each) for each in operands]
+            return _short_circuit(frame, isinstance(op, ast.And), steps)
+        case ast.Compare(left, ops, rights):
+            return _chain(frame, lambda: evaluate(frame, left), ops, rights)
+        case ast.IfExp(test, body, orelse):
+            arms = [functools.partial(evaluate, frame, each) for each in (body, orelse)]
+            return choose(frame, condition(frame, test), *arms)
+        case ast.NamedExpr(ast.Name(name), value):
+            frame.bind(name, evaluate(frame, value), node.lineno)
+            return frame.read(name)
+        case ast.Call():
+            return calls.call(frame, node)
+        case ast.Lambda():
+            return calls.closure(frame, node)
+    raise refusal_of(node)
 
 
 def evaluate_all(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:

@@ -31,7 +31,7 @@ from keepwarm.kernel._front.values import (
     map_leaves,
 )
 from keepwarm.kernel._reach import Reach
-from keepwarm.kernel._types import BOOL, Array, Scalar
+from keepwarm.kernel._types import BOOL, Array, Element, Scalar, Struct
 
 _LONGEST_TUPLE = 1024
 
@@ -56,6 +56,14 @@ class Unit:
             self.definitions[function] = Definition.of(function)
         return self.definitions[function]
 
+    def admit(self, kind: ir.Type | Element) -> None:
+        """Refuse a type that the target lacks."""
+        if isinstance(kind, Struct):
+            for each in kind.fields:
+                self.admit(each.element)
+        elif isinstance(kind, Scalar) and kind.kind == "c" and self.target != "c":
+            raise Refusal("OpenCL has no complex numbers", "Keep the two parts as floats.")
+
     def value_of(self, live: Any) -> Value:
         """What stands for an object that the kernel reads from outside."""
         if isinstance(live, np.ndarray):
@@ -63,10 +71,7 @@ class Unit:
                 raise Refusal("this array cannot be reached", "Pass it as an argument.")
             return self.arrays[id(live)]
         if isinstance(live, int | float | complex | np.number | np.bool_):
-            value = constant(live)
-            if self.target != "c" and ir.scalar_type(value).kind == "c":
-                raise Refusal("OpenCL has no complex numbers", "Keep the two parts as floats.")
-            return value
+            return constant(live)
         if isinstance(live, tuple | list):
             if len(live) > _LONGEST_TUPLE:
                 raise Refusal(f"this has over {_LONGEST_TUPLE} members", "Make it a NumPy array.")
@@ -158,7 +163,8 @@ class Frame:
                 return self.unit.value_of(cells[name].cell_contents)
             if name in function.__globals__:
                 return self.unit.value_of(function.__globals__[name])
-            return self.unit.value_of(function.__builtins__[name])  # type: ignore[attr-defined]
+            built_in = function.__builtins__  # type: ignore[attr-defined]
+            return self.unit.value_of(built_in[name])
         except (KeyError, ValueError):
             raise Refusal(
                 f"the name {name!r} is not defined", "Define it before the call, or pass it in."
@@ -205,6 +211,7 @@ class Frame:
         elif isinstance(value, Number) and declared:
             kind = conform_to(name, declared, ir.scalar_type(value))
             assert isinstance(kind, Scalar)
+            self.unit.admit(kind)
             return convert(self.builder, value, kind) if kind.is_integer else cast(value, kind)
         return value
 

@@ -30,7 +30,9 @@ def series_of(frame: Frame, source: Value) -> Series:
             count = builder.variable(ir.Op("range_length", (start, stop, step), INT), "count")
             return Series(count, lambda index: plus(start, times(index, step)))
         case Known(range() as live):
-            return series_of(frame, Range(*map(integer, (live.start, live.stop, live.step))))
+            return series_of(
+                frame, Range(integer(live.start), integer(live.stop), integer(live.step))
+            )
     raise Refusal(
         f"a loop cannot run over {describe(source)}", "Loop over a range, an array or a tuple."
     )

@@ -102,7 +102,6 @@ def _named_tuple(kind: Any, frame: Frame, /, *args: Value, **keywords: Value) ->
 
 def _numpy_cast(kind: type, frame: Frame, value: Value = ir.ZERO, /) -> Value:
     scalar = scalar_of(np.dtype(kind))
-    frame.unit.value_of(scalar.dtype.type(0))  # Refuses what the target lacks.
     return coerce(frame.builder, number(value), scalar)
 
 
@@ -116,7 +115,6 @@ def _float(frame: Frame, value: Value = ir.ZERO, /) -> Value:
 
 
 def _complex(frame: Frame, real: Value = ir.ZERO, imag: Value | None = None) -> Value:
-    frame.unit.value_of(0j)  # Refuses what the target lacks.
     if imag is None:
         return cast(number(real), COMPLEX)
     return ir.Op("complex", (cast(number(real), FLOAT), cast(number(imag), FLOAT)), COMPLEX)
@@ -242,7 +240,7 @@ def _require_launch(frame: Frame, name: str) -> None:
 def _work_item(name: str) -> Handler:
     def ask(frame: Frame, axis: Value = ir.ZERO) -> Value:
         _require_launch(frame, name)
-        if frame.settled(number(axis)) not in map(integer, range(3)):
+        if frame.settled(number(axis)) not in [integer(k) for k in range(3)]:
             raise Refusal(f"the axis of {name} must be 0, 1 or 2", "Write it as a constant.")
         return ir.Op(name, (frame.settled(number(axis)),), INT)
 
@@ -266,6 +264,7 @@ def _local_array(frame: Frame, shape: Value, dtype: Value = NONE) -> Value:
             "Build it from constants, local_size() and arguments.",
         )
     kind = ir.Pointer(_element(dtype), space="local")
+    frame.unit.admit(kind.element)
     data = frame.builder.variable(ir.Op("local_memory", (times(*lengths), *lengths), kind), "local")
     strides = arrays.dense_strides(lengths)
     return View(data, tuple(lengths), strides, False, ir.TRUE, arrays.NO_ORIGIN)

@@ -42,7 +42,7 @@ _CLASSES = ("isnan", "isinf", "isfinite")
 _TOTAL = ("atan", "asinh", "tanh", "cbrt", "fabs", "erf", "erfc", "atan2", "copysign", "nextafter")
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "tgamma", "lgamma", "pow", "hypot")
 _COMPARISONS = {np.less: "lt", np.less_equal: "le", np.greater: "gt", np.greater_equal: "ge"}
-_COMPARISONS |= {np.equal: "eq", np.not_equal: "ne"}  # type: ignore[dict-item]
+_COMPARISONS |= {np.equal: "eq", np.not_equal: "ne"}
 _NUMPY_BOOL = BOOL.numpy
 
 
@@ -66,7 +66,7 @@ def _as_in_math(name: str, builder: Builder, *given: ir.Expr) -> ir.Expr:
     result: ir.Expr = ir.Op(name, tuple(values), FLOAT)
     x, domain = values[0], "math domain error"
     if name == "sqrt":
-        builder.check(ir.TRUE if _is_square(x) else is_not_negative(x), ValueError, domain)
+        builder.check(is_not_negative(x), ValueError, domain)
     elif name in ("log", "log2", "log10"):
         builder.check(negation(test("le", x, ir.Const(0.0, FLOAT))), ValueError, domain)
     elif name in ("sin", "cos", "tan"):
@@ -92,15 +92,6 @@ def _as_in_math(name: str, builder: Builder, *given: ir.Expr) -> ir.Expr:
                 any_of(is_number, *(test("isnan", v) for v in values)), ValueError, domain
             )
     return result
-
-
-def _is_square(value: ir.Expr) -> bool:
-    match value:
-        case ir.Op("add", (a, b)):
-            return _is_square(a) and _is_square(b)
-        case ir.Op("mul", (a, b)):
-            return a == b
-    return False
 
 
 def _math_unary(name: str) -> Function:
@@ -207,9 +198,9 @@ def _on_converted(builder: Builder, name: str, result: Scalar, values: list[ir.E
         factor = ir.Const(180 / math.pi if name == "degrees" else math.pi / 180, FLOAT)
         return arithmetic.as_numpy(builder, "mul", values[0], factor)
     if (kind.kind == "c" and name not in (*_ALSO_COMPLEX, "conj")) or (
-        kind.kind in "biu" and name == "fmod"
+        (kind.kind in "biu" and name == "fmod") or (kind.size == 2 and name == "nextafter")
     ):
-        raise Refusal(f"kernels have no {name} for {kind}", "Convert to float first.")
+        raise Refusal(f"kernels have no {name} for {kind}", "Convert to float64 first.")
     if kind.kind in "biu" and name in ("fmin", "fmax"):
         name = name[1:]
     return operation(name, result, *values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
@@ -82,7 +83,7 @@ def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Va
         key = frame.settled(key)
     match owner, key:
         case Group(members), arrays.Slice() as ends:
-            known = [end.value if isinstance(end, ir.Const) else end for end in ends]
+            known: list[Any] = [end.value if isinstance(end, ir.Const) else end for end in ends]
             if any(isinstance(end, Number) for end in known) or known[2] == 0:
                 raise Refusal("a tuple's slice must be constant", "Index it in a loop.")
             return Group(members[slice(*known)], is_list=owner.is_list)

@@ -12,7 +12,7 @@ from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.frame import Frame, Unit
 from keepwarm.kernel._front.values import NONE, Group, Known, Number, Value, View, describe, within
 from keepwarm.kernel._reach import Request
-from keepwarm.kernel._types import Array, Element, Frozen, Kind, Scalar, Struct, Tuple
+from keepwarm.kernel._types import Array, Frozen, Kind, Scalar, Tuple
 
 
 class Input(NamedTuple):
@@ -40,11 +40,11 @@ def lower(request: Request) -> Program:
     def receive(name: str, kind: Kind, path: tuple[int, ...], is_fixed: bool) -> Value:
         match kind:
             case Scalar():
-                _admit(unit, kind)
+                unit.admit(kind)
                 inputs.append(Input(path, kind, [ir.Var(name, kind, is_fixed)]))
                 return inputs[-1].parameters[0]
             case Array():
-                _admit(unit, kind.element)
+                unit.admit(kind.element)
                 view, parameters = arrays.parameter(name, kind, origin=len(inputs))
                 inputs.append(Input(path, kind, parameters))
                 return view
@@ -74,14 +74,6 @@ def lower(request: Request) -> Program:
     for value, _, node in frame.returns:
         _check_returned(frame, value, node)
     return Program(function, inputs, result or NONE)
-
-
-def _admit(unit: Unit, element: Element) -> None:
-    if isinstance(element, Struct):
-        for field in element.fields:
-            _admit(unit, field.element)
-    else:
-        unit.value_of(element.dtype.type(0))  # Refuses what the target lacks.
 
 
 def _check_returned(frame: Frame, value: Value, node: ast.AST) -> None:

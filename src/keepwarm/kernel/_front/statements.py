@@ -151,7 +151,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
     place = _place(frame, node.target)
     if isinstance(place, View):
         raise Refusal(f"this changes the whole of {describe(place)}", "Write a loop over it.")
-    steps = [lambda: place.pointer, lambda: arrays.read(place), operand]
+    steps: list[expressions.Lazy] = [lambda: place.pointer, lambda: arrays.read(place), operand]
     pointer, left, right = builder.in_order(steps)
     assert isinstance(pointer, ir.Expr)
     result = expressions.combine(frame, name, left, right)

@@ -34,7 +34,7 @@ def _span_of(array: Any, start: int, position: int) -> _Span:
 
 
 def _host_bytes(low: int, high: int) -> Any:
-    return np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(low)), np.uint8)
 
 
 class Memory:

@@ -165,7 +165,9 @@ class Run:
         for parameter, value in zip(function.parameters, arguments, strict=True):
             is_global = isinstance(parameter.type, ir.Pointer) and parameter.type.space == "global"
             passed += (value or Address(None, 0)) if is_global else [value]
-        outputs = [np.zeros((size[0], len(function.results)), np.int64)] if function.results else []
+        outputs: list[Any] = []
+        if function.results:
+            outputs.append(np.zeros((size[0], len(function.results)), np.int64))
         if facts.reports:
             outputs.append(np.zeros(_REPORT_WORDS + (_LOG_WORDS if facts.prints else 1), np.int64))
             outputs[-1][_REPORT_WORDS - 1] = len(outputs[-1]) - _REPORT_WORDS

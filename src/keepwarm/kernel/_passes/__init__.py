@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._passes.barriers import fail_without_leaving
-from keepwarm.kernel._passes.checks import drop_bounds_checks, trust_counters
+from keepwarm.kernel._passes.checks import drop_bounds_checks, trust_counters, trust_squares
 from keepwarm.kernel._passes.dead_code import remove_dead_code
 from keepwarm.kernel._passes.hoist import hoist_checks
 from keepwarm.kernel._passes.outline import outline_parallel_loops
@@ -29,6 +29,7 @@ def optimise(function: ir.Function, boundscheck: bool, warnings: list[str]) -> i
             body = drop_bounds_checks(body)
         body = serialise_races(body, warnings)
         body = trust_counters(body, each.parameters)
+        body = trust_squares(body, each.parameters)
         body = hoist_checks(body)
         body = remove_dead_code(tidy(remove_dead_code(body)))
         body = fail_without_leaving(body)

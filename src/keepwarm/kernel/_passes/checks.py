@@ -1,11 +1,11 @@
-"""Drops the checks that the user has waived, and those that would take years to fail."""
+"""Drops checks that the user has waived, that cannot fail, or that would take years to."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._types import INT
+from keepwarm.kernel._types import INT, Scalar
 
 # At this pace, a count that starts small takes 2**54 steps to overflow.
 _LARGEST_STEP = 256
@@ -36,6 +36,44 @@ def trust_counters(body: list[ir.Stmt], parameters: Iterable[ir.Var]) -> list[ir
         return False
 
     return ir.transform(body, lambda statement: [] if is_needless(statement) else [statement])
+
+
+def trust_squares(body: list[ir.Stmt], parameters: Iterable[ir.Var]) -> list[ir.Stmt]:
+    """`math.sqrt` of a sum of squares needs no check either."""
+    floats = {v for v in ir.assigned_in(body) if isinstance(v.type, Scalar) and v.type.kind == "f"}
+    safe: set[ir.Expr] = set(floats - set(parameters))
+    while doubtful := {
+        target
+        for statement in ir.walk(body)
+        for target in ir.targets_of(statement)
+        if target in safe
+        and not (isinstance(statement, ir.Assign) and _is_never_negative(statement.value, safe))
+    }:
+        safe -= doubtful
+
+    def is_needless(statement: ir.Stmt) -> bool:
+        match statement:
+            case ir.Check(ir.Op("not", (ir.Op("lt", (value, ir.Const(0.0))),))):
+                return _is_never_negative(value, safe)
+        return False
+
+    return ir.transform(body, lambda statement: [] if is_needless(statement) else [statement])
+
+
+def _is_never_negative(value: ir.Expr, safe: set[ir.Expr]) -> bool:
+    """Of a float. It may be NaN."""
+    match value:
+        case ir.Const(number):
+            return not number < 0
+        case ir.Op("abs" | "fabs" | "sqrt" | "exp" | "hypot"):
+            return True
+        case ir.Op("mul", (a, b)) if a == b:
+            return True
+        case ir.Op("add" | "mul", operands):
+            return all(_is_never_negative(each, safe) for each in operands)
+        case ir.Op("cast", (source,)) if ir.scalar_type(source).kind == "f":
+            return _is_never_negative(source, safe)
+    return value in safe
 
 
 def _counts(statement: ir.Stmt) -> bool:

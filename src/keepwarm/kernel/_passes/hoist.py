@@ -163,7 +163,7 @@ class _Hoister:
 
     def _for_whole_loop(self, claims: list[Polynomial], level: _Level) -> list[Polynomial] | None:
         """Claims that the loop does not change, and that imply these in every turn."""
-        pending, steady = list(claims), []
+        pending, steady = list(claims), list[Polynomial]()
         for _ in range(_MOST_STEPS):
             if not pending:
                 return steady

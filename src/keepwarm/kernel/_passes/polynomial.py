@@ -93,7 +93,7 @@ class Polynomial:
     def expression(self) -> ir.Expr:
         ordered = sorted(self.terms.items(), key=lambda term: not term[0])
         products = (times(integer(factor), *monomial) for monomial, factor in ordered)
-        return functools.reduce(plus, products, ir.ZERO)
+        return functools.reduce(plus, [ir.ZERO, *products])
 
 
 def _lifted(value: Polynomial | int) -> Polynomial:
