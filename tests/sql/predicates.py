@@ -56,7 +56,7 @@ RULES = {
     "moment": ["(<moment> or <moment!>)", "max(<moment>, <moment!>)"],
     "time": ["(<time> or <time!>)"],
     "price": ["(-<price>)", "(<price> or 1)", "(<price> * 2)"],
-    "json": ["<json>[<index!>]", "<json>[<key!>]", "<json>.get(<key!>, 1)", "(<json> or 0)"],
+    "json": ["<json>[<index!>]", "<json>[<key!>]", "<json>.get(<key!>, <json!>)", "(<json> or 0)"],
     "atom": [
         *(
             f"(<{left}> {symbol} <{right}?>)"

@@ -44,6 +44,13 @@ def test_awkward_predicates_mean_what_python_means(connection):
         "any(p.s.startswith(start) for start in ['A', '%'] if start)",
         "all([p.i, p.s])",
         "p['key'] == 'a'",
+        "(p.day.year, p.i) >= (2020, 2) or (2, 'a') > (p.value, p.s)",
+        "(p.i, p.flag) in [(1, True), 5, None]",
+        "p.x < 10 ** 400 and p.x != 10 ** 400",
+        "p.at.time() >= p.clock",
+        "[] in p.data",
+        "p.data.get('a', {}).get('b', 0.5) == 0.5",
+        "1e300 % p.x > 0.01",
         "p.i in {p for p in sorted([1, 2], key=lambda p: -p)}",
         "p.data.a in iter([1, 'a', 2.5, None, True])",
         "['a', 'b', 'c'][p.i] == 'c'",
@@ -289,3 +296,17 @@ def test_without_sqlalchemy_the_error_gives_the_install_command():
     program = "import sys; sys.modules['sqlalchemy'] = None; import keepwarm.sql"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert 'pip install "keepwarm[sql]"' in done.stderr
+
+
+def test_text_range_in_another_collation_uses_an_index_by_code_point(connection):
+    sqlite = connection.dialect.name == "sqlite"
+    loose, exact = ("NOCASE", "BINARY") if sqlite else ("en-x-icu", '"C"')
+    table = fill(connection, sa.String(collation=loose), ["Z", *map("a{}".format, range(3000))])
+    connection.exec_driver_sql(f"CREATE INDEX exact ON things (v COLLATE {exact})")
+    connection.exec_driver_sql("ANALYZE things")
+    text, parameters = to_sql(lambda p: "A" < p.v < "a", table, connection.dialect.name)
+    query = f"SELECT id FROM things WHERE {text}"
+
+    plan = connection.exec_driver_sql(f"EXPLAIN {'QUERY PLAN' * sqlite} {query}", parameters)
+    assert "exact" in str(plan.all())
+    assert connection.exec_driver_sql(query, parameters).all() == [(0,)]

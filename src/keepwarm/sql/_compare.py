@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -114,6 +115,8 @@ def _is_ordinary(constant: Any) -> bool:
 
 
 def _equal_items(left: Items, right: Any) -> Condition:
+    if right is None or kind_of(right) in SQL_TYPES:
+        return unless_raising(False, left, right)
     if left.kind is set or not isinstance(right, Items | tuple | list):
         raise mismatch("==", left, right)
     others = right.members if isinstance(right, Items) else right
@@ -229,6 +232,8 @@ def _nearest(kind: type, constant: Any) -> Any:
     """A number of `kind` such that no other lies between it and the constant."""
     if kind is bool:
         return constant >= 1
+    if kind is float and isinstance(constant, int):
+        return float(max(min(constant, sys.float_info.max), -sys.float_info.max))
     if kind is int:
         return int(max(min(constant, LARGEST_INT), -LARGEST_INT - 1))
     return (
@@ -261,7 +266,19 @@ def order(symbol: str, left: Any, right: Any) -> Any:
             except TypeError:
                 raise Mismatch(f"{left!r} and {right!r} cannot be ordered") from None
         symbol, left, right = _MIRRORED[symbol], right, left
+    if isinstance(left, Items) and left.kind is not set and issubclass(kind_of(right), left.kind):
+        return boolean(_order_members(symbol, left.members, members_of(right)))
     return boolean(_order(symbol, left, right))
+
+
+def _order_members(symbol: str, left: list[Any], right: list[Any]) -> Condition:
+    """The first pair that differs decides."""
+    if not left or not right:
+        return bool(_ORDERINGS[symbol](len(left), len(right)))
+    same = truth(distribute(equal, left[0], right[0]))
+    first = truth(distribute(partial(order, symbol), left[0], right[0]))
+    rest = _order_members(symbol, left[1:], right[1:])
+    return any_of([all_of([negate(same), first]), all_of([same, rest])])
 
 
 def _order(symbol: str, left: Any, right: Any) -> Condition:
@@ -343,7 +360,7 @@ def contains(container: Any, item: Any) -> Any:
         found: Condition
         if kind is list:
             found = _json.any_item(container.sql, lambda each: truth(distribute(equal, each, item)))
-        elif kind is dict:
+        elif kind is dict and kind_of(item) not in (list, dict):
             found = kind_of(item) is str and _json.has_key(container.sql, item)
         else:
             raise mismatch("`in`", container)

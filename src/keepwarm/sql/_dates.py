@@ -43,7 +43,8 @@ _OF_CLOCK = {
     ),
 }
 _DATE = Form("substr({0}, 1, 10)", "CAST({0} AS DATE)")
-METHODS = {"weekday", "isoweekday", "date"}
+_TIME = Form("substr({0}, 12)", "CAST({0} AS TIME)")
+METHODS = {"weekday", "isoweekday", "date", "time"}
 
 
 def part(name: str, value: Any) -> Scalar:
@@ -55,4 +56,6 @@ def part(name: str, value: Any) -> Scalar:
         return Scalar(_OF_CLOCK[name](value.sql), int)
     if name == "date()" and kind in (datetime, Untyped):
         return Scalar(_DATE(value.sql), date)
+    if name == "time()" and kind in (datetime, Untyped):
+        return Scalar(_TIME(value.sql), time)
     raise mismatch(f".{name}", value)

@@ -1,5 +1,6 @@
 """JSON values, whose Python type is known only row by row."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from typing import Any
 
 from keepwarm.sql import _text
 from keepwarm.sql._errors import Unsupported
-from keepwarm.sql._forms import COALESCE, NOT_NULL, Condition, Form, Sql, as_sql
-from keepwarm.sql._values import Choice, Dynamic, Scalar, sql_of
+from keepwarm.sql._forms import NOT_NULL, Condition, Form, Sql, as_sql
+from keepwarm.sql._values import Choice, Dynamic, Scalar, choose, sql_of
 
 _ROOT = Form("coalesce({0}, 'null')", "coalesce(CAST({0} AS JSONB), 'null')")
 _STRING = Form("({0} ->> '$')", "(jsonb_build_array({0}) ->> 0)")
@@ -54,12 +55,14 @@ _BY_SEARCH = Form(
     "WHERE key = wanted AND typeof(key) = 'text')",
     "({0} -> CAST({1} AS TEXT))",
 )
+_DOCUMENT = Form("document")()
 _BY_INDEX = Form(
-    "CASE json_type({0}) WHEN 'array' THEN {0} -> {1} "
-    "WHEN 'text' THEN nullif(json_quote({3} || ''), 'null') END",
-    "CASE jsonb_typeof({0}) WHEN 'array' THEN {0} -> CAST({2} AS INTEGER) "
-    "WHEN 'string' THEN to_jsonb({3}) END",
+    "(SELECT CASE json_type(document) WHEN 'array' THEN document -> {1} "
+    "WHEN 'text' THEN nullif(json_quote({3}), 'null') END FROM (SELECT {0} AS document))",
+    "(SELECT CASE jsonb_typeof(document) WHEN 'array' THEN document -> CAST({2} AS INTEGER) "
+    "WHEN 'string' THEN to_jsonb({3}) END FROM (SELECT {0} AS document) AS given)",
 )
+_OR_DEFAULT = Form("coalesce({0}, {1})", "coalesce({0}, CAST({1} AS JSONB))")
 _ITEM = Form("keepwarm_item")()
 _ANY_ITEM = Form(
     f"EXISTS (SELECT 1 FROM (SELECT {_MEMBER} AS keepwarm_item {_MEMBERS}) WHERE {{1}})",
@@ -101,7 +104,7 @@ def member(container: Sql, key: Any) -> Document:
     if isinstance(key, int):
         index = max(min(int(key), 2**30), -(2**30))
         path = f"$[{index}]" if index >= 0 else f"$[#{index}]"
-        letter = _text.character(Scalar(_STRING(container), str), index)
+        letter = _text.character(Scalar(_STRING(_DOCUMENT), str), index)
         return Document(_BY_INDEX(container, sql_of(path), sql_of(index), letter.sql))
     if isinstance(key, str) and _SIMPLE_KEY.fullmatch(key):
         return Document(_BY_PATH(container, sql_of('$."' + key + '"'), sql_of(key)))
@@ -114,8 +117,11 @@ def has_key(container: Sql, key: Any) -> Sql:
     return NOT_NULL(member(container, key).sql)
 
 
-def member_or_none(container: Sql, key: Any) -> Document:
-    return Document(COALESCE(member(container, key).sql, Form("'null'")()))
+def member_or(container: Sql, key: Any, default: Any) -> Any:
+    found = member(container, key)
+    if default is None or type(default) in (bool, int, str) or default in ([], {}):
+        return Document(_OR_DEFAULT(found.sql, sql_of(json.dumps(default))))
+    return choose(NOT_NULL(found.sql), found, default)
 
 
 def any_item(array: Sql, test: Callable[[Document], Condition]) -> Sql:

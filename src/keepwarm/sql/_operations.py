@@ -19,7 +19,6 @@ from keepwarm.sql._values import (
     Untyped,
     assume,
     boolean,
-    choose,
     distribute,
     kind_of,
     mismatch,
@@ -174,9 +173,7 @@ def _get(value: Any, key: Any, default: Any = None) -> Any:
         raise mismatch("get()", value)
     if kind_of(key) is not str:
         raise Unsupported("the keys of JSON objects are strings")
-    if default is None:
-        return _json.member_or_none(value.sql, key)
-    return choose(_json.has_key(value.sql, key), _json.member(value.sql, key), default)
+    return _json.member_or(value.sql, key, default)
 
 
 def _length(value: Any) -> Any:

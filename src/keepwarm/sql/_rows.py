@@ -170,7 +170,8 @@ def _value_of(column: Sql) -> Any:
         members = sql_type.enum_class or sql_type.enums
         branches = [(_IS_MEMBER(sql, sa.literal(each, column.type)), each) for each in members]
         return Choice([*branches, (IS_NULL(sql), None)], total=True)
-    if kind is float and (isinstance(sql_type, sa.REAL) or (sql_type.precision or 53) <= 24):
+    is_short = isinstance(sql_type, sa.Float) and (sql_type.precision or 53) <= 24
+    if kind is float and (is_short or isinstance(sql_type, sa.REAL)):
         sql = _AS_READ(sql)
     return Scalar(sql, kind, column)
 
