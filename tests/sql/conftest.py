@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
-sa = pytest.importorskip("sqlalchemy")
+try:
+    import sqlalchemy as sa
+except ModuleNotFoundError:
+    collect_ignore_glob = ["test_*.py"]
 
 
 def _missing(reason):
