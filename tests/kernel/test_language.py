@@ -111,6 +111,8 @@ REFUSED = {
     "return f(x, n - 1)": ("calls itself", "f(x, n - 1)"),
     "return x.sum()": ("no attribute 'sum'", "x.sum"),
     "return n + 2**70": ("64 bits", "n + 2 ** 70"),
+    "return 1 << 200": ("64 bits", "return 1 << 200"),
+    "return x.shape[3]": ("outside a tuple of 1", "x.shape[3]"),
     "return math.sqrt(n, n)": ("too many", "math.sqrt(n, n)"),
     "return 'a' + n": ("needs a number", "'a' + n"),
     "x[0] = 1j": ("complex", "x[0]"),

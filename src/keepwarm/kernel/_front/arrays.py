@@ -72,6 +72,10 @@ def position(
         case ir.Const(at), ir.Const(count) if -count <= at < count:
             return integer(at % count)
     builder.check(test("in_bounds", index, length), IndexError, text, *shown)
+    if isinstance(index, ir.Const):
+        if not -LONGEST_AXIS <= index.value < LONGEST_AXIS:
+            return ir.ZERO  # The check always fails.
+        return index if index.value >= 0 else plus(length, index)
     return ir.Op("wrap", (index, length), INT)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
@@ -171,7 +172,7 @@ def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:
         return False
     if not all(isinstance(each, ast.Constant | ast.Name | ast.BinOp) for each in operands):
         return False
-    with frame.builder.into([]):
+    with frame.builder.into([]), suppress(Unreachable):
         right = evaluate(frame, node.right)
         mask = frame.settled(right) if isinstance(right, Number) else None
         if not isinstance(mask, ir.Const) or mask.type != INT or not 0 < mask.value < 2**63:
@@ -180,6 +181,7 @@ def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:
             return True
         is_power_of_two = mask.value & (mask.value - 1) == 0
         return is_power_of_two and getattr(evaluate(frame, node.left), "type", None) == INT
+    return False
 
 
 def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = False) -> Value:

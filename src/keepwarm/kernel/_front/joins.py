@@ -94,7 +94,7 @@ def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
         pairs = zip(value.members, model.members, strict=True)
         return [leaf for member, goal in pairs for leaf in conform(builder, member, goal)]
     if isinstance(value, Number) and isinstance(model, Number):
-        return [value if value == model else convert(builder, value, ir.scalar_type(model))]
+        return [convert(builder, value, ir.scalar_type(model))]
     if isinstance(value, View) and isinstance(model, View):
         value = with_byte_strides(value) if model.has_byte_strides else value
         if value.data.type != model.data.type:
@@ -104,6 +104,8 @@ def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
 
 def move(builder: Builder, value: Value, into: Value) -> None:
     """Assign all the leaves as if at once."""
+    if value == into:
+        return
     pairs = zip(leaves_of(into), conform(builder, value, into), strict=True)
     moves = [(to, leaf) for to, leaf in pairs if to != leaf and isinstance(to, ir.Var)]
     assignments, assigned = [], set[ir.Var]()

@@ -9,7 +9,6 @@ from typing import Any
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arrays
-from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, fresh_slots, join
@@ -89,10 +88,13 @@ def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Va
             return Group(members[slice(*known)], is_list=owner.is_list)
         case Group(members), ir.Const() | ir.Var() | ir.Op() | ir.Load() as given:
             index = frame.builder.share(as_index(frame.builder, given), "index")
+            is_outside = isinstance(index, ir.Const) and not -len(members) <= index.value < len(
+                members
+            )
+            if is_outside or not members:
+                raise Refusal(f"the index is outside {describe(owner)}", "Count from 0.")
             text = f"{'list' if owner.is_list else 'tuple'} index out of range"
             place = arrays.position(frame.builder, index, integer(len(members)), text)
-            if not members:
-                raise Unreachable
             return member_at(frame, owner, place)
         case Known(Mapping() as mapping), Known(name) | ir.Const(name):
             if name not in mapping:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
@@ -186,7 +187,7 @@ def _assert(frame: Frame, claim: ast.expr, text: ast.expr | None) -> None:
     if not __debug__:
         return
     failed = negation(expressions.condition(frame, claim))
-    with frame.builder.into([]) as body:
+    with frame.builder.into([]) as body, suppress(Unreachable):
         texts.fail(frame, "AssertionError", [text] if text else [])
     frame.builder.emit(ir.If(failed, body))
     if failed == ir.TRUE:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._logic import plus, test
+from keepwarm.kernel._logic import test
 from keepwarm.kernel._passes.guard import Test, condition_for, is_certain, test_for
 from keepwarm.kernel._passes.polynomial import Polynomial
 from keepwarm.kernel._types import INT
@@ -125,8 +125,6 @@ class _Hoister:
 
     def _unwrapped(self, part: ir.Expr) -> ir.Expr:
         match part:
-            case ir.Op("wrap", (ir.Const(number) as index, length)):
-                return index if number >= 0 else plus(length, index)
             case ir.Op("wrap", (index, _)):
                 meaning = self._polynomial(index)
                 return index if self._prove([meaning], self._may_test(meaning)) else part
