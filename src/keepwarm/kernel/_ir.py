@@ -83,20 +83,20 @@ class Label:
     """The end of a block, or of one turn of a loop."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Assign:
     target: Var
     value: Expr
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Store:
     pointer: Expr
     member: str | None
     value: Expr
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Allocate:
     """Leaves `owner` empty if there is no memory."""
 
@@ -106,7 +106,7 @@ class Allocate:
     zeroed: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Check:
     """Unless the condition holds, the kernel fails with this message."""
 
@@ -115,7 +115,7 @@ class Check:
     values: tuple[Expr, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Report:
     """Prints. With an exception's message, notes the failure and goes on."""
 
@@ -123,7 +123,7 @@ class Report:
     values: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Call:
     targets: tuple[Var, ...]
     function: Function
@@ -131,21 +131,21 @@ class Call:
     stops_on_failure: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class If:
     condition: Expr
     body: list[Stmt]
     orelse: list[Stmt] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     body: list[Stmt]
     label: Label | None = None
     title: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loop:
     """Runs until something exits it."""
 
@@ -162,7 +162,7 @@ class Reduction(NamedTuple):
     """Adds `part`, the total of some of the turns, to `total`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class For:
     """The body assigns neither the counter nor anything that `stop` reads."""
 
@@ -179,7 +179,7 @@ class For:
     """Whether the terms of the reductions may be taken in any order."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
     """Calls `function(first, last, *arguments)` for pieces of a range, and combines the results."""
 
@@ -195,12 +195,12 @@ class Exit:
     label: Label
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Return:
     values: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Barrier:
     pass
 

@@ -11,10 +11,12 @@ _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes and all within them, but for the insides of functions."""
-    for node in nodes:
+    pending = list(nodes)[::-1]
+    while pending:
+        node = pending.pop()
         yield node
-        if not isinstance(node, _FUNCTIONS):
-            yield from own_nodes(ast.iter_child_nodes(node))
+        if not isinstance(node, (ast.Name, *_FUNCTIONS)):
+            pending += list(ast.iter_child_nodes(node))[::-1]
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> Names:
