@@ -1,4 +1,3 @@
-import importlib.util
 import os
 
 import pytest
@@ -13,10 +12,16 @@ def driver_caches(tmp_path_factory):
     os.environ["PYOPENCL_NO_CACHE"] = "1"
 
 
-@pytest.fixture
-def opencl():
-    if not importlib.util.find_spec("pyopencl"):
-        pytest.skip("needs pyopencl")
+@pytest.fixture(scope="session")
+def opencl(driver_caches):
+    """The PoCL from PyPI builds nothing for a processor that is newer than it is."""
+    cl = pytest.importorskip("pyopencl")
+    try:
+        cl.Program(cl.create_some_context(interactive=False), "kernel void f() {}").build()
+    except cl.Error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("no OpenCL driver works here: install your system's PoCL (pocl-opencl-icd)")
 
 
 @pytest.fixture(params=["c", "opencl"])

@@ -10,6 +10,7 @@ from keepwarm.kernel.opencl import barrier, global_id, group_id, local_array, lo
 
 cl = pytest.importorskip("pyopencl")
 cl_array = pytest.importorskip("pyopencl.array")
+pytestmark = pytest.mark.usefixtures("opencl")
 
 
 @jit(target="opencl")
