@@ -12,7 +12,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from keepwarm.sql import _dates, _json, _text
+from keepwarm.sql import _dates, _json, _opaque, _text
 from keepwarm.sql._errors import Mismatch, Unsupported
 from keepwarm.sql._forms import (
     GROUP,
@@ -25,6 +25,7 @@ from keepwarm.sql._forms import (
     all_of,
     any_of,
     negate,
+    on_postgresql,
 )
 from keepwarm.sql._numbers import arithmetic, number
 from keepwarm.sql._values import (
@@ -44,6 +45,7 @@ from keepwarm.sql._values import (
     kind_of,
     mismatch,
     plain,
+    require_inherited,
     sql_of,
     storable,
     truth,
@@ -144,7 +146,9 @@ def _equal_scalars(left: Scalar, right: Scalar) -> Condition:
     same: Condition
     if len(kinds) == 1 and left.kind in (list, dict):
         return UNKNOWN
-    if len(kinds) == 1:
+    if kinds == {Opaque} and _opaque.differ(left.sql.type, right.sql.type):
+        same = False
+    elif len(kinds) == 1:
         same = _PLAIN["="](_exact(left), _exact(right))
     elif kinds.issubset(NUMBERS):
         same = _PLAIN["="](number(left), number(right))
@@ -203,8 +207,9 @@ def _as_kind(value: Scalar, constant: Any) -> Any:
     ):
         raise Unsupported("compare with a column of a parameter, and pass its table to where()")
     if value.kind is Opaque:
-        expected = _python_type(value)
-        return constant if expected is None or isinstance(constant, expected) else _NO_EQUAL
+        return constant if _opaque.can_hold(value.sql.type, constant) else _NO_EQUAL
+    if kind in SQL_TYPES and type(constant) is not kind:
+        require_inherited(constant, "__eq__")
     if kind in NUMBERS and constant != constant:
         return _NO_EQUAL
     if kind in NUMBERS and value.kind in NUMBERS:
@@ -213,7 +218,8 @@ def _as_kind(value: Scalar, constant: Any) -> Any:
     if kind in (datetime, time) and value.kind is kind and constant.tzinfo:
         _moment(value, constant)
     if kind is value.kind or (
-        value.kind is Untyped and not isinstance(sa.literal(constant).type, sa.types.NullType)
+        value.kind is Untyped
+        and (kind in SQL_TYPES or not isinstance(sa.literal(constant).type, sa.types.NullType))
     ):
         return constant
     own_equality = any("__eq__" in vars(base) for base in kind.__mro__[:-1])
@@ -221,11 +227,6 @@ def _as_kind(value: Scalar, constant: Any) -> Any:
     if kind in SQL_TYPES or (inert and value.kind is not Untyped):
         return _NO_EQUAL
     raise mismatch("==", value, constant)
-
-
-def _python_type(value: Scalar) -> type | None:
-    """What an opaque column holds, where that is certain."""
-    return value.sql.type.python_type if isinstance(value.sql.type, sa.Uuid) else None
 
 
 def _nearest(kind: type, constant: Any) -> Any:
@@ -245,7 +246,9 @@ def _nearest(kind: type, constant: Any) -> Any:
 
 def _zoned(value: Scalar) -> bool | None:
     """Whether a datetime has a time zone, or None if that is not known."""
-    return None if value.column is None else getattr(value.column.type, "timezone", None)
+    if value.column is None:
+        return None
+    return getattr(on_postgresql(value.column.type), "timezone", None)
 
 
 def _moment(value: Scalar, constant: datetime | time) -> Sql:
@@ -266,6 +269,8 @@ def order(symbol: str, left: Any, right: Any) -> Any:
             except TypeError:
                 raise Mismatch(f"{left!r} and {right!r} cannot be ordered") from None
         symbol, left, right = _MIRRORED[symbol], right, left
+    if type(right) not in SQL_TYPES and not isinstance(right, Symbolic):
+        require_inherited(right, "__lt__", "__le__", "__gt__", "__ge__")
     if isinstance(left, Items) and left.kind is not set and issubclass(kind_of(right), left.kind):
         return boolean(_order_members(symbol, left.members, members_of(right)))
     return boolean(_order(symbol, left, right))
@@ -293,7 +298,8 @@ def _order(symbol: str, left: Any, right: Any) -> Condition:
     kind, other = kind_of(left), kind_of(right)
     if kind in NUMBERS and other in NUMBERS:
         return _order_numbers(symbol, left, right)
-    if kind is Opaque and isinstance(right, date | timedelta) and _keeps_order(left.sql.type):
+    is_temporal = isinstance(right, date | timedelta)
+    if kind is Opaque and is_temporal and _opaque.keeps_order(left.sql.type, right):
         return _PLAIN[symbol](left.sql, sa.literal(right, left.sql.type))
     if kind is not other or kind not in SQL_TYPES:
         raise mismatch(symbol, left, right)
@@ -309,12 +315,6 @@ def _order(symbol: str, left: Any, right: Any) -> Condition:
     return _PLAIN[symbol](
         left.sql, _dates.SHORTEST_FRACTION(bound) if symbol in ("<", ">=") else bound
     )
-
-
-def _keeps_order(sql_type: Any) -> bool:
-    """Intervals do, and so do the usual wrappers of dates, which only convert the time zone."""
-    stored = getattr(sql_type, "impl_instance", sql_type)
-    return isinstance(stored, sa.DateTime | sa.Date) or stored.__visit_name__ == "INTERVAL"
 
 
 def _order_numbers(symbol: str, left: Scalar, right: Any) -> Condition:
@@ -353,6 +353,8 @@ def contains(container: Any, item: Any) -> Any:
             return item in container
         except TypeError as error:
             raise Mismatch(str(error)) from None
+    if not isinstance(container, Symbolic):
+        container = _searched(container, item)
     kind = kind_of(assume(container, str))
     if kind is str:
         return Scalar(_text.CONTAINS(_text.text(container, "`in`"), _text.text(item, "`in`")), bool)
@@ -381,6 +383,20 @@ def contains(container: Any, item: Any) -> Any:
         rest, conditions = members, []
     conditions += [truth(distribute(equal, item, each)) for each in rest]
     return boolean(unless_raising(any_of(conditions), container, *([] if conditions else [item])))
+
+
+def _searched(container: Any, item: Any) -> Any:
+    """What `in` looks through, which is not always what a loop over the container gives."""
+    require_inherited(container, "__contains__")
+    if isinstance(container, Mapping) and not isinstance(container, dict):
+        require_inherited(container, "__getitem__")  # which Mapping.__contains__ calls
+    if isinstance(container, set | frozenset | dict) and kind_of(item) in (list, dict):
+        raise Mismatch(f"a {describe(item)} is not hashable")
+    if not isinstance(container, type(Enum)):
+        return container
+    if sys.version_info < (3, 12):
+        raise Mismatch("before Python 3.12, `in` on an enum takes only members. List its values")
+    return [member.value for member in members_of(container)]
 
 
 def members_of(container: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Pieces of SQL that are spelled once per database. All use of SQLAlchemy's internals is here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -8,6 +8,7 @@ from sqlalchemy import Boolean, ColumnElement
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.visitors import InternalTraversal
+from sqlalchemy.types import TypeEngine
 
 from keepwarm.sql._errors import TranslationError
 
@@ -67,6 +68,15 @@ def _spell(element: _Filled, compiler: SQLCompiler, **options: Any) -> str:
             for index, operand in enumerate(element.operands)
         )
     )
+
+
+def variants(sql_type: TypeEngine[Any]) -> Mapping[str, TypeEngine[Any]]:
+    """What `with_variant` gave a type, by the name of the database."""
+    return sql_type._variant_mapping
+
+
+def on_postgresql(sql_type: TypeEngine[Any]) -> TypeEngine[Any]:
+    return variants(sql_type).get("postgresql", sql_type)
 
 
 TRUE = Form("1", "TRUE")()

@@ -9,7 +9,7 @@ from typing import Any
 from keepwarm.sql import _text
 from keepwarm.sql._errors import Unsupported
 from keepwarm.sql._forms import NOT_NULL, Condition, Form, Sql, as_sql
-from keepwarm.sql._values import Choice, Dynamic, Scalar, choose, sql_of
+from keepwarm.sql._values import Choice, Dynamic, Scalar, choose, sql_of, storable
 
 _ROOT = Form("coalesce({0}, 'null')", "coalesce(CAST({0} AS JSONB), 'null')")
 _STRING = Form("({0} ->> '$')", "(jsonb_build_array({0}) ->> 0)")
@@ -119,8 +119,9 @@ def has_key(container: Sql, key: Any) -> Sql:
 
 def member_or(container: Sql, key: Any, default: Any) -> Any:
     found = member(container, key)
-    if default is None or type(default) in (bool, int, str) or default in ([], {}):
-        return Document(_OR_DEFAULT(found.sql, sql_of(json.dumps(default))))
+    is_empty = type(default) in (list, dict) and not default
+    if default is None or type(default) in (bool, int, str) or is_empty:
+        return Document(_OR_DEFAULT(found.sql, sql_of(json.dumps(storable(default)))))
     return choose(NOT_NULL(found.sql), found, default)
 
 

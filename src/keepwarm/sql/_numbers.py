@@ -14,6 +14,7 @@ _WIDEN: dict[type, Form] = {
     float: Form("CAST({0} AS REAL)", "CAST({0} AS DOUBLE PRECISION)"),
     Decimal: Form("CAST({0} AS REAL)", "CAST({0} AS NUMERIC)"),
 }
+_WIDEN_UNTYPED = Form("{0}", "({0} * CAST(1 AS BIGINT))")
 _PLAIN = {symbol: Form(f"({{0}} {symbol} {{1}})") for symbol in "+-*/&|"}
 _NONZERO = Form("nullif({0}, 0)")
 _UNARY = {"-": Form("(- {0})"), "+": Form("{0}"), "~": Form("(~ {0})"), "abs": Form("abs({0})")}
@@ -84,7 +85,7 @@ def _untyped(symbol: str, left: Any, right: Any) -> Scalar:
     if not kinds.issubset(NUMBERS) or (not kinds and symbol == "+"):
         raise mismatch(symbol, left, right)
     # An int or a float: what holds for a float is right for both.
-    return Scalar(_PLAIN[symbol](number(left), number(right)), float)
+    return Scalar(_PLAIN[symbol](_WIDEN_UNTYPED(number(left)), number(right)), float)
 
 
 def _power(base: Any, exponent: Any, kind: type) -> Scalar:
@@ -99,7 +100,7 @@ def _power(base: Any, exponent: Any, kind: type) -> Scalar:
 def unary(symbol: str, value: Any) -> Scalar:
     kind = kind_of(value)
     if kind is Untyped and symbol != "~":
-        return Scalar(_UNARY[symbol](value.sql), float)
+        return Scalar(_UNARY[symbol](_WIDEN_UNTYPED(value.sql)), float)
     if kind not in ((bool, int) if symbol == "~" else NUMBERS):
         raise mismatch(symbol, value)
     kind = int if kind is bool else kind

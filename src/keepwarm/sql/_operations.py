@@ -23,6 +23,7 @@ from keepwarm.sql._values import (
     kind_of,
     mismatch,
     plain,
+    require_inherited,
     select,
     truth,
 )
@@ -72,7 +73,7 @@ def _apply(in_python: Callable[..., Any], in_sql: Callable[..., Any], *values: A
                 raise
         try:
             return plain(in_python(*operands))
-        except (ArithmeticError, LookupError):
+        except (ArithmeticError, LookupError, ValueError):
             return RAISES
         except (TypeError, AttributeError) as error:
             raise Mismatch(str(error)) from None
@@ -128,9 +129,13 @@ def subscript(value: Any, key: Any) -> Any:
 def _subscript(value: Any, key: Any) -> Any:
     if isinstance(value, Scalar) and value.kind in (list, dict):
         return _json.member(value.sql, key)
+    if not isinstance(value, Symbolic):
+        require_inherited(value, "__getitem__")
     if isinstance(value, dict):
         return _look_up(value, key, RAISES)
     if isinstance(value, Items) and value.kind is not set and isinstance(key, int):
+        if not -len(value.members) <= key < len(value.members):
+            raise Mismatch(f"the index {key} is out of range")
         return value.members[key]
     if isinstance(value, list | tuple) and kind_of(key) in (int, bool):
         return _look_up({at: value[at] for at in range(-len(value), len(value))}, key, RAISES)

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -17,7 +17,7 @@ from sqlalchemy.types import NullType, TypeEngine
 
 from keepwarm.sql import _json
 from keepwarm.sql._errors import TranslationError, Unsupported
-from keepwarm.sql._forms import GROUP, IS_NULL, Form, Sql
+from keepwarm.sql._forms import GROUP, IS_NULL, Form, Sql, on_postgresql, variants
 from keepwarm.sql._values import SQL_TYPES, Choice, Opaque, Scalar, Symbolic, Untyped
 
 _KINDS: dict[type, type] = {
@@ -149,7 +149,8 @@ def _sql_type(name: str, declared: Any) -> TypeEngine[Any]:
         declared = declared()
     if isinstance(declared, TypeEngine):
         return declared
-    found = _DECLARED.get(typing.get_origin(declared) or declared)
+    key = typing.get_origin(declared) or declared
+    found = _DECLARED.get(key) if isinstance(key, Hashable) else None
     if found is None:
         raise TranslationError(
             f"{declared!r} is not a type for the column {name!r}. Use int, float, Decimal, bool, "
@@ -170,14 +171,27 @@ def _value_of(column: Sql) -> Any:
         members = sql_type.enum_class or sql_type.enums
         branches = [(_IS_MEMBER(sql, sa.literal(each, column.type)), each) for each in members]
         return Choice([*branches, (IS_NULL(sql), None)], total=True)
-    is_short = isinstance(sql_type, sa.Float) and (sql_type.precision or 53) <= 24
-    if kind is float and (is_short or isinstance(sql_type, sa.REAL)):
+    if kind is float and _is_short(on_postgresql(sql_type)):
         sql = _AS_READ(sql)
     return Scalar(sql, kind, column)
 
 
+def _is_short(sql_type: TypeEngine[Any]) -> bool:
+    return isinstance(sql_type, sa.REAL) or (
+        isinstance(sql_type, sa.Float) and (sql_type.precision or 53) <= 24
+    )
+
+
 @lru_cache(maxsize=1024)
 def _kind(sql_type: TypeEngine[Any]) -> tuple[type, Any]:
+    kind, stored = _own_kind(sql_type)
+    others = (variants(sql_type).get(name) for name in ("sqlite", "postgresql"))
+    if any(other is not None and _own_kind(other)[0] is not kind for other in others):
+        return Opaque, sql_type
+    return kind, stored
+
+
+def _own_kind(sql_type: TypeEngine[Any]) -> tuple[type, Any]:
     if isinstance(sql_type, sa.TypeDecorator):
         cls = type(sql_type)
         if any(getattr(cls, name) is not getattr(sa.TypeDecorator, name) for name in _CONVERTERS):

@@ -47,6 +47,8 @@ def call(
         return _operations.call_method(function.__self__, function.__name__, *arguments)
     else:
         name = getattr(function, "__name__", type(function).__name__)
+        if hasattr(function, "__wrapped__"):
+            raise Unsupported(f"the decorator of {name} cannot be translated. Use its __wrapped__")
         raise Unsupported(f"{name} is not a function that can be translated to SQL")
     return call(function, arguments, keywords, depth + 1, as_test)
 
@@ -218,6 +220,8 @@ class _Frame:
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(keyword.value)
+            if not keyword.arg and isinstance(value, Symbolic):
+                raise Unsupported("** cannot unpack a row or a column. Name each argument")
             keywords.update({keyword.arg: value} if keyword.arg else value)
         match arguments:
             case [Row() as row, str(name)] if function is getattr:
@@ -260,7 +264,10 @@ def _unpack(target: ast.expr, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(target, ast.Name):
         yield target.id, value
     elif isinstance(target, ast.Tuple | ast.List):
-        for part, member in zip(target.elts, _compare.members_of(value), strict=True):
+        members = _compare.members_of(value)
+        if len(members) != len(target.elts):
+            raise Unsupported(f"cannot unpack {len(members)} value(s) into {len(target.elts)}")
+        for part, member in zip(target.elts, members, strict=True):
             yield from _unpack(part, member)
     else:
         raise Unsupported("this loop target is not supported")

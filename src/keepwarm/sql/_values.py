@@ -4,6 +4,7 @@ A value is either a plain Python object or a `Symbolic`, which depends on the ro
 two meanings that are kept apart: Python's None, and "Python would have raised".
 """
 
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ SQL_TYPES: dict[type, TypeEngine[Any]] = {
 }
 NUMBERS = (bool, int, float, Decimal)
 LARGEST_INT = 2**63 - 1
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ORDINARY_PACKAGES = sys.stdlib_module_names | {"numpy", "pandas", "sqlalchemy"}
 
 
 class Untyped:
@@ -112,6 +115,17 @@ def kind_of(value: Any) -> type:
     return next((kind for kind in SQL_TYPES if isinstance(value, kind)), type(value))
 
 
+def require_inherited(value: Any, *methods: str) -> None:
+    """Refuse a constant whose class gives an operation a meaning that SQL would not follow."""
+    for method in methods:
+        owner = next((base for base in type(value).__mro__ if method in vars(base)), object)
+        if owner.__module__.partition(".")[0] not in _ORDINARY_PACKAGES:
+            raise Unsupported(
+                f"{owner.__name__} has its own {method}, which SQL cannot follow. "
+                "Convert the value to a built-in type"
+            )
+
+
 def describe(value: Any) -> str:
     if isinstance(value, Scalar) and value.kind is Opaque:
         return f"a column of type {type(value.sql.type).__name__}"
@@ -125,9 +139,10 @@ def mismatch(operation: str, *values: Any) -> Unsupported:
     for value in values:
         if kind_of(value) is Untyped:
             name = getattr(value.column, "name", "name")
+            example = "dict" if operation.startswith((".", "indexing", "get")) else "int"
             return Unsupported(
                 f"the meaning of {operation} depends on the type of {name!r}. "
-                f"Give it, as in columns={{{name!r}: int}}"
+                f"Give it, as in columns={{{name!r}: {example}}}"
             )
     text = f"{operation} is not supported for {' and '.join(map(describe, values))}"
     known = all(kind_of(value) in (*SQL_TYPES, list, dict, type(None)) for value in values)
@@ -146,6 +161,8 @@ def storable(value: Any) -> Any:
     if isinstance(value, str):
         if "\0" in value:
             raise Unsupported("SQL text cannot hold a NUL character")
+        if not value.isascii() and _SURROGATE.search(value):
+            raise Unsupported("SQL text cannot hold a lone surrogate")
         return str.__str__(value)
     if isinstance(value, int) and not isinstance(value, bool):
         if not -LARGEST_INT - 1 <= value <= LARGEST_INT:
