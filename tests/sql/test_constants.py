@@ -46,6 +46,16 @@ class AnyCaseMapping(UserDict):
         return super().__getitem__(key.lower())
 
 
+class Hiding(list):
+    def __iter__(self):
+        return iter([])
+
+
+class Inheriting(UserDict):
+    def holds(self, row):
+        return super().get("age") == row.age
+
+
 class AnyCaseText(str):
     def __eq__(self, other):
         return self.lower() == other.lower()
@@ -105,6 +115,13 @@ def test_an_interval_compares_only_with_a_timedelta(connection):
         where(lambda p: p.v > date.min, table)
 
 
+def test_not_a_time_equals_and_orders_with_nothing(connection):
+    missing = pytest.importorskip("pandas").NaT
+    table = fill(connection, sa.DateTime, [datetime(2020, 1, 1)])
+    for predicate in [lambda p: p.v == missing, lambda p: p.v > missing, lambda p: p.v < missing]:
+        assert selected(connection, table, ~where(predicate, table)) == {0}
+
+
 def test_a_short_float_variant_compares_as_it_is_read(connection):
     table = fill(connection, sa.Double().with_variant(sa.REAL, "postgresql"), [0.1, 0.2])
     assert selected(connection, table, where(lambda p: p.v == 0.1, table)) == {0}
@@ -135,6 +152,8 @@ def test_columns_of_unknown_type_compute_in_64_bits(connection):
         (lambda p: p.name in AnyCaseSet("a"), "its own __contains__"),
         (lambda p: p.name in AnyCaseMapping(a=1), "its own __getitem__"),
         (lambda p: AnyCaseDict(a=1)[p.name] == 1, "its own __getitem__"),
+        (lambda p: p.age in Hiding([1]), "its own __iter__"),
+        (Inheriting().holds, r"super\(\) is not supported"),
         (lambda p: p.name == AnyCaseText("a"), "its own __eq__"),
         (lambda p: p.name > AnyCaseText("a"), "its own __lt__"),
         (lambda p: p.name == chr(0xDC80), "surrogate"),

@@ -137,3 +137,28 @@ def test_relationships_typos_and_instances_are_refused():
         where(lambda u: u.agee > 1, User)
     with pytest.raises(TranslationError, match="a source must be"):
         where(lambda u: u.age > 1, User())
+
+
+def test_what_a_mapped_subclass_overrides_is_refused(connection):
+    class Staff(orm.DeclarativeBase):
+        pass
+
+    class Employee(Staff):
+        __tablename__ = "staff"
+        id = orm.mapped_column(sa.Integer, primary_key=True)
+        kind = orm.mapped_column(sa.String)
+        __mapper_args__ = {"polymorphic_on": kind, "polymorphic_identity": "employee"}  # noqa: RUF012
+        LIMIT = 1
+        senior = property(lambda self: self.id > self.LIMIT)
+
+    class Manager(Employee):
+        __mapper_args__ = {"polymorphic_identity": "manager"}  # noqa: RUF012
+        LIMIT = 5
+
+    with pytest.raises(TranslationError, match="Manager overrides 'LIMIT'"):
+        where(lambda e: e.senior, Employee)
+    Staff.metadata.create_all(connection)
+    with orm.Session(connection) as session:
+        session.add_all([Manager(id=3), Manager(id=6)])
+        query = sa.select(Manager.id).where(where(lambda m: m.senior, Manager))
+        assert session.scalars(query).all() == [6]

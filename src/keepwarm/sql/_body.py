@@ -54,6 +54,8 @@ class Body:
             names = (names - own) | self.names[node.generators[0].iter]
         elif isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom):
             raise self.error(node, "this syntax is not supported")
+        elif isinstance(node, ast.Call) and not node.args and ast.unparse(node) == "super()":
+            raise self.error(node, "super() is not supported. Write Base.method(self, ...)")
         self.names[node] = names
         return names
 

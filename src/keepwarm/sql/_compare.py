@@ -210,7 +210,7 @@ def _as_kind(value: Scalar, constant: Any) -> Any:
         return constant if _opaque.can_hold(value.sql.type, constant) else _NO_EQUAL
     if kind in SQL_TYPES and type(constant) is not kind:
         require_inherited(constant, "__eq__")
-    if kind in NUMBERS and constant != constant:
+    if kind in SQL_TYPES and constant != constant:  # NaN, or the NaT of pandas
         return _NO_EQUAL
     if kind in NUMBERS and value.kind in NUMBERS:
         nearest = _nearest(value.kind, constant)
@@ -311,6 +311,8 @@ def _order(symbol: str, left: Any, right: Any) -> Condition:
         return _PLAIN[symbol](left.sql, sql_of(right))
     if isinstance(right, Scalar):
         return _PLAIN[symbol](_exact(left), _exact(right))
+    if right != right:
+        return unless_raising(False, Scalar(left.sql, kind))
     bound = _moment(left, right)
     return _PLAIN[symbol](
         left.sql, _dates.SHORTEST_FRACTION(bound) if symbol in ("<", ">=") else bound
@@ -388,6 +390,8 @@ def contains(container: Any, item: Any) -> Any:
 def _searched(container: Any, item: Any) -> Any:
     """What `in` looks through, which is not always what a loop over the container gives."""
     require_inherited(container, "__contains__")
+    if isinstance(container, list | tuple | set | frozenset | dict):
+        require_inherited(container, "__iter__")  # which their `in` does not call
     if isinstance(container, Mapping) and not isinstance(container, dict):
         require_inherited(container, "__getitem__")  # which Mapping.__contains__ calls
     if isinstance(container, set | frozenset | dict) and kind_of(item) in (list, dict):

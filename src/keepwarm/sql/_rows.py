@@ -95,7 +95,15 @@ class MappedRow(Row):
     def attribute(self, name: str) -> Any:
         if name in self.columns:
             return self.column(name)
+        if name in self.mapper.attrs:
+            return self.column(name)
         member: Any = inspect.getattr_static(self.mapper.class_, name, self)
+        for heir in self.mapper.self_and_descendants:
+            if member is not self and inspect.getattr_static(heir.class_, name) is not member:
+                raise Unsupported(
+                    f"{heir.class_.__name__} overrides {name!r}, so its meaning differs by row. "
+                    "Use the columns, or a class without such a subclass"
+                )
         if isinstance(member, FunctionType):
             return MethodType(member, self)
         if isinstance(member, cached_property):
@@ -104,12 +112,11 @@ class MappedRow(Row):
             return getattr(self.mapper.class_, name)
         if member is not self and not hasattr(type(member), "__get__"):
             return member
-        if name not in self.mapper.attrs:
-            # Properties and hybrids mean what they mean on an instance.
-            if getattr(member, "fget", None):
-                return Getter(MethodType(member.fget, self))
-            if isinstance(getattr(member, "func", None), FunctionType):
-                return MethodType(member.func, self)
+        # Properties and hybrids mean what they mean on an instance.
+        if getattr(member, "fget", None):
+            return Getter(MethodType(member.fget, self))
+        if isinstance(getattr(member, "func", None), FunctionType):
+            return MethodType(member.func, self)
         return self.column(name)
 
 

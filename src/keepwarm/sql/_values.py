@@ -142,7 +142,7 @@ def mismatch(operation: str, *values: Any) -> Unsupported:
             example = "dict" if operation.startswith((".", "indexing", "get")) else "int"
             return Unsupported(
                 f"the meaning of {operation} depends on the type of {name!r}. "
-                f"Give it, as in columns={{{name!r}: {example}}}"
+                f"Give it, as in columns={{{name!r}: {example}}}, or type the source's column"
             )
     text = f"{operation} is not supported for {' and '.join(map(describe, values))}"
     known = all(kind_of(value) in (*SQL_TYPES, list, dict, type(None)) for value in values)
