@@ -151,3 +151,41 @@ def test_a_refusal_shows_the_line_of_the_file():
 def test_arguments_outside_the_language_are_named(value):
     with pytest.raises(KernelError, match="argument 'x'"):
         jit(lambda x: x)(value)
+
+
+BYTES = np.array([100, 3, 120], np.int8)
+WIDE_MEETS_NARROW = [
+    "return min(n, x[0]), max(n, x[0])",
+    "y = max(n, x[1])\n return int(y) + 1 if y == x[1] else y + y",
+    "best = n\n for v in x:\n  if v < best: best = v\n return best",
+    "for i in prange(len(x)): n = min(n, x[i])\n return n",
+    "found = n\n if x[0] < 0: found = x[0]\n return found",
+]
+
+
+@pytest.mark.parametrize("body", WIDE_MEETS_NARROW)
+def test_an_int_is_not_narrowed_by_a_choice(body, target):
+    function = defined(f"def f(x, n):\n {body}")
+    agree(function, (BYTES, 100), (BYTES, 1000), (BYTES, -1000), target=target)
+
+
+def test_a_seeded_hash_still_wraps_and_a_constant_still_yields():
+    function = defined(
+        "def f(x, h):\n top = 0\n for v in x:\n  top = max(top, v)\n"
+        "  if v > 50: h = (h + v) * 31\n return h, top"
+    )
+    assert list(map(type, agree(function, (BYTES, 7))(BYTES, 7))) == [np.int8, np.int8]
+
+
+def test_a_formula_of_hundreds_of_terms(target):
+    terms = " + ".join(f"{k} * v" for k in range(300))
+    agree(defined(f"def f(v): return {terms}"), (0.5,), target=target)
+
+
+@pytest.mark.parametrize(
+    ("setup", "words"),
+    [("T = [1]; T.append(T)", "nested too deeply"), ("T = np.ma.ones(2)", "MaskedArray")],
+)
+def test_globals_outside_the_language_are_explained(setup, words):
+    with pytest.raises(KernelError, match=words):
+        jit(defined(f"{setup}\ndef f(): return T[0]"))()

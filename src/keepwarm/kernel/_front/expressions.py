@@ -53,6 +53,7 @@ OPERATORS: dict[type, str] = {
 }
 # The low bits of their results come from the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "and", "or", "xor")
+_LONGEST_CHAIN = 32
 Lazy = Callable[[], Value]
 
 
@@ -152,17 +153,28 @@ def _slice_part(frame: Frame, value: Value) -> ir.Expr | None:
     return None if value == Known(None) else as_index(frame.builder, value)
 
 
-def _binary(frame: Frame, node: ast.BinOp, modular: bool) -> Value:
-    name = OPERATORS[type(node.op)]
-    is_masked = name in ("and", "mod") and _keeps_low_bits(frame, node, name)
-    left, right = frame.builder.in_order(
-        functools.partial(evaluate, frame, operand, is_modular)
-        for operand, is_modular in (
-            (node.left, is_masked or (modular and name in (*_MODULAR, "lshift"))),
-            (node.right, modular and name in _MODULAR),
-        )
-    )
-    return combine(frame, name, left, right, modular)
+def _binary(frame: Frame, last: ast.BinOp, modular: bool) -> Value:
+    """Goes along a + b + c in a loop, since a generated formula may have hundreds of terms."""
+    node: ast.expr = last
+    chain: list[tuple[ast.BinOp, str, bool]] = []
+    while isinstance(node, ast.BinOp) and (name := OPERATORS.get(type(node.op))):
+        chain.append((node, name, modular))
+        is_masked = name in ("and", "mod") and _keeps_low_bits(frame, node, name)
+        node, modular = node.left, is_masked or (modular and name in (*_MODULAR, "lshift"))
+    value = evaluate(frame, node, modular)
+    for count, (link, name, is_modular) in enumerate(reversed(chain), 1):
+        with frame.at(link):
+            value = _extend(frame, value, name, link.right, is_modular)
+            if count % _LONGEST_CHAIN == 0 and isinstance(value, Number):
+                value = frame.builder.share(value)
+    return value
+
+
+def _extend(frame: Frame, left: Value, name: str, right: ast.expr, modular: bool) -> Value:
+    operand = functools.partial(evaluate, frame, right, modular and name in _MODULAR)
+    steps: list[Lazy] = [lambda: left, operand]
+    first, second = frame.builder.in_order(steps)
+    return combine(frame, name, first, second, modular)
 
 
 def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:

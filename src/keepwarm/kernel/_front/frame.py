@@ -13,10 +13,12 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared, conform_to
+from keepwarm.kernel._arguments import kind_of_array
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.conversions import cast, constant, convert, is_oversized
-from keepwarm.kernel._front.joins import Mismatch, join, move
+from keepwarm.kernel._front.joins import Mismatch, common_type, join, move
+from keepwarm.kernel._front.liveness import names_computed_with
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
     Group,
@@ -31,7 +33,7 @@ from keepwarm.kernel._front.values import (
     map_leaves,
 )
 from keepwarm.kernel._reach import Reach
-from keepwarm.kernel._types import BOOL, Array, Element, Scalar, Struct
+from keepwarm.kernel._types import BOOL, INT, INT64, Array, Element, Scalar, Struct
 
 _LONGEST_TUPLE = 1024
 
@@ -68,6 +70,7 @@ class Unit:
         """What stands for an object that the kernel reads from outside."""
         if isinstance(live, np.ndarray):
             if id(live) not in self.arrays:
+                kind_of_array(live)  # Says what is wrong with it, if anything is.
                 raise Refusal("this array cannot be reached", "Pass it as an argument.")
             return self.arrays[id(live)]
         if isinstance(live, int | float | complex | np.number | np.bool_):
@@ -128,6 +131,8 @@ class Frame:
         self.turns: list[Turn] = []
         self.returns: list[tuple[Value, list[ir.Stmt], ast.AST]] = []
         self._slots: dict[tuple[str, str, ir.Type], ir.Var] = {}
+        self._only_constants: dict[ir.Expr, bool] = {}
+        """For a variable: whether it has been given nothing but constants."""
 
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
@@ -175,6 +180,15 @@ class Frame:
         known = (each.known for each in self.names.values() if each.value is value)
         return next(known, None) or value
 
+    def would_narrow(self, values: Sequence[Value]) -> bool:
+        """Whether promotion would force an int of any size into the type of a smaller integer."""
+        numbers = [value for value in values if isinstance(value, Number)]
+        ints = (n for n in numbers if n.type == INT and not isinstance(n, ir.Const))
+        if len(numbers) < len(values) or all(self._only_constants.get(each) for each in ints):
+            return False
+        kind = common_type(numbers)
+        return kind.is_integer and kind.size < INT.size
+
     def is_read_by(self, names: set[str], value: Value) -> bool:
         """Whether assigning to these names could change the value."""
         slots = {slot for (owner, _, _), slot in self._slots.items() if owner in names}
@@ -185,6 +199,9 @@ class Frame:
         home = self._home_for(value, name, name)
         known = self.settled(value) if isinstance(value, Number) else None
         move(self.builder, value, home)
+        if isinstance(home, ir.Var):
+            so_far = self._only_constants.get(home, True)
+            self._only_constants[home] = so_far and isinstance(known, ir.Const)
         self.names[name] = Binding(home, line, known=known if known and is_stable(known) else None)
 
     def _home_for(self, value: Value, owner: str, label: str) -> Value:
@@ -228,6 +245,8 @@ class Frame:
         values = [binding.value for binding in found]
         if any(value != values[0] for value in values):
             values += [each.known for each in found if isinstance(each.known, ir.Const)]
+        if self.would_narrow(values) and name not in names_computed_with(self.definition.body):
+            values.append(ir.Const(0, INT64))
         try:
             value = join(values, name, lambda label, kind: self.slot(name, label, kind))
         except Mismatch:

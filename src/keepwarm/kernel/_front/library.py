@@ -38,7 +38,7 @@ from keepwarm.kernel._front.values import (
 from keepwarm.kernel._logic import all_of, any_of, integer, select, times
 from keepwarm.kernel._prange import prange
 from keepwarm.kernel._reach import is_kernel
-from keepwarm.kernel._types import COMPLEX, FLOAT, INT, Element, element_of, scalar_of
+from keepwarm.kernel._types import COMPLEX, FLOAT, INT, INT64, Element, element_of, scalar_of
 
 Handler = Callable[..., Value]
 """Takes the frame, and then the call's own arguments."""
@@ -153,8 +153,10 @@ def _members(value: Value) -> tuple[Value, ...]:
 
 def _extreme(name: str) -> Handler:
     def choose(frame: Frame, first: Value, /, *rest: Value) -> Value:
-        values = (first, *rest) if rest else _members(first)
-        return maths.extreme(frame.builder, name, [number(value) for value in values])
+        values = [number(value) for value in ((first, *rest) if rest else _members(first))]
+        if frame.would_narrow(values):  # They give one of their operands, and convert none.
+            values = [convert(frame.builder, value, INT64) for value in values]
+        return maths.extreme(frame.builder, name, values)
 
     return choose
 

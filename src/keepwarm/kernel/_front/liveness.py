@@ -38,6 +38,27 @@ def read_names(*nodes: ast.AST) -> Names:
     return frozenset(found)
 
 
+def names_computed_with(body: Iterable[ast.AST]) -> Names:
+    """The names that may reach arithmetic, where the width of an integer decides how it wraps."""
+    nodes = [inner for outer in body for inner in ast.walk(outer)]
+    by_value: set[ast.AST | None] = set()
+    for node in nodes:
+        match node:
+            case ast.Compare(left, _, rights):
+                by_value.update([left, *rights])
+            case ast.Subscript(slice=key):
+                by_value.update(key.elts if isinstance(key, ast.Tuple) else [key])
+            case ast.Return(value) | ast.Assign([ast.Subscript()], value):
+                by_value.update(value.elts if isinstance(value, ast.Tuple) else [value])
+            case ast.Call(ast.Name("int" | "float" | "range" | "print"), arguments):
+                by_value.update(arguments)
+    updated = (node.target for node in nodes if isinstance(node, ast.AugAssign))
+    read = (node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+    return frozenset(
+        n.id for n in (*updated, *read) if isinstance(n, ast.Name) and n not in by_value
+    )
+
+
 def _free_names(function: ast.FunctionDef | ast.Lambda) -> Names:
     parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
     body: list[ast.AST] = [*function.body] if isinstance(function.body, list) else [function.body]

@@ -6,7 +6,7 @@ import ast
 from typing import NamedTuple
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front import arrays, calls
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.frame import Frame, Unit
@@ -32,6 +32,16 @@ class Program(NamedTuple):
 
 
 def lower(request: Request) -> Program:
+    try:
+        return _lower(request)
+    except RecursionError:
+        raise KernelError(
+            f"{request.name} has code or a constant that is nested too deeply\n"
+            "Split it into several statements or functions, and keep a table in an array."
+        ) from None
+
+
+def _lower(request: Request) -> Program:
     unit = Unit(request.options.target, request.reach, request.is_launched)
     callee = calls.callee_of(unit, request.reach.kernel)
     frame = Frame(unit, Builder(), callee.definition, callee.declared)
