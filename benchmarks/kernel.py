@@ -28,10 +28,10 @@ jit(python(range)["{}"])(np.ones((8, 4)), np.ones((8, 8)))
 """
 
 
-def in_turns(*runs):
+def in_turns(*runs, rounds=ROUNDS):
     """The seconds of each in each round, after one run to warm it."""
     seconds = [[] for _ in runs]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for run, series in zip(runs, seconds, strict=True):
             time.sleep(0.02)  # Until the last one's threads have stopped spinning.
             run()

@@ -103,13 +103,13 @@ def test_print_is_pythons_and_text_stays_text(target, capsys):
 
 REFUSED = {
     "return [v for v in x]": ("comprehensions", "[v for v in x]"),
-    "return x + 1": ("one element at a time", "x + 1"),
+    "return float(x)": ("one element at a time", "float(x)"),
     "return x[n / 2]": ("must be an integer", "x[n / 2]"),
     "return x[0, 1]": ("2 indices", "x[0, 1]"),
     "return np.sort(x)": ("cannot call sort", "np.sort(x)"),
     "return 1 + missing": ("'missing' is not defined", "missing"),
     "return f(x, n - 1)": ("calls itself", "f(x, n - 1)"),
-    "return x.sum()": ("no attribute 'sum'", "x.sum"),
+    "return x.std()": ("no attribute 'std'", "x.std"),
     "return n + 2**70": ("64 bits", "n + 2 ** 70"),
     "return 1 << 200": ("64 bits", "return 1 << 200"),
     "return x.shape[3]": ("outside a tuple of 1", "x.shape[3]"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -31,11 +31,17 @@ class Call(NamedTuple):
     frozen: list[Any]
     """The arguments that are compiled in."""
     order: tuple[int, ...] | None
-    """Picks `values` from the positional and keyword arguments. None if the types of the
-    arguments do not tell all about the call."""
+    """Picks `values` from the positional and keyword arguments. None if that cannot be done,
+    or if the types of the arguments do not tell enough."""
 
 
-def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], target: str) -> Call:
+def bind(
+    function: FunctionType,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    classify: Callable[[Any, list[Any]], Kind],
+) -> Call:
+    """`classify` is `kind_of`, or the like."""
     names = parameters_of(function)
     code = function.__code__
     given = [*args, *kwargs.values()]
@@ -54,13 +60,13 @@ def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], ta
         place = places[name]
         values.append(given[place] if isinstance(place, int) else tuple(given[k] for k in place))
         try:
-            signature.append((name, kind_of(values[-1], frozen, target)))
+            signature.append((name, classify(values[-1], frozen)))
         except Refusal as refusal:
             raise KernelError(
                 f"argument {name!r} of {function.__qualname__}: {refusal.problem}\n{refusal.advice}"
             ) from None
     order = tuple(places[name] for name, _ in signature)
-    is_plain = not frozen and all(isinstance(k, int) for k in order) and not _on_device(values)
+    is_plain = all(isinstance(k, int) for k in order) and not on_device(values)
     return Call(tuple(signature), values, frozen, order if is_plain else None)
 
 
@@ -74,8 +80,8 @@ def is_device_array(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
 
 
-def _on_device(values: Sequence[Any]) -> bool:
-    return any(_on_device(v) if isinstance(v, tuple) else is_device_array(v) for v in values)
+def on_device(values: Sequence[Any]) -> bool:
+    return any(on_device(v) if isinstance(v, tuple) else is_device_array(v) for v in values)
 
 
 def kind_of(value: Any, frozen: list[Any], target: str) -> Kind:
@@ -103,13 +109,17 @@ def kind_of(value: Any, frozen: list[Any], target: str) -> Kind:
     return Frozen(len(frozen) - 1)
 
 
-def kind_of_array(array: np.ndarray[Any, Any]) -> Array:
+def refuse_subclass(array: np.ndarray[Any, Any]) -> None:
     kind = type(array)
     if kind is not np.ndarray and kind not in (np.memmap, np.recarray):
         raise Refusal(
             f"a {kind.__name__} has rules of its own, which a kernel would ignore",
             "Pass np.asarray(x) if that is what you want.",
         )
+
+
+def kind_of_array(array: np.ndarray[Any, Any]) -> Array:
+    refuse_subclass(array)
     flags = array.flags
     order: Any = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
     return Array(element_of(array.dtype), array.ndim, order, flags.aligned, flags.writeable)

@@ -176,7 +176,7 @@ class For:
     """Then the step is 1, and the turns share no variable that they assign but the reductions."""
     reductions: tuple[Reduction, ...] = ()
     may_reorder: bool = False
-    """Whether the terms of the reductions may be taken in any order."""
+    """Whether the turns, and so the terms of the reductions, may be taken in any order."""
 
 
 @dataclass(frozen=True, eq=False)

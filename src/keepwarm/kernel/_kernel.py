@@ -17,25 +17,21 @@ from typing import (
     overload,
 )
 
-from keepwarm._engine import Job, run
-from keepwarm._fingerprint import Walk, dotted_name
-from keepwarm._fingerprint.rules import Constant
-from keepwarm._native.dispatch import Dispatcher
+from keepwarm._engine import Job
+from keepwarm._fingerprint import dotted_name
 from keepwarm._pickling import reduce_wrapper
 from keepwarm.kernel._annotations import Declared, declared_by, note_local_annotations
-from keepwarm.kernel._arguments import Call, bind, parameters_of
+from keepwarm.kernel._arguments import Call, bind, kind_of, parameters_of
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._reach import Options, Reach, Request
+from keepwarm.kernel._specialised import Specialised
+from keepwarm.kernel._types import Signature
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 Target = Literal["c", "opencl"]
 Types = Mapping[str, object] | Sequence[object]
-Entry = Callable[..., Any]
-
-# Each keeps its constant arguments alive.
-_MOST_REACHES = 64
 
 
 @overload
@@ -61,7 +57,7 @@ def jit(
         raise ValueError(f"target must be 'c' or 'opencl', not {target!r}")
     if fn is None:
         return functools.partial(jit, target=target, boundscheck=boundscheck, types=types)
-    function = fn.__wrapped__ if isinstance(fn, Kernel) else fn
+    function = fn.__wrapped__ if isinstance(fn, Specialised) else fn
     if not isinstance(function, FunctionType):
         raise TypeError(f"jit() takes a Python function, not {fn!r}")
     return Kernel(function, Options(target, bool(boundscheck), declared_in(function, types)))
@@ -91,18 +87,12 @@ def declared_in(function: FunctionType, types: Types) -> dict[str, Declared]:
     return found
 
 
-class Kernel(Dispatcher, Generic[P, R]):
+class Kernel(Specialised, Generic[P, R]):
     """A function that runs as compiled code. `jit` makes one."""
 
-    __wrapped__: Any
-
     def __init__(self, function: FunctionType, options: Options) -> None:
-        super().__init__()
-        functools.update_wrapper(self, function)
+        super().__init__(function, options)
         note_local_annotations(function)
-        self._options = options
-        self._reaches: dict[object, tuple[Reach, dict[object, Entry]]] = {}
-        self._by_key: dict[object, Any] = {}
 
     if TYPE_CHECKING:
 
@@ -129,32 +119,23 @@ class Kernel(Dispatcher, Generic[P, R]):
         if self._options.target != "opencl":
             raise KernelError('only an OpenCL kernel can be launched\nUse jit(target="opencl").')
         call = self._bind(args, kwargs)
-        self._entry(call, is_launched=True)[1](*call.values, sizes=(global_size, local_size))
+        self._entry(call, True)[1](*call.values, sizes=(global_size, local_size))
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
-        return bind(self.__wrapped__, args, kwargs, self._options.target)
+        classify = functools.partial(kind_of, target=self._options.target)
+        return bind(self.__wrapped__, args, kwargs, classify)
 
     def _resolve(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call whose shape is new, or before which something was rebound."""
         call = self._bind(args, kwargs)
-        reach, entry = self._entry(call, is_launched=False)
-        if call.order is not None:
+        reach, entry = self._entry(call, False)
+        if call.order is not None and not call.frozen:
             self._guard(reach.guards)
             self._remember(entry, call.order if kwargs else None, *args, **kwargs)
         return entry(*call.values)
 
-    def _entry(self, call: Call, is_launched: bool) -> tuple[Reach, Entry]:
-        identity = tuple(each if type(each) is str else id(each) for each in call.frozen)
-        known = self._reaches.get(identity)
-        if known is None or not known[0].guards.hold():
-            if len(self._reaches) >= _MOST_REACHES:
-                self._reaches.clear()
-            known = self._reaches[identity] = Reach(self, call.frozen), {}
-        reach, entries = known
-        if (call.signature, is_launched) not in entries:
-            request = Request(reach, call.signature, is_launched)
-            entries[call.signature, is_launched] = self._runtime().entry_for(request, self._obtain)
-        return reach, entries[call.signature, is_launched]
+    def _load(self, reach: Reach, signature: Signature, is_launched: Any) -> Any:
+        return self._runtime().entry_for(Request(reach, signature, is_launched), self._obtain)
 
     def _runtime(self) -> Any:
         if self._options.target == "c":
@@ -165,15 +146,6 @@ class Kernel(Dispatcher, Generic[P, R]):
 
         return opencl_runtime
 
-    def _obtain(self, job: Job[Any], request: Request, place: object = None) -> Any:
-        """Run the job, unless this kernel has had its result before, as after undoing an edit."""
-        if request.reach.fault:
-            return run(job)
-        key = job.parts().key(), place
-        if key not in self._by_key:
-            self._by_key[key] = run(job)
-        return self._by_key[key]
-
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
     @overload
@@ -182,10 +154,6 @@ class Kernel(Dispatcher, Generic[P, R]):
     ) -> Callable[Q, R]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
-
-    def __keepwarm_rule__(self, walk: Walk) -> object:
-        name = walk.name(self, f"kernel {dotted_name(self.__wrapped__)}")
-        return Constant((name, self.__wrapped__, repr(self._options)))
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
         call = self._bind(args, kwargs)

@@ -25,6 +25,8 @@ class Options(NamedTuple):
     target: str
     boundscheck: bool
     types: Mapping[str, Declared]
+    is_exact: bool = False
+    """For `fuse`."""
 
 
 class HeldArray(NamedTuple):
@@ -101,7 +103,7 @@ class Reach:
             )
             if is_followed and (declared := self.declared(node)):
                 walk.bind(f"annotations of {name}", repr(declared))
-        walk.bind("kernel compiler", (_compiler_digest(), __debug__))
+        walk.bind("kernel compiler", (digest_of_folder(os.path.dirname(__file__)), __debug__))
         if numpy := package_of(vars(np)):
             walk.depend_on(numpy)
         return walk
@@ -151,11 +153,11 @@ class Request(NamedTuple):
 
 
 @functools.cache
-def _compiler_digest() -> bytes:
-    """Of this package's own files, so that no change to the compiler can leave an entry stale."""
+def digest_of_folder(top: str) -> bytes:
+    """For this package's own files, so that no change to the compiler can leave an entry stale."""
     content = []
-    for folder, folders, names in os.walk(os.path.dirname(__file__)):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in folders if name not in ("__pycache__", "_fuse"))
         for name in sorted(names):
             with open(os.path.join(folder, name), "rb") as file:
                 content.append(file.read())

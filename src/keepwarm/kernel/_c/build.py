@@ -31,13 +31,20 @@ def build(request: Request) -> tuple[bytes, Facts]:
     dialect.add(function, _ENTRY)
     wrapper = Wrapper(program, function, dialect, held=len(request.reach.arrays))
     call = wrapper.text(_ENTRY)
-    switches = {"KW_HAS_POOL": wrapper.is_parallel, "KW_RETURNS_ARRAYS": wrapper.returns_arrays}
+    binary = extension(dialect, "", call, wrapper.is_parallel, wrapper.returns_arrays)
+    return binary, Facts(list(dialect.messages), wrapper.constants, warnings)
+
+
+def extension(
+    dialect: Hosted, shared: str, call: str, is_parallel: bool, returns_arrays: bool = False
+) -> bytes:
+    """`call` defines `kw_call`. `shared` is seen both by it and by the dialect's functions."""
+    switches = {"KW_HAS_POOL": is_parallel, "KW_RETURNS_ARRAYS": returns_arrays}
     support = [f"#define {name}" for name, is_on in switches.items() if is_on]
-    support += [_read("extension.h"), *[_read("pool.h")] * wrapper.is_parallel, call]
-    sources = dialect.module(_read("declarations.h"), support)
-    flags = [*_FLAGS, *tuning_flags(), f"-I{np.get_include()}", *["-pthread"] * wrapper.is_parallel]
-    facts = Facts(list(dialect.messages), wrapper.constants, warnings)
-    return build_extension(sources, flags, libraries=["m"]), facts
+    support += [_read("extension.h"), *[_read("pool.h")] * is_parallel, call]
+    sources = dialect.module(_read("declarations.h") + shared, support)
+    flags = [*_FLAGS, *tuning_flags(), f"-I{np.get_include()}", *["-pthread"] * is_parallel]
+    return build_extension(sources, flags, libraries=["m"])
 
 
 def _read(name: str) -> str:

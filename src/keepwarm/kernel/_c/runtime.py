@@ -49,10 +49,13 @@ class CJob(NativeJob[Compiled]):
         return self.request.parts(machine)
 
     def build(self) -> Compiled:
+        binary, facts = self.compile()
+        return Compiled(load_extension("kernel", binary), facts, binary)
+
+    def compile(self) -> tuple[bytes, Facts]:
         from keepwarm.kernel._c.build import build
 
-        binary, facts = build(self.request)
-        return Compiled(load_extension("kernel", binary), facts, binary)
+        return build(self.request)
 
     def dump(self, value: Compiled) -> Payload:
         return self.payload([value.binary, pickle.dumps(value.facts)])
@@ -78,17 +81,17 @@ def entry_for(request: Request, obtain: Callable[[Job[Compiled], Request], Compi
         for each in facts.constants
     ]
     held = [each.array for each in request.reach.arrays]
-    return module.bind((Reporter(facts.messages, classes), _pool(module), *held, *constants))
+    return module.bind((Reporter(facts.messages, classes), pool_of(module), *held, *constants))
 
 
-def _pool(module: ModuleType) -> int | None:
+def pool_of(module: ModuleType) -> int | None:
     """The address of the one pool of threads. It starts none until it is used."""
     if not hasattr(module, "open_pool"):
         return None
-    return _pools.get("pool") or _pools.setdefault("pool", module.open_pool(_thread_count()))
+    return _pools.get("pool") or _pools.setdefault("pool", module.open_pool(thread_count()))
 
 
-def _thread_count() -> int:
+def thread_count() -> int:
     # The variable that schedulers and joblib set, to keep workers from crowding each other.
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     available = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -32,6 +32,26 @@ _BOX = {
 }
 
 
+def object_at(path: tuple[int, ...], held: int) -> str:
+    """An input of the call. The first `held` come from the context."""
+    first, *inner = path
+    source = f"args[{first - held}]"
+    if first < held:
+        source = f"PyTuple_GET_ITEM(context, {_FIRST_CONSTANT + first})"
+    for index in inner:
+        source = f"PyTuple_GET_ITEM({source}, {index})"
+    return source
+
+
+def unbox_number(dialect: Hosted, kind: Scalar, name: str, source: str, lines: list[str]) -> str:
+    """Adds to `lines`, and gives the number."""
+    if kind.python:
+        lines.append(f"{dialect.scalar(kind)} {name} = {_UNBOX[kind.kind].format(source)};")
+        return name
+    lines += f"{dialect.stored(kind)} {name};", f"PyArray_ScalarAsCtype({source}, &{name});"
+    return f"kw_from_half({name})" if kind == FLOAT16 else name
+
+
 class Wrapper:
     def __init__(self, program: Program, function: ir.Function, dialect: Hosted, held: int) -> None:
         """`held` is the number of arrays that come from the context and not from the call."""
@@ -83,23 +103,10 @@ class Wrapper:
         return f"{header}\n{{\n{body}}}\n"
 
     def _unbox(self, number: int, given: Input) -> list[str]:
-        first, *inner = given.path
-        source = f"args[{first - self.held}]"
-        if first < self.held:
-            source = f"PyTuple_GET_ITEM(context, {_FIRST_CONSTANT + first})"
-        for index in inner:
-            source = f"PyTuple_GET_ITEM({source}, {index})"
-        name, kind = f"input{number}", given.kind
+        name, source, kind = f"input{number}", object_at(given.path, self.held), given.kind
         if isinstance(kind, Array):
             return self._unbox_array(name, source, kind, len(given.parameters))
-        if kind.python:
-            self._lines.append(
-                f"{self.dialect.scalar(kind)} {name} = {_UNBOX[kind.kind].format(source)};"
-            )
-            return [name]
-        self._lines.append(f"{self.dialect.stored(kind)} {name};")
-        self._lines.append(f"PyArray_ScalarAsCtype({source}, &{name});")
-        return [f"kw_from_half({name})" if kind == FLOAT16 else name]
+        return [unbox_number(self.dialect, kind, name, source, self._lines)]
 
     def _unbox_array(self, name: str, source: str, kind: Array, count: int) -> list[str]:
         self._lines.append(f"PyArrayObject *{name} = (PyArrayObject *){source};")

@@ -138,6 +138,8 @@ class ExpressionWriter:
                 return self._cast(op.type, Code(moved, SUM))
             case "is_held", (owner,):
                 return Code(f"{self.text(owner)} != NULL", COMPARISON)
+            case "address", operands:
+                return self._call("kw_address", operands)
             case "nothing_failed", ():
                 return Code("kw_report->code == 0", COMPARISON)
             case name, operands if name in _WORK_ITEM:

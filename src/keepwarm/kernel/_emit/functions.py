@@ -237,7 +237,9 @@ class FunctionWriter:
         self._breaks, self._continues = outer
 
     def _for_header(self, loop: ir.For) -> str:
-        if loop.may_reorder and self.dialect.has_openmp:
+        if loop.may_reorder and not loop.reductions:
+            self.line('_Pragma("GCC ivdep")')
+        elif loop.may_reorder and self.dialect.has_openmp:
             totals = ", ".join(self.name_of(each.total) for each in loop.reductions)
             self.line(f"KW_IN_ANY_ORDER({totals})")
         counter, start = self.name_of(loop.counter), self.expressions.text(loop.start)

@@ -70,6 +70,20 @@ static inline $T kw_mod_$S($T a, $T b)
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+//: fmod i
+static inline $T kw_fmod_$S($T a, $T b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+//: fmod u
+static inline $T kw_fmod_$S($T a, $T b) { return kw_mod_$S(a, b); }
+
+//: logaddexp f
+static inline $T kw_logaddexp_$S($T a, $T b)
+{
+    if (a == b)
+        return a + log$f(($T)2);
+    return (a > b ? a : b) + log1p$f(exp$f(-fabs$f(a - b)));
+}
+
 //: pow iu
 static inline $T kw_pow_$S($T base, $T exponent)
 {
@@ -253,6 +267,9 @@ static inline $I64 kw_slice_end($I64 index, $I64 length, $I64 step)
     index = kw_wrap(index, length);
     return index < low ? low : index > high ? high : index;
 }
+
+//: address
+static inline $I64 kw_address(const void *pointer) { return ($I64)(uintptr_t)pointer; }
 
 //: likely
 #if defined(__GNUC__)

@@ -10,7 +10,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import as_index, cast, convert, nonzero
-from keepwarm.kernel._front.values import Known, Number, Value, View, describe, number
+from keepwarm.kernel._front.values import NONE, Known, Number, Value, View, describe, number
 from keepwarm.kernel._logic import all_of, integer, minus, plus, select, test, times
 from keepwarm.kernel._types import FLOAT, INT, LONGEST_AXIS, Array, Element, Scalar, Struct
 
@@ -56,7 +56,7 @@ def with_byte_strides(view: View) -> View:
     return replace(view, strides=strides, has_byte_strides=True)
 
 
-def _advance(pointer: ir.Expr, offset: ir.Expr, in_bytes: bool) -> ir.Expr:
+def advance(pointer: ir.Expr, offset: ir.Expr, in_bytes: bool) -> ir.Expr:
     name = "offset_bytes" if in_bytes else "offset"
     if isinstance(pointer, ir.Op) and pointer.name == name:
         pointer, earlier = pointer.operands
@@ -82,6 +82,8 @@ def position(
 def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> View | Place:
     if len(keys) == 1 and isinstance(keys[0], Known) and isinstance(keys[0].value, str):
         return field(view, keys[0].value)
+    if Known(...) in keys or NONE in keys:
+        return _with_new_axes(builder, view, list(keys))
     if len(keys) > len(view.shape):
         raise Refusal(
             f"{describe(view)} is given {len(keys)} {'index' if len(keys) == 1 else 'indices'}",
@@ -105,11 +107,27 @@ def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> Vi
     return _settle(
         replace(
             view,
-            data=_advance(view.data, offset, view.has_byte_strides),
+            data=advance(view.data, offset, view.has_byte_strides),
             shape=(*shape, *view.shape[len(keys) :]),
             strides=(*strides, *view.strides[len(keys) :]),
         )
     )
+
+
+def _with_new_axes(builder: Builder, view: View, keys: list[Value | Slice]) -> View | Place:
+    """For keys among which are `...` or None."""
+    whole = Slice(None, None, None)
+    if Known(...) in keys:
+        at, given = keys.index(Known(...)), len(keys) - 1 - keys.count(NONE)
+        keys[at : at + 1] = [whole] * (len(view.shape) - given)
+    if Known(...) in keys:
+        raise Refusal("an index can have only one ...", "Write a colon for each other axis.")
+    for axis, key in enumerate(keys):
+        if key == NONE:
+            shape = (*view.shape[:axis], ir.ONE, *view.shape[axis:])
+            strides = (*view.strides[:axis], ir.ZERO, *view.strides[axis:])
+            view, keys[axis] = replace(view, shape=shape, strides=strides), whole
+    return subscript(builder, view, keys)
 
 
 def _settle(view: View) -> View | Place:
@@ -156,7 +174,7 @@ def field(view: View, name: str) -> View | Place:
     strides = [times(stride, integer(found.element.size)) for stride in dense_strides(inner)]
     return replace(
         whole,
-        data=_advance(data, integer(found.offset), in_bytes=True),
+        data=advance(data, integer(found.offset), in_bytes=True),
         shape=(*view.shape, *inner),
         strides=(*whole.strides, *strides),
     )
@@ -164,7 +182,7 @@ def field(view: View, name: str) -> View | Place:
 
 def row(view: View, index: ir.Expr) -> Value:
     """`view[index]`, for an index that is known to be in bounds."""
-    data = _advance(view.data, times(index, view.strides[0]), view.has_byte_strides)
+    data = advance(view.data, times(index, view.strides[0]), view.has_byte_strides)
     return read(_settle(replace(view, data=data, shape=view.shape[1:], strides=view.strides[1:])))
 
 
@@ -179,11 +197,14 @@ def write(builder: Builder, target: View | Place, value: Value) -> None:
             "Assign each element in a loop, or each field by its name.",
         )
     builder.check(target.writable, ValueError, "assignment destination is read-only")
-    given = number(value)
-    # NumPy checks its own scalars against signed types only.
-    wraps = target.type.kind == "u" and not ir.scalar_type(given).python
-    stored = cast(given, target.type) if wraps else convert(builder, given, target.type)
+    stored = as_stored(builder, number(value), target.type)
     builder.emit(ir.Store(target.pointer, target.member, stored))
+
+
+def as_stored(builder: Builder, value: ir.Expr, kind: Scalar) -> ir.Expr:
+    # NumPy checks its own scalars against signed types only.
+    wraps = kind.kind == "u" and not ir.scalar_type(value).python
+    return cast(value, kind) if wraps else convert(builder, value, kind)
 
 
 def allocate(
@@ -207,7 +228,7 @@ def allocate(
 
 def fill(builder: Builder, fresh: View, value: Value) -> None:
     index = ir.Var("k", INT)
-    flat = replace(fresh, shape=(), strides=(), data=_advance(fresh.data, index, in_bytes=False))
+    flat = replace(fresh, shape=(), strides=(), data=advance(fresh.data, index, in_bytes=False))
     value = builder.share(number(value))
     with builder.into([]) as body:
         write(builder, _settle(flat), value)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._front.values import Value, is_stable, map_leaves
+from keepwarm.kernel._front.values import Deferred, Value, is_stable, map_leaves
 from keepwarm.kernel._messages import Blank, Message
 
 _SHORT = 6  # The most parts of an expression that is still easier to read twice than to name.
@@ -56,6 +56,14 @@ class Builder:
             value, lambda label, leaf: leaf if is_stable(leaf) else self.variable(leaf, label), name
         )
 
+    def computed(self, value: Value) -> Value:
+        """The value, with an array expression worked out into a new array."""
+        if not isinstance(value, Deferred):
+            return value
+        from keepwarm.kernel._front.sweeps import new_array
+
+        return new_array(self, value)
+
     def in_order(self, steps: Iterable[Callable[[], Value]]) -> list[Value]:
         """Work out values from left to right, so that no later one changes an earlier one."""
         done = [(step(), self.gap(), len(self.body)) for step in steps]
@@ -71,6 +79,7 @@ class Builder:
                 return self.variable(leaf, name) if is_lost else leaf
 
             with self.into(gap):
+                value = self.computed(value) if stores else value
                 values.append(map_leaves(value, save, "tmp") if stores or assigned else value)
         return values
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._errors import KernelError, Refusal
-from keepwarm.kernel._front import expressions, library, members, statements, texts
+from keepwarm.kernel._front import elementwise, expressions, library, members, statements, texts
 from keepwarm.kernel._front.arrays import read
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.conversions import is_oversized
@@ -56,15 +56,23 @@ class Callee(NamedTuple):
 
 
 def call(frame: Frame, node: ast.Call) -> Value:
+    function: Value
+    receiver: list[Value] = []
     if isinstance(node.func, ast.Attribute):
-        owner = expressions.evaluate(frame, node.func.value)
+        method = elementwise.METHODS.get(node.func.attr)
+        owner = expressions.evaluate(frame, node.func.value, defer=method is not None)
         if isinstance(owner, Number) and node.func.attr == "conjugate" and not node.args:
             return library.conjugate(frame, owner)
-        with frame.at(node.func):
-            function = read(members.attribute(frame, owner, node.func.attr))
+        if method and elementwise.has_array(owner):
+            function, receiver = Known(method), [owner]
+        else:
+            with frame.at(node.func):
+                function = read(members.attribute(frame, owner, node.func.attr))
     else:
         function = expressions.evaluate(frame, node.func)
     if function == Known(print):
+        if frame.unit.is_fused:
+            raise Refusal("a fused function cannot print", "Print its result.")
         texts.print_call(frame, node)
         return NONE
     if isinstance(function, Known):
@@ -72,7 +80,9 @@ def call(frame: Frame, node: ast.Call) -> Value:
     names = [keyword.arg for keyword in node.keywords if keyword.arg]
     if len(names) < len(node.keywords):
         raise Refusal("kernels have no ** arguments", "Pass each keyword by its name.")
-    values = expressions.evaluate_all(frame, [*node.args, *(each.value for each in node.keywords)])
+    defer = isinstance(function, Known) and library.takes_expressions(function.value)
+    given = [*node.args, *(each.value for each in node.keywords)]
+    values = receiver + expressions.evaluate_all(frame, given, defer)
     count = len(values) - len(names)
     return _invoke(frame, function, values[:count], dict(zip(names, values[count:], strict=True)))
 
@@ -127,7 +137,7 @@ def _invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str
         )
     unit.active.append(identity)
     try:
-        return _call_outlined(frame, callee, arguments) or _expand(frame, callee, arguments)
+        return _call_outlined(frame, callee, arguments) or expand(frame, callee, arguments)
     finally:
         unit.active.pop()
 
@@ -211,7 +221,7 @@ def as_function(frame: Frame, parameters: Sequence[ir.Var]) -> tuple[ir.Function
     ), result
 
 
-def _expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
+def expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
     builder, end = frame.builder, ir.Label()
     inner = Frame(frame.unit, builder, callee.definition, callee.declared, callee.outer)
     with builder.into([]) as body:

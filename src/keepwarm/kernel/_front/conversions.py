@@ -11,9 +11,9 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.values import Group, Known, Value, number
+from keepwarm.kernel._front.values import Group, Known, Value, describe, number
 from keepwarm.kernel._logic import all_of, negation, test
-from keepwarm.kernel._types import BOOL, INT, PYTHON_SCALARS, Scalar, scalar_of
+from keepwarm.kernel._types import BOOL, INT, PYTHON_SCALARS, Element, Scalar, element_of, scalar_of
 
 _PYTHON_TYPES = {scalar: kind for kind, scalar in PYTHON_SCALARS.items()}
 
@@ -28,6 +28,16 @@ def constant(value: Any) -> ir.Const:
 def python_value(known: ir.Const) -> Any:
     kind = ir.scalar_type(known)
     return known.value if kind.python else kind.dtype.type(known.value)
+
+
+def named_type(dtype: Value) -> Element:
+    """What the argument `dtype=` stands for."""
+    try:
+        if isinstance(dtype, Known):
+            return element_of(np.dtype(dtype.value))
+    except TypeError:
+        pass
+    raise Refusal(f"{describe(dtype)} is not a dtype", "Write one such as np.float64 or x.dtype.")
 
 
 def holds(kind: Scalar, value: int) -> bool:

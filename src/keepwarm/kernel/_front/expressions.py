@@ -9,13 +9,14 @@ from contextlib import suppress
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, calls, members
+from keepwarm.kernel._front import arithmetic, arrays, calls, elementwise, members
 from keepwarm.kernel._front.builder import Unreachable, has_effect
 from keepwarm.kernel._front.conversions import as_index, cast, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, fresh_slots, join, move
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
+    Each,
     Group,
     Known,
     Number,
@@ -23,6 +24,7 @@ from keepwarm.kernel._front.values import (
     Value,
     View,
     leaves_of,
+    map_leaves,
     number,
 )
 from keepwarm.kernel._logic import all_of, any_of, negation, select
@@ -32,6 +34,7 @@ OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
     ast.Mult: "mul",
+    ast.MatMult: "matmul",
     ast.Div: "div",
     ast.FloorDiv: "floordiv",
     ast.Mod: "mod",
@@ -57,13 +60,22 @@ _LONGEST_CHAIN = 32
 Lazy = Callable[[], Value]
 
 
-def evaluate(frame: Frame, node: ast.expr, modular: bool = False) -> Value:
-    """`modular` says that only the low 64 bits of an int will be used."""
+def evaluate(frame: Frame, node: ast.expr, modular: bool = False, defer: bool = False) -> Value:
+    """`modular` says that only the low 64 bits of an int will be used.
+
+    `defer` says that the caller can take an array expression that has no loop yet.
+    """
+    unit = frame.unit
+    outer, unit.tested = unit.tested, frozenset()
     with frame.at(node):
-        value = _value_of(frame, node, modular)
+        try:
+            value = _value_of(frame, node, modular)
+            value = elementwise.shaped_by(unit.tested, value)
+        finally:
+            unit.tested = outer
         for leaf in leaves_of(value):
-            frame.unit.admit(leaf.type)
-        return value
+            unit.admit(leaf.type)
+        return value if defer else frame.builder.computed(value)
 
 
 def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
@@ -83,13 +95,15 @@ def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
         case ast.UnaryOp(ast.Not(), operand):
             return negation(condition(frame, operand))
         case ast.UnaryOp(op, operand):
-            given = number(evaluate(frame, operand))
-            return arithmetic.apply(frame.builder, OPERATORS[type(op)], given, modular=modular)
+            sign = functools.partial(
+                arithmetic.apply, frame.builder, OPERATORS[type(op)], modular=modular
+            )
+            return elementwise.on_numbers(frame, sign, evaluate(frame, operand, defer=True))
         case ast.BoolOp(op, operands):
             steps = [functools.partial(evaluate, frame, each) for each in operands]
             return _short_circuit(frame, isinstance(op, ast.And), steps)
         case ast.Compare(left, ops, rights):
-            return _chain(frame, lambda: evaluate(frame, left), ops, rights)
+            return _chain(frame, lambda: evaluate(frame, left, defer=True), ops, rights)
         case ast.IfExp(test, body, orelse):
             arms = [functools.partial(evaluate, frame, each) for each in (body, orelse)]
             return choose(frame, condition(frame, test), *arms)
@@ -103,10 +117,11 @@ def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
     raise refusal_of(node)
 
 
-def evaluate_all(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:
+def evaluate_all(frame: Frame, nodes: Sequence[ast.expr], defer: bool = False) -> list[Value]:
     """In order, with what is starred spread out."""
     plain = [node.value if isinstance(node, ast.Starred) else node for node in nodes]
-    values = frame.builder.in_order(functools.partial(evaluate, frame, node) for node in plain)
+    steps = (functools.partial(evaluate, frame, node, defer=defer) for node in plain)
+    values = frame.builder.in_order(steps)
     spread: list[Value] = []
     for node, value in zip(nodes, values, strict=True):
         if not isinstance(node, ast.Starred):
@@ -123,7 +138,7 @@ def condition(frame: Frame, node: ast.expr) -> ir.Expr:
         if isinstance(node, ast.BoolOp):
             steps = [functools.partial(condition, frame, each) for each in node.values]
             return truth(_short_circuit(frame, isinstance(node.op, ast.And), steps))
-        return truth(evaluate(frame, node))
+        return truth(elementwise.tested(frame, evaluate(frame, node)))
 
 
 def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place:
@@ -161,17 +176,17 @@ def _binary(frame: Frame, last: ast.BinOp, modular: bool) -> Value:
         chain.append((node, name, modular))
         is_masked = name in ("and", "mod") and _keeps_low_bits(frame, node, name)
         node, modular = node.left, is_masked or (modular and name in (*_MODULAR, "lshift"))
-    value = evaluate(frame, node, modular)
+    value = evaluate(frame, node, modular, defer=True)
     for count, (link, name, is_modular) in enumerate(reversed(chain), 1):
         with frame.at(link):
             value = _extend(frame, value, name, link.right, is_modular)
-            if count % _LONGEST_CHAIN == 0 and isinstance(value, Number):
-                value = frame.builder.share(value)
+            if count % _LONGEST_CHAIN == 0:
+                value = elementwise.shared(frame, value)
     return value
 
 
 def _extend(frame: Frame, left: Value, name: str, right: ast.expr, modular: bool) -> Value:
-    operand = functools.partial(evaluate, frame, right, modular and name in _MODULAR)
+    operand = functools.partial(evaluate, frame, right, modular and name in _MODULAR, defer=True)
     steps: list[Lazy] = [lambda: left, operand]
     first, second = frame.builder.in_order(steps)
     return combine(frame, name, first, second, modular)
@@ -201,6 +216,8 @@ def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = 
         return Group(left.members + right.members, is_list=left.is_list)
     if any(isinstance(value, Group) and value.is_list for value in (left, right)):
         raise Refusal("lists have no arithmetic in a kernel", "Use an array, such as np.zeros(n).")
+    if name == "matmul" or elementwise.has_array(left, right):
+        return elementwise.operate(frame, name, left, right)
     second = frame.settled(number(right)) if name == "pow" else number(right)
     return arithmetic.apply(frame.builder, name, number(left), second, modular=modular)
 
@@ -224,11 +241,11 @@ def choose(frame: Frame, test: ir.Expr, then: Lazy, otherwise: Lazy) -> Value:
         builder.emit(ir.If(test, *bodies))
         raise Unreachable
     result = join([value for _, value in reached], "choice", fresh_slots)
-    if len(reached) == 2 and isinstance(result, Number):
+    if len(reached) == 2 and isinstance(result, Number | Each):
         with builder.into([]) as checks:
             first, second = (conform(builder, value, result)[0] for _, value in reached)
         if not has_effect([*bodies[0], *bodies[1], *checks]):
-            return select(test, first, second)
+            return map_leaves(result, lambda name, leaf: select(test, first, second))
     for body, value in reached:
         with builder.into(body):
             move(builder, value, result)
@@ -240,6 +257,7 @@ def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
     first = steps[0]()
     if len(steps) == 1:
         return first
+    first = elementwise.tested(frame, first)
     is_bool = isinstance(first, Number) and ir.scalar_type(first).kind == "b"
     if isinstance(first, Number) and not is_bool:
         first = frame.builder.share(first)
@@ -255,11 +273,10 @@ def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
 
 
 def _chain(frame: Frame, first: Lazy, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
-    left, right = frame.builder.in_order([first, lambda: evaluate(frame, rights[0])])
+    left, right = frame.builder.in_order([first, lambda: evaluate(frame, rights[0], defer=True)])
     if len(ops) == 1:
         return _compare(frame, ops[0], left, right)
-    if isinstance(right, Number):
-        right = frame.builder.share(right)
+    right = elementwise.shared(frame, right)
     steps: list[Lazy] = [
         lambda: _compare(frame, ops[0], left, right),
         lambda: _chain(frame, lambda: right, ops[1:], rights[1:]),
@@ -267,21 +284,22 @@ def _chain(frame: Frame, first: Lazy, ops: list[ast.cmpop], rights: list[ast.exp
     return _short_circuit(frame, True, steps)
 
 
-def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> ir.Expr:
+def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Value:
     match op:
         case ast.Is() | ast.IsNot():
             if not isinstance(left, Known) and not isinstance(right, Known):
                 raise Refusal("'is' works only with None or a function", "Compare with ==.")
             return ir.Const((left == right) == isinstance(op, ast.Is), BOOL)
         case ast.In() | ast.NotIn():
-            found = _contains(frame, right, left)
+            found = _contains(frame, right, elementwise.tested(frame, left))
             return found if isinstance(op, ast.In) else negation(found)
-        case ast.Eq() | ast.NotEq() if not isinstance(left, Number) or not isinstance(
-            right, Number
+        case ast.Eq() | ast.NotEq() if not elementwise.has_array(left, right) and not (
+            isinstance(left, Number) and isinstance(right, Number)
         ):
             equal = _equal(frame, left, right)
             return equal if isinstance(op, ast.Eq) else negation(equal)
-    return arithmetic.compare(frame.builder, OPERATORS[type(op)], number(left), number(right))
+    relation = functools.partial(arithmetic.compare, frame.builder, OPERATORS[type(op)])
+    return elementwise.on_numbers(frame, relation, left, right)
 
 
 def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
@@ -291,7 +309,7 @@ def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
         return all_of(*map(functools.partial(_equal, frame), left.members, right.members))
     if isinstance(left, Known) and isinstance(right, Known):
         return ir.Const(bool(left.value == right.value), BOOL)
-    if Known(None) in (left, right) and not any(isinstance(each, View) for each in (left, right)):
+    if Known(None) in (left, right) and not elementwise.has_array(left, right):
         return ir.FALSE
     return truth(arithmetic.compare(frame.builder, "eq", number(left), number(right)))
 

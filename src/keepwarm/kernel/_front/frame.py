@@ -46,7 +46,11 @@ class Unit:
     reach: Reach
     is_launched: bool
     """Whether it is an explicit OpenCL kernel, which runs once for each work-item."""
-    arrays: dict[int, View] = field(default_factory=dict)
+    is_fused: bool = False
+    """Whether arrays are `Each`, and not `View`."""
+    tested: frozenset[ir.Var] = frozenset()
+    """The arrays whose elements have decided a branch within the expression at hand."""
+    arrays: dict[int, Value] = field(default_factory=dict)
     """The arrays that it reads from globals and cells, by their id."""
     definitions: dict[object, Definition] = field(default_factory=dict)
     outlined: list[tuple[object, tuple[ir.Function, Value] | None]] = field(default_factory=list)
@@ -168,7 +172,7 @@ class Frame:
                 return self.unit.value_of(cells[name].cell_contents)
             if name in function.__globals__:
                 return self.unit.value_of(function.__globals__[name])
-            built_in = function.__builtins__  # type: ignore[attr-defined]
+            built_in = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
             return self.unit.value_of(built_in[name])
         except (KeyError, ValueError):
             raise Refusal(

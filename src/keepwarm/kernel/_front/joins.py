@@ -11,6 +11,7 @@ from keepwarm.kernel._front.arrays import with_byte_strides
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import convert, holds, promote
 from keepwarm.kernel._front.values import (
+    Each,
     Group,
     Number,
     Range,
@@ -52,6 +53,10 @@ def join(values: Sequence[Value], name: str, slots: Slots) -> Value:
     for other in values:
         if not _are_alike(first, other):
             raise Mismatch(first, other)
+    if arrays := [value for value in values if isinstance(value, Each)]:
+        element = join([leaves_of(value)[0] for value in values], name, slots)
+        assert isinstance(element, Number)
+        return Each(element, frozenset().union(*(each.arrays for each in arrays)), arrays[0].fold)
     if isinstance(first, Group):
         columns = zip(*(value.members for value in values if isinstance(value, Group)), strict=True)
         labels = first.names or range(len(first.members))
@@ -85,7 +90,9 @@ def _are_alike(first: Value, second: Value) -> bool:
             return is_same and len(spaces) == 1
         case Range(), Range():
             return first.is_parallel == second.is_parallel
-    return first == second or (isinstance(first, Number) and isinstance(second, Number))
+    if isinstance(first, Number | Each) and isinstance(second, Number | Each):
+        return getattr(first, "fold", None) == getattr(second, "fold", None)
+    return first == second
 
 
 def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
@@ -93,8 +100,8 @@ def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
     if isinstance(value, Group) and isinstance(model, Group):
         pairs = zip(value.members, model.members, strict=True)
         return [leaf for member, goal in pairs for leaf in conform(builder, member, goal)]
-    if isinstance(value, Number) and isinstance(model, Number):
-        return [convert(builder, value, ir.scalar_type(model))]
+    if isinstance(value, Number | Each) and isinstance(model, Number | Each):
+        return [convert(builder, leaves_of(value)[0], ir.scalar_type(leaves_of(model)[0]))]
     if isinstance(value, View) and isinstance(model, View):
         value = with_byte_strides(value) if model.has_byte_strides else value
         if value.data.type != model.data.type:

@@ -13,19 +13,21 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel import opencl
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, iteration, maths
+from keepwarm.kernel._front import arithmetic, arrays, elementwise, iteration, maths
 from keepwarm.kernel._front.conversions import (
     as_index,
     cast,
     coerce,
     constant,
     convert,
+    named_type,
     promote,
     truth,
 )
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import (
     NONE,
+    Each,
     Group,
     Known,
     Range,
@@ -38,17 +40,29 @@ from keepwarm.kernel._front.values import (
 from keepwarm.kernel._logic import all_of, any_of, integer, select, times
 from keepwarm.kernel._prange import prange
 from keepwarm.kernel._reach import is_kernel
-from keepwarm.kernel._types import COMPLEX, FLOAT, INT, INT64, Element, element_of, scalar_of
+from keepwarm.kernel._types import COMPLEX, FLOAT, INT, INT64, scalar_of
 
 Handler = Callable[..., Value]
 """Takes the frame, and then the call's own arguments."""
 
 _AT_COMPILE_TIME = (np.iinfo, np.finfo, np.dtype)
 _WHOLE_ARRAYS = "Write it as a loop over the elements."
+_ON_ARRAYS = {id(each) for each in (abs, pow, np.where, np.real, np.imag, np.round, np.angle)}
+_ON_ELEMENTS = {id(each) for each in (int, bool, float, complex, round, divmod, min, max)}
 
 
 def has(live: object) -> bool:
     return _handler(live) is not None
+
+
+def takes_expressions(live: object) -> bool:
+    """Whether it can be given an array expression that has no loop yet."""
+    return _is_elementwise(live) or id(live) in elementwise.HANDLERS
+
+
+def _is_elementwise(live: object) -> bool:
+    is_cast = isinstance(live, type) and issubclass(live, np.generic)
+    return is_cast or isinstance(live, np.ufunc) or id(live) in _ON_ARRAYS
 
 
 def refuse_if_unknown(live: object) -> None:
@@ -72,7 +86,16 @@ def call(frame: Frame, live: Any, args: list[Value], keywords: dict[str, Value])
     except TypeError as cause:
         name = describe(Known(live))
         raise Refusal(f"{name}() in a kernel: {cause}", "Use its plain form.") from None
-    return handler(first, *(map(number, args) if is_numeric else args), **keywords)
+
+    def apply(*given: Value) -> Value:
+        return handler(first, *(map(number, given) if is_numeric else given), **keywords)
+
+    if live in (pow, np.power) and elementwise.has_array(*args) and len(args) == 2:
+        return elementwise.operate(frame, "pow", args[0], args[1], is_operator=live is pow)
+    is_on_elements = frame.unit.is_fused and (is_numeric or id(live) in _ON_ELEMENTS)
+    if is_on_elements or _is_elementwise(live):
+        return elementwise.apply(frame, apply, *args)
+    return apply(*args)
 
 
 def _handler(live: Any) -> Handler | None:
@@ -82,12 +105,12 @@ def _handler(live: Any) -> Handler | None:
         return functools.partial(_named_tuple, live)
     if any(live is each for each in _AT_COMPILE_TIME):
         return functools.partial(_at_compile_time, live)
-    return _NUMERIC.get(id(live)) or _GENERAL.get(id(live))
+    return _NUMERIC.get(id(live)) or _GENERAL.get(id(live)) or elementwise.HANDLERS.get(id(live))
 
 
 def _at_compile_time(function: Any, frame: Frame, dtype: Value, /) -> Value:
     try:
-        return Known(function(_element(dtype).dtype))
+        return Known(function(named_type(dtype).dtype))
     except ValueError as cause:
         raise Refusal(str(cause), "Use iinfo for integers and finfo for floats.") from None
 
@@ -180,28 +203,21 @@ def _where(frame: Frame, condition: Value, a: Value, b: Value, /) -> Value:
     return select(truth(condition), *(coerce(frame.builder, number(v), kind) for v in (a, b)))
 
 
-def _element(dtype: Value) -> Element:
-    try:
-        if isinstance(dtype, Known):
-            return element_of(np.dtype(dtype.value))
-    except TypeError:
-        pass
-    raise Refusal(f"{describe(dtype)} is not a dtype", "Write one such as np.float64 or x.dtype.")
-
-
 def _shape(frame: Frame, shape: Value) -> list[ir.Expr]:
     lengths = shape.members if isinstance(shape, Group) else (shape,)
     return [as_index(frame.builder, length, "a length") for length in lengths]
 
 
 def _make(frame: Frame, shape: Value, dtype: Value, order: Value, fill: Value | None) -> Value:
+    if frame.unit.is_fused:
+        raise Refusal("a fused function cannot make an array", "Make it outside, and pass it in.")
     if frame.unit.target != "c":
         raise Refusal("an OpenCL kernel cannot make an array", "Make it outside, and pass it in.")
     if order not in (Known("C"), Known("F")):
         raise Refusal("the order must be 'C' or 'F'", "Leave it out.")
     assert isinstance(order, Known)
     lengths, is_zero = _shape(frame, shape), fill == ir.ZERO
-    fresh = arrays.allocate(frame.builder, lengths, _element(dtype), order.value, zeroed=is_zero)
+    fresh = arrays.allocate(frame.builder, lengths, named_type(dtype), order.value, zeroed=is_zero)
     if fill and not is_zero:
         arrays.fill(frame.builder, fresh, fill)
     return fresh
@@ -220,6 +236,8 @@ def _full(frame: Frame, shape: Value, fill_value: Value, dtype: Value = NONE) ->
 
 
 def _like(frame: Frame, a: Value, fill_value: Value | None, dtype: Value = NONE) -> Value:
+    if isinstance(a, Each):
+        return elementwise.filled_like(frame, a, fill_value or ir.ZERO, dtype)
     if not isinstance(a, View):
         raise Refusal(f"this needs an array, and has {describe(a)}", "Use np.zeros(shape).")
     is_fortran = len(a.shape) > 1 and a.strides == arrays.dense_strides(a.shape, "F")
@@ -265,7 +283,7 @@ def _local_array(frame: Frame, shape: Value, dtype: Value = NONE) -> Value:
             "the shape of a local array must be known at the launch",
             "Build it from constants, local_size() and arguments.",
         )
-    kind = ir.Pointer(_element(dtype), space="local")
+    kind = ir.Pointer(named_type(dtype), space="local")
     frame.unit.admit(kind.element)
     data = frame.builder.variable(ir.Op("local_memory", (times(*lengths), *lengths), kind), "local")
     strides = arrays.dense_strides(lengths)

@@ -23,10 +23,11 @@ from keepwarm.kernel._front.conversions import (
     is_finite,
     is_not_negative,
     nonzero,
+    promote,
     resolve,
 )
 from keepwarm.kernel._front.joins import common_type
-from keepwarm.kernel._logic import all_of, any_of, negation, test
+from keepwarm.kernel._logic import all_of, any_of, negation, select, test
 from keepwarm.kernel._types import BOOL, COMPLEX, FLOAT, INT, Scalar
 
 Function = Callable[..., ir.Expr]
@@ -38,6 +39,7 @@ _ALSO_COMPLEX = ("sqrt", "exp", "log", *_TRIGONOMETRY, *_INVERSES)
 _ROUNDING = ("floor", "ceil", "trunc", "rint")
 _UNARY = (*_ALSO_COMPLEX, "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "fabs")
 _BINARY = ("atan2", "hypot", "copysign", "fmod", "nextafter")
+_RARE = ("reciprocal", "float_power", "heaviside")
 _CLASSES = ("isnan", "isinf", "isfinite")
 _TOTAL = ("atan", "asinh", "tanh", "cbrt", "fabs", "erf", "erfc", "atan2", "copysign", "nextafter")
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "tgamma", "lgamma", "pow", "hypot")
@@ -197,8 +199,10 @@ def _on_converted(builder: Builder, name: str, result: Scalar, values: list[ir.E
     if name in ("degrees", "radians"):
         factor = ir.Const(180 / math.pi if name == "degrees" else math.pi / 180, FLOAT)
         return arithmetic.as_numpy(builder, "mul", values[0], factor)
+    if name in _RARE and kind.kind in "fc":
+        return _rare(builder, name, kind, values)
     if (kind.kind == "c" and name not in (*_ALSO_COMPLEX, "conj")) or (
-        (kind.kind in "biu" and name == "fmod") or (kind.size == 2 and name == "nextafter")
+        name == "reciprocal" or (kind.size == 2 and name == "nextafter")
     ):
         raise Refusal(f"kernels have no {name} for {kind}", "Convert to float64 first.")
     if kind.kind in "biu" and name in ("fmin", "fmax"):
@@ -206,9 +210,33 @@ def _on_converted(builder: Builder, name: str, result: Scalar, values: list[ir.E
     return operation(name, result, *values)
 
 
-def _clip(builder: Builder, a: ir.Expr, low: ir.Expr, high: ir.Expr, /) -> ir.Expr:
-    a = cast(a, ir.scalar_type(a).numpy)
-    return extreme(builder, "minimum", [extreme(builder, "maximum", [a, low]), high])
+def clip(builder: Builder, a: ir.Expr, low: ir.Expr | None, high: ir.Expr | None) -> ir.Expr:
+    kind = ir.scalar_type(a).numpy
+    bounds = {}
+    for name, bound, limit in zip(("maximum", "minimum"), (low, high), kind.limits, strict=True):
+        if bound and bound.type == INT and kind.is_integer and limit <= INT.limits[1]:
+            # An int beyond the type's range is no bound at all.
+            pair = bound, ir.Const(limit, INT)
+            bound = select(test("gt" if name == "maximum" else "lt", *pair), *pair)
+        if bound:
+            bounds[name] = bound
+    kind = promote([kind, *map(ir.scalar_type, bounds.values())])
+    a = cast(a, kind)
+    for name, bound in bounds.items():
+        a = extreme(builder, name, [a, coerce(builder, bound, kind)])
+    return a
+
+
+def _rare(builder: Builder, name: str, kind: Scalar, values: list[ir.Expr]) -> ir.Expr:
+    """The ufuncs that are written with others."""
+    x, y = (builder.share(each) for each in (values[0], values[-1]))
+    zero, one = cast(ir.ZERO, kind), cast(ir.ONE, kind)
+    if name == "reciprocal":
+        return operation("div", kind, one, x)
+    if name == "float_power":
+        return operation("pow", kind, x, y)
+    step = select(test("gt", x, zero), one, select(test("lt", x, zero), zero, x))
+    return select(test("eq", x, zero), y, step)
 
 
 def _numpy_round(builder: Builder, x: ir.Expr, /) -> ir.Expr:
@@ -227,9 +255,9 @@ def _table() -> dict[Any, Function]:
     table |= {math.degrees: _scaled(180 / math.pi), math.radians: _scaled(math.pi / 180)}
     table |= {math.gcd: _math_gcd, math.isqrt: _math_isqrt}
     table |= {getattr(cmath, name): _cmath(name) for name in _ALSO_COMPLEX}
-    table |= {cmath.phase: _angle, np.angle: _angle, np.clip: _clip, np.round: _numpy_round}
+    table |= {cmath.phase: _angle, np.angle: _angle, np.round: _numpy_round}
     names = (*_UNARY, *_BINARY, *_ROUNDING, *_CLASSES, "minimum", "maximum", "fmin", "fmax")
-    names += ("sign", "signbit", "square", "conj", "degrees", "radians")
+    names += ("sign", "signbit", "square", "conj", "degrees", "radians", "logaddexp", *_RARE)
     names += ("logical_and", "logical_or", "logical_xor", "logical_not")
     ufuncs = {getattr(np, name): name for name in names} | _COMPARISONS
     ufuncs |= {np.rad2deg: "degrees", np.deg2rad: "radians"}

@@ -13,6 +13,7 @@ from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, fresh_slots, join
 from keepwarm.kernel._front.values import (
+    Each,
     Group,
     Known,
     Number,
@@ -20,9 +21,15 @@ from keepwarm.kernel._front.values import (
     View,
     describe,
     map_leaves,
+    number,
 )
 from keepwarm.kernel._logic import integer, select, test, times
 from keepwarm.kernel._types import INT, Struct
+
+_OF_ARGUMENTS = (
+    "Take slices, views and shapes of the arguments, in the fused function itself or before the "
+    "call."
+)
 
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
@@ -36,6 +43,12 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
             return members[names.index(name)]
         case View(), _:
             return _of_array(owner, name)
+        case Each(element, fold=None), "real" | "imag":
+            return replace(owner, element=number(arrays.read(attribute(frame, element, name))))
+        case Each(element, fold=None), "dtype":
+            return Known(ir.scalar_type(element).dtype)
+        case Each(), _:
+            raise Refusal(f"{describe(owner)} has no attribute {name!r} here", _OF_ARGUMENTS)
     if isinstance(owner, Number):
         kind = ir.scalar_type(owner)
         if name in ("real", "imag") and kind.kind == "c":
@@ -96,6 +109,8 @@ def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Va
             text = f"{'list' if owner.is_list else 'tuple'} index out of range"
             place = arrays.position(frame.builder, index, integer(len(members)), text)
             return member_at(frame, owner, place)
+        case Each(), _:
+            raise Refusal(f"{describe(owner)} cannot be indexed here", _OF_ARGUMENTS)
         case Known(Mapping() as mapping), Known(name) | ir.Const(name):
             if name not in mapping:
                 raise Refusal(f"there is no key {name!r}", "Check the spelling.")

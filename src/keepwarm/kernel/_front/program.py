@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from keepwarm.kernel import _ir as ir
@@ -32,8 +34,14 @@ class Program(NamedTuple):
 
 
 def lower(request: Request) -> Program:
-    try:
+    with shallow(request):
         return _lower(request)
+
+
+@contextmanager
+def shallow(request: Request) -> Iterator[None]:
+    try:
+        yield
     except RecursionError:
         raise KernelError(
             f"{request.name} has code or a constant that is nested too deeply\n"

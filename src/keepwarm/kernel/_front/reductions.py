@@ -97,14 +97,14 @@ def describe(frame: Frame, operations: dict[str, str], head: Names) -> tuple[ir.
             else:
                 value = maths.extreme(frame.builder, operation, [total, part])
             frame.builder.emit(ir.Assign(total, value))
-        identity = _identity(operation, ir.scalar_type(total))
-        found.append(ir.Reduction(total, operation, identity, part, combine))
+        start = identity(operation, ir.scalar_type(total))
+        found.append(ir.Reduction(total, operation, start, part, combine))
     return tuple(found)
 
 
-def _identity(operation: str, kind: Scalar) -> ir.Const:
+def identity(operation: str, kind: Scalar) -> ir.Const:
     low, high = kind.limits if kind.kind in "biu" else (-math.inf, math.inf)
     values = {"add": 0, "mul": 1, "and": -1, "or": 0, "xor": 0, "min": high, "max": low}
-    identity = cast(constant(values[operation[:3]]), kind)
-    assert isinstance(identity, ir.Const)
-    return identity
+    value = cast(constant(values[operation[:3]]), kind)
+    assert isinstance(value, ir.Const)
+    return value

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, calls, expressions, loops, members, texts
+from keepwarm.kernel._front import arrays, calls, elementwise, expressions, loops, members, texts
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import Edge, Frame
 from keepwarm.kernel._front.unsupported import refusal_of
-from keepwarm.kernel._front.values import NONE, Group, Value, View, describe
+from keepwarm.kernel._front.values import NONE, Each, Group, Value, View, describe
 from keepwarm.kernel._logic import integer, negation, test
 
 
@@ -35,7 +35,8 @@ def _statement(frame: Frame, node: ast.stmt) -> None:
         case ast.Expr(value):
             expressions.evaluate(frame, value)
         case ast.Assign(targets, value):
-            _assign_all(frame, targets, expressions.evaluate(frame, value))
+            is_store = len(targets) == 1 and isinstance(targets[0], ast.Subscript)
+            _assign_all(frame, targets, expressions.evaluate(frame, value, defer=is_store))
         case ast.AnnAssign(target, value=ast.expr() as value):
             _assign_all(frame, [target], expressions.evaluate(frame, value))
         case ast.AugAssign(op=op) if type(op) in expressions.OPERATORS:
@@ -82,7 +83,7 @@ def _assign_all(frame: Frame, targets: Sequence[ast.expr], value: Value) -> None
 
         value, _ = frame.builder.in_order([lambda: value, find_place])
         with frame.at(targets[0]):
-            arrays.write(frame.builder, places[0], value)
+            elementwise.write(frame, places[0], value)
 
 
 def assign_each(frame: Frame, targets: Sequence[ast.expr], value: Value) -> None:
@@ -108,7 +109,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
                 for part, member in zip(parts, _unpack(frame, value, len(parts)), strict=True):
                     assign(frame, part, member)
             case _:
-                arrays.write(frame.builder, _place(frame, target), value)
+                elementwise.write(frame, _place(frame, target), value)
 
 
 def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
@@ -126,6 +127,8 @@ def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
 
 def _place(frame: Frame, target: ast.expr) -> View | arrays.Place:
     with frame.at(target):
+        if frame.unit.is_fused:
+            raise Refusal("a fused function cannot assign to elements", "Use np.where, or out=.")
         found: Value | arrays.Place = NONE
         if isinstance(target, ast.Subscript):
             found = expressions.subscript(frame, target)
@@ -141,17 +144,26 @@ def _place(frame: Frame, target: ast.expr) -> View | arrays.Place:
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:
     builder, name = frame.builder, expressions.OPERATORS[type(node.op)]
-    operand = functools.partial(expressions.evaluate, frame, node.value)
+    operand = functools.partial(expressions.evaluate, frame, node.value, defer=True)
     if isinstance(node.target, ast.Name):
         old = functools.partial(expressions.evaluate, frame, node.target)
         left, right = builder.in_order([old, operand])
         if isinstance(left, Group) and left.is_list:
             raise Refusal("a list cannot grow in a kernel", "Fill an array, and keep a count.")
-        frame.bind(node.target.id, expressions.combine(frame, name, left, right), node.lineno)
+        result = expressions.combine(frame, name, left, right)
+        if isinstance(left, View):
+            elementwise.update(frame, left, result)
+            return
+        if isinstance(left, Each):
+            result = elementwise.updated(frame, node.target.id, left, result)
+        frame.bind(node.target.id, builder.computed(result), node.lineno)
         return
     place = _place(frame, node.target)
     if isinstance(place, View):
-        raise Refusal(f"this changes the whole of {describe(place)}", "Write a loop over it.")
+        whole, right = builder.in_order([lambda: place, operand])
+        assert isinstance(whole, View)
+        elementwise.update(frame, whole, expressions.combine(frame, name, whole, right))
+        return
     steps: list[expressions.Lazy] = [lambda: place.pointer, lambda: arrays.read(place), operand]
     pointer, left, right = builder.in_order(steps)
     assert isinstance(pointer, ir.Expr)

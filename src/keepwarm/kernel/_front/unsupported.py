@@ -19,8 +19,6 @@ _ADVICE: dict[type, tuple[str, str]] = {
     ast.JoinedStr: ("f-strings, except in print and raise", _OUTSIDE),
     ast.Yield: ("generators", "Write the values to an array."),
     ast.YieldFrom: ("generators", "Write the values to an array."),
-    ast.BinOp: ("matrix products", "Write the sum as a loop."),
-    ast.AugAssign: ("matrix products", "Write the sum as a loop."),
     ast.Starred: ("starred targets", "Name each member."),
     ast.Try: ("try statements", "Test for the case with an if, or catch the error at the call."),
     ast.With: ("with statements", "Put the with statement around the call."),

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._types import Element, Struct
+from keepwarm.kernel._types import Element, Scalar, Struct
 
 if TYPE_CHECKING:
     from keepwarm.kernel._front.frame import Frame
@@ -83,8 +83,38 @@ class Series(NamedTuple):
     item: Callable[[ir.Expr], Value]
 
 
+class Fold(NamedTuple):
+    """A reduction, such as "sum", of an array's elements."""
+
+    name: str
+    result: Scalar
+    axis: Value
+    keepdims: Value
+
+
+@dataclass(frozen=True)
+class Each:
+    """An array in a fused function, all of which runs once for each element."""
+
+    element: ir.Expr
+    arrays: frozenset[ir.Var]
+    """The elements of the arguments whose shapes broadcast to this array's."""
+    fold: Fold | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """An array expression in a kernel. It gets its loop where it is stored or reduced."""
+
+    element: ir.Expr
+    steps: list[ir.Stmt]
+    """They work out the element, given one from each source."""
+    sources: dict[ir.Var, View]
+    shape: tuple[ir.Expr, ...]
+
+
 Number = ir.Const | ir.Var | ir.Op | ir.Load
-Value = Number | View | Group | Known | Closure | Range | Series
+Value = Number | View | Each | Deferred | Group | Known | Closure | Range | Series
 NONE = Known(None)
 
 
@@ -111,7 +141,9 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
         case Range(start, stop, step):
             start, stop = change(f"{name}_start", start), change(f"{name}_stop", stop)
             return Range(start, stop, change(f"{name}_step", step), value.is_parallel)
-        case Known() | Closure() | Series():
+        case Each(element):
+            return replace(value, element=change(name, element))
+        case Known() | Closure() | Series() | Deferred():
             return value
     return change(name, value)
 
@@ -147,6 +179,10 @@ def describe(value: Value) -> str:
             return "a record"
         case View():
             return f"a {len(value.shape)}-d array of {value.element}"
+        case Each(fold=Fold() as fold):
+            return f"the {fold.name} of an array"
+        case Each(element) | Deferred(element):
+            return f"an array of {ir.scalar_type(element).numpy}"
         case Group(members):
             return f"a {'list' if value.is_list else 'tuple'} of {len(members)}"
         case Known(None):
@@ -165,6 +201,6 @@ def number(value: Value) -> ir.Expr:
     if isinstance(value, Number):
         return value
     advice = "Use an int, a float or a bool here."
-    if isinstance(value, View):
-        advice = "Kernels work on one element at a time: write a loop, and index the array."
+    if isinstance(value, View | Deferred):
+        advice = "This works on one element at a time: write a loop, and index the array."
     raise Refusal(f"this needs a number, and has {describe(value)}", advice)

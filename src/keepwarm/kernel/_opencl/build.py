@@ -6,7 +6,7 @@ from typing import Any
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.opencl import OpenCL
-from keepwarm.kernel._front.program import lower
+from keepwarm.kernel._front.program import Program, lower
 from keepwarm.kernel._front.values import Group, Known, Value, number
 from keepwarm.kernel._opencl.host import can_evaluate
 from keepwarm.kernel._opencl.plan import Argument, DeviceFunction, Plan, Shape
@@ -24,9 +24,13 @@ def make_plan(request: Request, is_serial: bool = False) -> Plan:
         request.options.boundscheck,
         warnings,
     )
-    body = (
-        plan_for_launch(function) if request.is_launched else plan_for_host(function, can_evaluate)
-    )
+    return plan_of(program._replace(function=function), request.is_launched, warnings)
+
+
+def plan_of(program: Program, is_launched: bool, warnings: list[str]) -> Plan:
+    """For a program whose parallel loops have been outlined."""
+    function = program.function
+    body = plan_for_launch(function) if is_launched else plan_for_host(function, can_evaluate)
     dialect, kernels = OpenCL(), {}
     for statement in ir.walk(body):
         if isinstance(statement, ir.Call | ir.Launch):

@@ -39,3 +39,5 @@ class Plan(NamedTuple):
     result: Any
     """A Shape, a Scalar for the next of the results, or a constant."""
     warnings: list[str]
+    notes: Any = None
+    """Whatever else the maker of the plan needs at a call."""

@@ -69,8 +69,8 @@ class Run:
         self.pending: list[Any] = []
         """The events that the next kernel has to wait for."""
 
-    def result(self, values: Sequence[Any], serial: Callable[[], Loaded]) -> Any:
-        """`serial` gives the same kernel without its parallel loops."""
+    def result(self, values: Sequence[Any], serial: Callable[[], Loaded] | None) -> Any:
+        """`serial` gives the same kernel without its parallel loops, if overlap can harm it."""
         plan = self.loaded.plan
         given = [functools.reduce(operator.getitem, each.path, values) for each in plan.arguments]
         pairs = list(zip(plan.arguments, given, strict=True))
@@ -78,7 +78,7 @@ class Run:
         memory = Memory(
             self.queue, [value for _, value in arrays], [a.is_written for a, _ in arrays]
         )
-        if memory.overlaps and ir.contains(plan.body, ir.Launch):
+        if serial and memory.overlaps and ir.contains(plan.body, ir.Launch):
             return Run(serial(), self.queue, self.reporter.classes, self.sizes).result(
                 values, serial
             )

@@ -17,7 +17,7 @@ from keepwarm._errors import MissingExtraError
 from keepwarm._events import warn_once
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm._native.errors import BuildError
-from keepwarm._native.host import cpu_features
+from keepwarm._native.host import host_features
 from keepwarm.kernel._arguments import is_device_array
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._reach import Request
@@ -27,6 +27,7 @@ try:
 except ImportError as cause:
     raise MissingExtraError("opencl") from cause
 
+from keepwarm.kernel._opencl.plan import Plan
 from keepwarm.kernel._opencl.running import Loaded, Run, Sizes
 
 Obtain = Callable[[Job[Loaded], Request, object], Loaded]
@@ -50,13 +51,16 @@ class OpenCLJob(Job[Loaded]):
         machine.add("setting PYOPENCL_BUILD_OPTIONS", os.environ.get("PYOPENCL_BUILD_OPTIONS"))
         machine.add("overlap of arguments", self.is_serial)
         if device.type & cl.device_type.CPU:  # Its name does not tell what it can do.
-            machine.add("processor", cpu_features())
+            machine.add("processor", host_features())
         return self.request.parts(machine)
 
-    def build(self) -> Loaded:
+    def plan(self) -> Plan:
         from keepwarm.kernel._opencl.build import make_plan
 
-        plan = make_plan(self.request, self.is_serial)
+        return make_plan(self.request, self.is_serial)
+
+    def build(self) -> Loaded:
+        plan = self.plan()
         if re.search(r"\bdouble\b", plan.source) and not self.device.double_fp_config:
             raise KernelError(
                 f"{self.name} uses float64, which {self.device.name} does not have\n"
@@ -92,7 +96,7 @@ class OpenCLJob(Job[Loaded]):
 
 
 def job_for(request: Request, values: Sequence[Any]) -> OpenCLJob:
-    return OpenCLJob(request, _queue_for(values))
+    return OpenCLJob(request, queue_for(values))
 
 
 def entry_for(request: Request, obtain: Obtain) -> Callable[..., Any]:
@@ -110,7 +114,7 @@ def entry_for(request: Request, obtain: Obtain) -> Callable[..., Any]:
         return programs[place, is_serial]
 
     def call(*values: Any, sizes: tuple[Any, Any] | None = None) -> Any:
-        queue = _queue_for(values)
+        queue = queue_for(values)
         checked = _checked(*sizes, queue.device) if sizes else None
         run = Run(program(queue, False), queue, request.reach.classes, checked)
         if checked and 0 in checked[0]:
@@ -128,7 +132,7 @@ def _device_arrays(values: Sequence[Any]) -> Iterator[Any]:
             yield value
 
 
-def _queue_for(values: Sequence[Any]) -> Any:
+def queue_for(values: Sequence[Any]) -> Any:
     """That of the arrays on a device, or else one on the device that pyopencl would choose."""
     _started_in[:] = _started_in or [os.getpid()]
     if _started_in != [os.getpid()]:

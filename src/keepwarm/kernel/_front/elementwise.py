@@ -1,0 +1,249 @@
+"""Operations on whole arrays, each made from the same operation on single numbers.
+
+In a fused function an array is an `Each`, and in a kernel a `View` or a `Deferred`. What only
+they need, sweeps.py and folds.py, is imported when an array expression is met.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arithmetic, arrays, maths
+from keepwarm.kernel._front.builder import Builder
+from keepwarm.kernel._front.conversions import cast, coerce, named_type, resolve
+from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.values import (
+    NONE,
+    Deferred,
+    Each,
+    Group,
+    Number,
+    Value,
+    View,
+    describe,
+    number,
+)
+from keepwarm.kernel._logic import select, test
+from keepwarm.kernel._types import BOOL, FLOAT16, INT, Scalar, scalar_of
+
+
+def has_array(*values: Value) -> bool:
+    return any(isinstance(value, Each | View | Deferred) for value in values)
+
+
+def apply(frame: Frame, function: Callable[..., Value], *values: Value) -> Value:
+    """`function` of the values, with an element in the place of each array."""
+    if not has_array(*values):
+        return function(*values)
+    if frame.unit.is_fused:
+        given = frozenset().union(*(each.arrays for each in values if isinstance(each, Each)))
+        return shaped_by(given, function(*map(_element_of, values)))
+    from keepwarm.kernel._front import sweeps
+
+    return sweeps.defer(frame, function, values)
+
+
+def on_numbers(frame: Frame, function: Callable[..., ir.Expr], *values: Value) -> Value:
+    return apply(frame, lambda *given: function(*map(number, given)), *values)
+
+
+def _element_of(value: Value) -> Value:
+    if isinstance(value, Each) and value.fold:
+        raise Refusal(
+            f"{describe(value)} is not known until the pass over it has ended",
+            "Return it, or write the reduction in the fused function itself, of values that are "
+            "assigned once and outside any loop or branch.",
+        )
+    return value.element if isinstance(value, Each) else value
+
+
+def shaped_by(given: frozenset[ir.Var], value: Value) -> Value:
+    """The value, broadcast against these arrays."""
+    if given and isinstance(value, Group):
+        return replace(value, members=tuple(shaped_by(given, each) for each in value.members))
+    if isinstance(value, Each):
+        return replace(value, arrays=value.arrays | given)
+    return Each(value, given) if given and isinstance(value, Number) else value
+
+
+def tested(frame: Frame, value: Value) -> Value:
+    """For a value that decides a branch. In a fused function, each element takes its own."""
+    if isinstance(value, Each):
+        frame.unit.tested |= value.arrays
+    return _element_of(value)
+
+
+def shared(frame: Frame, value: Value) -> Value:
+    """The value in a form that is cheap to mention twice."""
+    if isinstance(value, Number | Each | Deferred):
+        return on_numbers(frame, frame.builder.share, value)
+    return value
+
+
+def operate(frame: Frame, name: str, left: Value, right: Value, is_operator: bool = True) -> Value:
+    builder = frame.builder
+    if name == "matmul":
+        return _dot(frame, left, right)
+    if name == "pow" and not has_array(right):
+        power = functools.partial(_to_one_power, builder, is_operator)
+        return on_numbers(frame, power, left, frame.settled(number(right)))
+    return on_numbers(frame, functools.partial(arithmetic.apply, builder, name), left, right)
+
+
+def _to_one_power(builder: Builder, is_operator: bool, base: ir.Expr, exponent: ir.Expr) -> ir.Expr:
+    """NumPy has short cuts for one exponent, and their results are not always those of `pow`."""
+    if ir.scalar_type(base).python:
+        return arithmetic.apply(builder, "pow", base, exponent)
+    if is_operator and base.type == BOOL.numpy and exponent == ir.Const(2, INT):
+        return cast(base, resolve(np.square, base)[-1])
+    kind = resolve(np.power, base, exponent)[-1]
+    if kind.kind != "f" or (kind == FLOAT16 and not is_operator):
+        return arithmetic.as_numpy(builder, "pow", base, exponent)
+    x, power = (builder.share(cast(each, kind)) for each in (base, exponent))
+    result = arithmetic.operation("pow", kind, x, power)
+    for known, short_cut in (
+        (-1.0, arithmetic.operation("div", kind, cast(ir.ONE, kind), x)),
+        (0.5, arithmetic.operation("sqrt", kind, x)),
+        (1.0, x),
+        (2.0, arithmetic.operation("mul", kind, x, x)),
+    ):
+        result = select(test("eq", power, ir.Const(known, kind)), short_cut, result)
+    return result
+
+
+def write(frame: Frame, target: View | arrays.Place, value: Value) -> None:
+    if isinstance(target, View) and isinstance(target.element, Scalar):
+        from keepwarm.kernel._front import sweeps
+
+        sweeps.assign(frame, target, value)
+    else:
+        arrays.write(frame.builder, target, value)
+
+
+def update(frame: Frame, target: View, result: Value) -> None:
+    """Finish `target += ...` in a kernel."""
+    if not isinstance(result, Deferred):
+        raise Refusal("an array cannot be updated with this operator", "Write it out in full.")
+    assert isinstance(target.element, Scalar)
+    _check_same_kind(result.element, target.element)
+    if len(result.shape) > len(target.shape):
+        raise Refusal(f"the result has more axes than {describe(target)}", "Store it in another.")
+    write(frame, target, result)
+
+
+def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
+    """What `name += ...` leaves in a fused function, where no array is ever changed."""
+    kind = ir.scalar_type(old.element)
+    if kind.python or not isinstance(result, Each):
+        return result
+    if _may_have_another_name(frame.definition.node, name):
+        raise Refusal(
+            f"this would change {name!r} in place, and so an argument or another variable too",
+            f"Write {name} = {name} + ..., with the operator that you need.",
+        )
+    _check_same_kind(result.element, kind)
+    return replace(result, element=cast(result.element, kind))
+
+
+def _may_have_another_name(function: ast.AST, name: str) -> bool:
+    def bare(node: ast.AST | None) -> list[str]:
+        if isinstance(node, ast.Tuple | ast.List | ast.IfExp | ast.Starred | ast.NamedExpr):
+            return [each for inner in ast.iter_child_nodes(node) for each in bare(inner)]
+        return [node.id] if isinstance(node, ast.Name) else []
+
+    for node in ast.walk(function):
+        if isinstance(node, ast.arg) and node.arg == name:
+            return True
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr | ast.For):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            copied = bare(node.iter if isinstance(node, ast.For) else node.value)
+            names = copied + [each for target in targets for each in bare(target)]
+            if name in names and (copied or len(targets) > 1):
+                return True
+    return False
+
+
+def _check_same_kind(value: ir.Expr, kind: Scalar) -> None:
+    source = ir.scalar_type(value).dtype
+    if not np.can_cast(source, kind.dtype, "same_kind"):
+        raise Refusal(
+            f"an array of {kind} cannot take a result of {source} in place",
+            "Convert one side with .astype() first.",
+        )
+
+
+def filled_like(frame: Frame, model: Each, fill: Value, dtype: Value) -> Value:
+    kind = ir.scalar_type(model.element).numpy if dtype == NONE else _number_type(dtype)
+    return on_numbers(frame, lambda _, value: coerce(frame.builder, value, kind), model, fill)
+
+
+def _number_type(dtype: Value) -> Scalar:
+    return scalar_of(named_type(dtype).dtype)
+
+
+def _astype(frame: Frame, x: Value, /, dtype: Value) -> Value:
+    return on_numbers(frame, lambda element: cast(element, _number_type(dtype)), x)
+
+
+def _clip(
+    frame: Frame,
+    a: Value,
+    a_min: Value = NONE,
+    a_max: Value = NONE,
+    *,
+    min: Value = NONE,
+    max: Value = NONE,
+) -> Value:
+    def clip(element: Value, *bounds: Value) -> Value:
+        low, high = (None if bound == NONE else number(bound) for bound in bounds)
+        return maths.clip(frame.builder, number(element), low, high)
+
+    return apply(frame, clip, a, a_min if min == NONE else min, a_max if max == NONE else max)
+
+
+def _dot(frame: Frame, a: Value, b: Value, /) -> Value:
+    from keepwarm.kernel._front import folds
+
+    return folds.dot(frame, a, b)
+
+
+def _reduction(name: str) -> Callable[..., Value]:
+    def plain(frame: Frame, a: Value, axis: Value = NONE, *, keepdims: Value = ir.FALSE) -> Value:
+        return typed(frame, a, axis, keepdims=keepdims)
+
+    def typed(
+        frame: Frame,
+        a: Value,
+        axis: Value = NONE,
+        dtype: Value = NONE,
+        *,
+        keepdims: Value = ir.FALSE,
+    ) -> Value:
+        from keepwarm.kernel._front import folds
+
+        _element_of(a)
+        kind = None if dtype == NONE else _number_type(dtype)
+        return folds.reduce(frame, name, a, axis, keepdims, kind)
+
+    return typed if name in ("sum", "prod", "mean") else plain
+
+
+_REDUCTIONS = ("sum", "prod", "mean", "min", "max", "any", "all")
+METHODS: dict[str, Any] = {
+    name: getattr(np, name) for name in (*_REDUCTIONS, "clip", "dot", "round", "conj", "conjugate")
+}
+METHODS["astype"] = np.ndarray.astype
+"""The function that each method of an array stands for."""
+
+_HANDLERS: dict[Any, Callable[..., Value]] = {METHODS[n]: _reduction(n) for n in _REDUCTIONS}
+_HANDLERS |= {np.amin: _reduction("min"), np.amax: _reduction("max"), np.clip: _clip}
+_HANDLERS |= {np.dot: _dot, np.ndarray.astype: _astype}
+HANDLERS = {id(function): handler for function, handler in _HANDLERS.items()}

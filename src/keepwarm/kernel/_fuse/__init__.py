@@ -1,0 +1,1 @@
+"""Array expressions in one pass over memory: `fuse` and `blitz`."""

@@ -1,0 +1,137 @@
+"""The call path of a function whose arrays are all used whole, element by element."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keepwarm._engine import Job
+from keepwarm._fingerprint import Parts
+from keepwarm.kernel._annotations import Declared
+from keepwarm.kernel._arguments import (
+    Call,
+    bind,
+    is_device_array,
+    kind_of,
+    on_device,
+    refuse_subclass,
+)
+from keepwarm.kernel._errors import KernelError, Refusal
+from keepwarm.kernel._fuse.recipe import check_out
+from keepwarm.kernel._reach import Options, Reach, Request, digest_of_folder
+from keepwarm.kernel._specialised import Entry, Specialised, identity_of
+from keepwarm.kernel._types import Array, Frozen, Kind, Signature, Struct, Tuple, element_of
+
+if TYPE_CHECKING:
+    import ast
+
+
+class _Reach(Reach):
+    def declared(self, function: FunctionType) -> dict[str, Declared]:
+        return {}  # NumPy takes no notice of annotations.
+
+    def parts(self) -> Parts:
+        parts = super().parts()
+        parts.digests["fuse compiler"] = digest_of_folder(os.path.dirname(__file__))
+        return parts
+
+
+class Core(Specialised):
+    _reach_type = _Reach
+
+    def __init__(
+        self, function: FunctionType, options: Options, tree: ast.FunctionDef | None = None
+    ) -> None:
+        """`tree` is for a function that was made from one."""
+        super().__init__(function, options)
+        self._tree = tree
+
+    def _resolve(self, /, *args: Any, **kwargs: Any) -> Any:
+        named = {name: value for name, value in kwargs.items() if name != "out"}
+        call, out = self._bind(args, named), kwargs.get("out")
+        check_out(out)
+        reach, entry = self._entry(call, self._target(call, out))
+        places = [k for k, (_, kind) in enumerate(call.signature) if isinstance(kind, Frozen)]
+        if call.order is not None and len(places) == len(call.frozen) and not on_device([out]):
+            given = [*[""] * len(args), *kwargs]
+            others = [k for k, name in enumerate(given) if name != "out"]
+            order = *(others[k] for k in call.order), given.index("out") if "out" in kwargs else -1
+            self._guard(reach.guards)
+            target = self._checking(entry, call, places) if places else entry
+            self._remember(target, order, *args, **kwargs)
+        return entry(*call.values, out)
+
+    def _checking(self, entry: Entry, call: Call, places: list[int]) -> Entry:
+        """The dispatcher goes by types, and what is compiled in must be the very same."""
+        names, frozen = [name for name, _ in call.signature], call.frozen
+        expected = list(zip(places, frozen, strict=True))
+
+        def checked(*values: Any) -> Any:
+            for place, constant in expected:
+                given = values[place]
+                if given is not constant and identity_of(given) != identity_of(constant):
+                    return self._with_other_constants(names, values)
+            return entry(*values)
+
+        return checked
+
+    def _with_other_constants(self, names: list[str], values: Sequence[Any]) -> Any:
+        *given, out = values
+        frozen: list[Any] = []
+        signature = tuple((n, self._kind_of(v, frozen)) for n, v in zip(names, given, strict=True))
+        call = Call(signature, given, frozen, None)
+        return self._entry(call, self._target(call, out))[1](*values)
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        return bind(self.__wrapped__, args, kwargs, self._kind_of)
+
+    def _kind_of(self, value: Any, frozen: list[Any]) -> Kind:
+        """Of an array, only the dtype counts. A flag is compiled in, since it may decide one."""
+        if isinstance(value, np.ndarray):
+            refuse_subclass(value)
+        if isinstance(value, np.ndarray) or is_device_array(value):
+            element = element_of(
+                value.dtype if value.dtype.isnative else value.dtype.newbyteorder()
+            )
+            if isinstance(element, Struct):
+                raise Refusal("a structured array has no arithmetic", "Take its fields: x['a'].")
+            return Array(element, 1, "any")
+        if isinstance(value, tuple):
+            members = tuple(self._kind_of(member, frozen) for member in value)
+            return Tuple(members, getattr(value, "_fields", ()))
+        if isinstance(value, bool | type) or (self._tree and isinstance(value, list | dict)):
+            frozen.append(value)
+            return Frozen(len(frozen) - 1)
+        return kind_of(value, frozen, "c")
+
+    def _target(self, call: Call, out: Any) -> str:
+        is_on_device = on_device([*call.values, out])
+        if is_on_device and self._options.target == "c":
+            raise KernelError(
+                'an array is on an OpenCL device, and the target is "c"\n'
+                "Leave target= out, or pass x.get()."
+            )
+        return self._options.target or ("opencl" if is_on_device else "c")
+
+    def _load(self, reach: Reach, signature: Signature, target: str) -> Any:
+        return _runtime(target).entry_for(Request(reach, signature), self._obtain)
+
+    def __keepwarm_job__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Job[Any]:
+        call = self._bind(args, kwargs)
+        request = Request(_Reach(self, call.frozen), call.signature)
+        job: Job[Any] = _runtime(self._target(call, out)).job_for(request, [*call.values, out])
+        return job
+
+
+def _runtime(target: str) -> Any:
+    if target == "c":
+        from keepwarm.kernel._fuse import on_c
+
+        return on_c
+    from keepwarm.kernel._fuse import on_opencl
+
+    return on_opencl

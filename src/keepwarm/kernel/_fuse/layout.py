@@ -1,0 +1,79 @@
+"""Shapes and orders of axes, as NumPy would have them, for arrays on the host or on a device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import as_strided
+
+Axes = tuple[int, ...]
+_NOTHING = np.empty(1, np.uint8)
+
+
+class Layout(NamedTuple):
+    shape: Axes
+    order: Axes
+    """The axes, from the one whose elements lie farthest apart."""
+
+    def strides(self, itemsize: int) -> Axes:
+        strides = [0] * len(self.shape)
+        for axis in reversed(self.order):
+            strides[axis], itemsize = itemsize, itemsize * max(self.shape[axis], 1)
+        return tuple(strides)
+
+    def empty(self, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+        if self.order == tuple(range(len(self.shape))) or 0 in self.shape:
+            return np.empty(self.shape, dtype)
+        return np.ndarray(self.shape, dtype, strides=self.strides(dtype.itemsize))
+
+
+def layout_of(arrays: Sequence[Any]) -> Layout:
+    """That of the result of a ufunc. Raises NumPy's error if the shapes do not broadcast."""
+    shape = arrays[0].shape if arrays else ()
+    if all(each.shape == shape and each.flags.c_contiguous for each in arrays):
+        return Layout(shape, tuple(range(len(shape))))
+    # The iterator is asked about arrays of the same form, and never reads them.
+    ghosts: list[Any] = [
+        each if isinstance(each, np.ndarray) else as_strided(_NOTHING, each.shape, each.strides)
+        for each in arrays
+    ]
+    np.nditer(ghosts, ["zerosize_ok"])  # For its error.
+    shape = np.broadcast(*ghosts).shape
+    corners: Any = [each[(*[slice(2)] * each.ndim, ...)] for each in ghosts]
+    types: Any = [None] * len(corners) + [np.uint8]
+    strides = np.nditer([*corners, None], ["zerosize_ok"], op_dtypes=types).operands[-1].strides
+    return Layout(shape, tuple(sorted(range(len(shape)), key=lambda axis: -strides[axis])))
+
+
+class Folding(NamedTuple):
+    """In `order`, the elements form a C array of the shape `lengths`, to be reduced on axis 1."""
+
+    order: Axes
+    lengths: tuple[int, int, int]
+    result: Layout
+
+
+def folding_of(layout: Layout, axis: Any, keepdims: bool) -> Folding:
+    shape, order = layout
+    reduced = order if axis is None else normalize_axis_tuple(axis, len(shape))
+    kept = [each for each in order if each not in reduced]
+    last = max((order.index(each) for each in reduced if shape[each] != 1), default=-1)
+    outer = [each for each in kept if order.index(each) < last]
+    groups = outer, [each for each in order if each in reduced], kept[len(outer) :]
+    first, rows, width = (math.prod(shape[each] for each in group) for group in groups)
+    if keepdims:
+        result = Layout(tuple(1 if k in reduced else n for k, n in enumerate(shape)), order)
+    else:
+        left = sorted(kept)
+        result = Layout(tuple(shape[each] for each in left), tuple(map(left.index, kept)))
+    return Folding(tuple(each for group in groups for each in group), (first, rows, width), result)
+
+
+def may_overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    return bool(a.size and b.size and a.base_data == b.base_data)

@@ -1,0 +1,184 @@
+"""From a function of arrays to the IR for one element of each pass."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arithmetic, calls, elementwise, folds
+from keepwarm.kernel._front.builder import Builder, Unreachable
+from keepwarm.kernel._front.conversions import cast
+from keepwarm.kernel._front.frame import Frame, Unit
+from keepwarm.kernel._front.program import shallow
+from keepwarm.kernel._front.sources import Definition
+from keepwarm.kernel._front.values import NONE, Each, Fold, Group, Number, Value, describe
+from keepwarm.kernel._fuse.recipe import Operand, Pass, Recipe, Reduction
+from keepwarm.kernel._passes import optimise
+from keepwarm.kernel._passes.tidy import tidy
+from keepwarm.kernel._passes.uniform import without_readers
+from keepwarm.kernel._reach import Request
+from keepwarm.kernel._types import FLOAT, INT64, Array, Frozen, Kind, Scalar, Tuple
+
+MOST_OPERANDS = 64
+"""NumPy's iterator takes no more."""
+
+
+class Element(NamedTuple):
+    """What a pass does for one element."""
+
+    inputs: list[ir.Var]
+    body: list[ir.Stmt]
+    outputs: list[ir.Var]
+
+
+class Lowering:
+    def __init__(self, request: Request, target: str) -> None:
+        self._unit = Unit(target, request.reach, is_launched=False, is_fused=True)
+        self._builder = Builder()
+        self._builder.is_parallel = True  # So that a prange within is a range.
+        self._operands: dict[ir.Var, Operand] = {}
+        self._arrays: list[ir.Var] = []
+        self.numbers: list[ir.Var] = []
+        with shallow(request):
+            frame, result = self._run(request)
+            with frame.at(frame.definition.body[-1]):
+                self.recipe = self._recipe_for(result)
+
+    def _run(self, request: Request) -> tuple[Frame, Value]:
+        unit, core = self._unit, request.reach.kernel
+        if core._tree:
+            unit.definitions[core.__wrapped__] = Definition(core._tree, core.__wrapped__)
+        callee = calls.callee_of(unit, core)
+        frame, node = Frame(unit, self._builder, callee.definition, {}), callee.definition.node
+        arguments: dict[str, Value] = {node.args.vararg.arg: Group(())} if node.args.vararg else {}
+        with frame.at(node):
+            for position, held in enumerate(request.reach.arrays):
+                if isinstance(held.kind.element, Scalar):
+                    unit.arrays[id(held.array)] = self._receive(held.name, held.kind, (position,))
+            for position, (name, kind) in enumerate(request.signature, len(request.reach.arrays)):
+                arguments[name] = self._receive(name, kind, (position,))
+            for name in callee.defaults.keys() - arguments.keys():
+                arguments[name] = unit.value_of(callee.defaults[name])
+        try:
+            result = calls.expand(frame, callee, dict(sorted(arguments.items())))
+        except Unreachable:  # It always raises.
+            result = Each(cast(ir.ZERO, FLOAT), frozenset(self._arrays))
+        return frame, elementwise.shaped_by(unit.tested, result)
+
+    def _receive(self, name: str, kind: Kind, path: tuple[int, ...]) -> Value:
+        match kind:
+            case Scalar():
+                self.numbers.append(ir.Var(name, kind, is_fixed=True))
+                self._operands[self.numbers[-1]] = Operand(path, kind)
+                return self.numbers[-1]
+            case Array(Scalar() as element):
+                self._arrays.append(ir.Var(name, element))
+                self._operands[self._arrays[-1]] = Operand(path, element)
+                return Each(self._arrays[-1], frozenset(self._arrays[-1:]))
+            case Tuple(members, names):
+                parts = (self._receive(f"{name}_{k}", m, (*path, k)) for k, m in enumerate(members))
+                return Group(tuple(parts), names)
+            case Frozen(position):
+                return self._unit.value_of(self._unit.reach.frozen[position])
+        return NONE
+
+    def _recipe_for(self, result: Value) -> Recipe:
+        is_tuple = isinstance(result, Group) and not result.is_list and bool(result.members)
+        members = result.members if isinstance(result, Group) and is_tuple else (result,)
+        results = list(map(_as_array, members))
+        self._outputs = [cast(each.element, ir.scalar_type(each.element).numpy) for each in results]
+        used = [array for array in self._arrays if any(array in each.arrays for each in results)]
+        if len(used) + len(results) > MOST_OPERANDS:
+            raise Refusal(
+                f"this has over {MOST_OPERANDS} arrays and results", "Fuse it in several parts."
+            )
+        for operand in (*used, *self.numbers):
+            self._unit.admit(operand.type)
+        self._used = used
+        groups: dict[object, list[int]] = {}
+        for position, each in enumerate(results):
+            groups.setdefault(position if each.fold else each.arrays, []).append(position)
+        passes = []
+        for positions in groups.values():
+            first = results[positions[0]]
+            arrays = tuple(k for k, array in enumerate(used) if array in first.arrays)
+            reduction = first.fold and self._reduction(first.fold, first.element)
+            passes.append(Pass(arrays, tuple(positions), reduction))
+        return Recipe(
+            [self._operands[each] for each in used],
+            [self._operands[each] for each in self.numbers],
+            [
+                each.fold.result if each.fold else ir.scalar_type(each.element).numpy
+                for each in results
+            ],
+            passes,
+            is_tuple,
+            getattr(result, "names", ()),
+        )
+
+    def _reduction(self, fold: Fold, term: ir.Expr) -> Reduction:
+        def setting(value: Value) -> Any:
+            if isinstance(value, Group) and not value.is_list:
+                return list(map(setting, value.members))
+            if isinstance(value, ir.Var) and value in self.numbers:
+                return self._operands[value]
+            if isinstance(value, ir.Const) or value == NONE:
+                return getattr(value, "value", None)
+            raise Refusal(
+                "axis= and keepdims= must be constants or arguments", "Work them out before."
+            )
+
+        return Reduction(
+            fold.name, ir.scalar_type(term), setting(fold.axis), setting(fold.keepdims)
+        )
+
+    def element(self, sweep: Pass) -> Element:
+        inputs = [self._used[k] for k in sweep.arrays]
+        absent = [each for each in self._arrays if each not in inputs]
+        outputs = [ir.Var("result", self._outputs[k].type) for k in sweep.results]
+        body: list[ir.Stmt] = [*self._builder.body]
+        body += map(ir.Assign, outputs, (self._outputs[k] for k in sweep.results))
+        body = without_readers(tidy([*body, ir.Return(tuple(outputs))]), set(absent))
+        body[:0] = (ir.Assign(each, cast(ir.ONE, ir.scalar_type(each))) for each in absent)
+        function = ir.Function("element", (*inputs, *self.numbers), tuple(outputs), body)
+        body = optimise(function, True, []).body
+        return Element(inputs, [each for each in body if not isinstance(each, ir.Return)], outputs)
+
+
+def _as_array(value: Value) -> Each:
+    if not isinstance(value, Each | Number):
+        raise Refusal(
+            f"a fused function cannot return {describe(value)}",
+            "Return arrays, or a tuple of them.",
+        )
+    return value if isinstance(value, Each) else Each(value, frozenset())
+
+
+def combination(reduction: Reduction) -> tuple[ir.Const, ir.Function]:
+    """The total of no terms, and a function that adds a term to a total."""
+    total, term, result = (ir.Var(name, reduction.total) for name in ("total", "term", "result"))
+    body: list[ir.Stmt] = [ir.Return((folds.combined(reduction.name, total, term),))]
+    function = ir.Function(reduction.name, (total, term), (result,), body)
+    return folds.identity_of(reduction.name, reduction.total), function
+
+
+def finished(reduction: Reduction, total: ir.Expr, count: ir.Expr, result: Scalar) -> ir.Expr:
+    if reduction.name == "mean":
+        total = arithmetic.as_numpy(Builder(), "div", total, cast(count, INT64))
+    return cast(total, result)
+
+
+def item(pointer: ir.Expr, index: ir.Expr) -> ir.Expr:
+    return ir.Op("offset", (pointer, index), pointer.type)
+
+
+def load(pointer: ir.Expr) -> ir.Load:
+    element = ir.pointer_type(pointer).element
+    assert isinstance(element, Scalar)
+    return ir.Load(pointer, None, element)
+
+
+def pointer_for(name: str, kind: ir.Type) -> ir.Var:
+    assert isinstance(kind, Scalar)
+    return ir.Var(name, ir.Pointer(kind), is_fixed=True)

@@ -1,0 +1,218 @@
+"""Runs a fused function on an OpenCL device."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keepwarm.kernel._errors import KernelError
+from keepwarm.kernel._fuse.core import Core
+from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, layout_of, may_overlap
+from keepwarm.kernel._fuse.running import Runner
+from keepwarm.kernel._opencl.plan import Plan
+from keepwarm.kernel._opencl.runtime import Obtain, OpenCLJob, queue_for
+from keepwarm.kernel._reach import Options, Request
+from keepwarm.kernel._specialised import Entry
+
+# After runtime.py, which says what to install if pyopencl is missing.
+import pyopencl.array as cl_array  # isort: skip
+from keepwarm.kernel._opencl.running import Loaded, Run  # isort: skip
+
+COUNTS = ("kernel", "items", "rank", "rows", "width", "chunks")
+TERMS_AT_ONCE = 16
+_UNUSED = np.empty(0)
+
+
+class Step(enum.IntEnum):
+    """The kernels of a pass."""
+
+    DENSE = 0
+    STRIDED = 1
+    FINISH = 2
+
+    def of(self, number: int) -> int:
+        return number * len(Step) + self.value
+
+
+class _Job(OpenCLJob):
+    def plan(self) -> Plan:
+        from keepwarm.kernel._fuse.build_opencl import make_plan
+
+        return make_plan(self.request)
+
+
+def job_for(request: Request, values: Sequence[Any]) -> OpenCLJob:
+    return _Job(request, queue_for(values))
+
+
+def entry_for(request: Request, obtain: Obtain) -> Entry:
+    programs: dict[object, Loaded] = {}
+    held = [each.array for each in request.reach.arrays]
+
+    def call(*given: Any) -> Any:
+        queue = queue_for(given)
+        place = queue.context, queue.device
+        if place not in programs:
+            programs[place] = obtain(_Job(request, queue), request, place)
+        run = Run(programs[place], queue, request.reach.classes, None)
+        runner = _Runner(run, [*held, *given[:-1]])
+        return runner.recipe.named(runner.result(given[-1]), request.reach.classes)
+
+    return call
+
+
+class _Runner(Runner):
+    def __init__(self, run: Run, values: Sequence[Any]) -> None:
+        super().__init__(run.loaded.plan.notes, values)
+        self.run = run
+        self.arrays = list(map(_readable, self.arrays))
+        self.is_resident = not all(isinstance(each, np.ndarray) for each in self.arrays)
+
+    def layout(self, arrays: Sequence[Any]) -> Layout:
+        """pyopencl can do little with an array that is in neither C's order nor Fortran's."""
+        shape, order = layout_of(arrays)
+        long = [axis for axis in order if shape[axis] != 1]
+        if self.is_resident:
+            step = -1 if len(long) > 1 and long == sorted(long, reverse=True) else 1
+            order = tuple(range(len(shape)))[::step]
+        return Layout(shape, order)
+
+    def _empty(self, layout: Layout, dtype: np.dtype[Any]) -> Any:
+        if not self.is_resident or not layout.shape:
+            return layout.empty(dtype)
+        order = "F" if layout.order[0] else "C"
+        return cl_array.empty(self.run.queue, layout.shape, dtype, order)
+
+    def _start(self, kernel: int, items: int, values: dict[object, Any]) -> None:
+        given: dict[object, Any] = defaultdict(lambda: _UNUSED, dict.fromkeys(COUNTS, 0))
+        given |= {("number", k): n.among(self.values) for k, n in enumerate(self.recipe.numbers)}
+        given |= values | {"kernel": kernel, "items": items}
+        self.run.result(given, None)  # type: ignore[arg-type]
+
+    def map(self, number: int, inputs: list[Any], outs: list[Any]) -> Sequence[Any]:
+        given = [each for each in outs if each is not None]
+        layout = self.layout(inputs + given)
+        results = []
+        for place, out in zip(self.recipe.passes[number].results, outs, strict=True):
+            dtype = self.recipe.results[place].dtype
+            if out is not None:
+                _check_out(out, dtype, layout.shape)
+            is_direct = out is not None and _can_write(out, dtype, inputs)
+            results.append(out if is_direct else self._empty(layout, dtype))
+        operands = inputs + results
+        table = _table(operands, layout.shape, layout.order)
+        is_dense = len(table) == 1 and table[0, 1:].tolist() == [a.dtype.itemsize for a in operands]
+        values: dict[object, Any] = {(number, k): each for k, each in enumerate(operands)}
+        values |= {} if is_dense else {"table": table, "rank": len(table)}
+        step = Step.DENSE if is_dense else Step.STRIDED
+        self._start(step.of(number), math.prod(layout.shape), values)
+        pairs = zip(results, outs, strict=True)
+        return [each if each.ndim or out is not None else each[()] for each, out in pairs]
+
+    def fold(self, number: int, inputs: list[Any], layout: Layout, folding: Folding) -> Any:
+        _, (place,), reduction = self.recipe.passes[number]
+        assert reduction
+        (outer, rows, width), step = folding.lengths, Step.STRIDED
+        table = _table(inputs, layout.shape, folding.order)
+        values: dict[object, Any] = {(number, k): each for k, each in enumerate(inputs)}
+        values |= {"table": table, "rank": len(table)}
+        while rows > 1 or step is Step.STRIDED:
+            chunks = -(-rows // TERMS_AT_ONCE)
+            totals = cl_array.empty(self.run.queue, outer * chunks * width, reduction.total.dtype)
+            values |= {
+                (number, len(inputs)): totals,
+                "rows": rows,
+                "width": width,
+                "chunks": chunks,
+            }
+            self._start(step.of(number), totals.size, values)
+            values, rows, step = {(number, "earlier"): totals}, chunks, Step.DENSE
+        result = self._empty(folding.result, self.recipe.results[place].dtype)
+        values |= {(number, "results"): result, "rows": folding.lengths[1]}
+        self._start(Step.FINISH.of(number), result.size, values)
+        return result
+
+    def without_terms(self, number: int, layout: Layout, axis: Any, keepdims: bool) -> Any:
+        result = super().without_terms(number, layout, axis, keepdims)
+        is_moved = self.is_resident and result.ndim
+        return cl_array.to_device(self.run.queue, result) if is_moved else result
+
+    def copy(self, result: Any, out: Any) -> None:
+        if isinstance(out, np.ndarray):
+            np.copyto(out, result.get() if isinstance(result, cl_array.Array) else result)
+        else:
+            _check_out(out, result.dtype, np.broadcast_shapes(result.shape, out.shape))
+            _converter()(result, out.dtype.type, out=out)
+
+
+@functools.cache
+def _converter() -> Core:
+    def convert(array: Any, dtype: Any) -> Any:
+        return array.astype(dtype)
+
+    return Core(convert, Options("opencl", True, {}))  # type: ignore[arg-type]
+
+
+def _readable(array: Any) -> Any:
+    if _is_native(array):
+        return array
+    if not isinstance(array, np.ndarray):
+        raise KernelError(
+            "an array on a device must be aligned, and in the machine's byte order\n"
+            "Convert it before it is copied there."
+        )
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _is_native(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.dtype.isnative and array.flags.aligned
+    steps = array.offset, *array.strides
+    return array.dtype.isnative and not any(each % array.dtype.alignment for each in steps)
+
+
+def _check_out(out: Any, dtype: np.dtype[Any], shape: Axes) -> None:
+    if not isinstance(out, np.ndarray):
+        _readable(out)
+    elif not out.flags.writeable:
+        raise ValueError("output array is read-only")
+    if out.shape != shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {out.shape} "
+            f"doesn't match the broadcast shape {shape}"
+        )
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast a result of {dtype} to {out.dtype} by the rule 'same_kind'")
+
+
+def _can_write(out: Any, dtype: np.dtype[Any], inputs: list[Any]) -> bool:
+    """Whether the kernel can store straight into it."""
+
+    def form(array: Any) -> object:
+        start = array.ctypes.data if isinstance(array, np.ndarray) else array.offset
+        return start, array.shape, array.strides, array.dtype.itemsize
+
+    is_safe = all(form(each) == form(out) for each in inputs if may_overlap(each, out))
+    return is_safe and out.dtype == dtype and _is_native(out)
+
+
+def _table(arrays: list[Any], shape: Axes, order: Axes) -> np.ndarray[Any, Any]:
+    """A row for each axis from the innermost: its length, and the arrays' strides.
+
+    Axes are merged where all the arrays allow it.
+    """
+    rows: list[list[int]] = []
+    for axis in (each for each in reversed(order) if shape[each] != 1):
+        back = axis - len(shape)
+        strides = [a.strides[back] if -back <= a.ndim and a.shape[back] != 1 else 0 for a in arrays]
+        if rows and strides == [each * rows[-1][0] for each in rows[-1][1:]]:
+            rows[-1][0] *= shape[axis]
+        else:
+            rows.append([shape[axis], *strides])
+    return np.array(rows or [[1, *(each.dtype.itemsize for each in arrays)]], np.int64)

@@ -1,0 +1,304 @@
+"""Takes out of a function what is not done element by element.
+
+Slices, attributes and inner reductions go to a *reader*, which is plain Python and runs at each
+call. What is left, the *core*, gets their values as arguments. For `blitz`, every name goes too.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import sys
+from collections import Counter
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keepwarm._fingerprint.guards import cell_value
+from keepwarm.kernel._arguments import is_device_array, parameters_of
+from keepwarm.kernel._errors import KernelError
+from keepwarm.kernel._fuse.core import Core
+from keepwarm.kernel._reach import Options
+from keepwarm.syntax import DecompileError, get_ast
+
+_REDUCTIONS = {"sum", "prod", "mean", "min", "max", "amin", "amax", "any", "all"}
+_COMPILED_METHODS = _REDUCTIONS | {"astype", "clip", "round", "conj", "conjugate", "dot"}
+_LEFT_TO_NUMPY = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "view", "item"}
+_LEFT_TO_NUMPY |= {"std", "var", "asarray", "arange", "linspace"}
+_OF_ARRAYS = {"T", "mT", "shape", "size", "ndim"}
+_SCOPES = (ast.FunctionDef, ast.Lambda)
+_Function = ast.FunctionDef | ast.Lambda
+
+
+class Stage(NamedTuple):
+    reader: CodeType
+    core: Core
+    is_eager: bool
+    """Whether the reader evaluates something that the function might not."""
+
+    def reader_for(self, function: FunctionType) -> Callable[..., tuple[Any, ...]]:
+        reader = FunctionType(
+            self.reader, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        reader.__kwdefaults__ = function.__kwdefaults__
+        return reader
+
+    def run(self, function: Any, reader: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        try:
+            values = reader(*args, **kwargs)
+        except (AttributeError, LookupError, NameError, TypeError, ValueError):
+            if not self.is_eager:
+                raise
+            return _stored(function(*args, **kwargs), out)
+        return self.core(*values, out=out)
+
+
+def _stored(result: Any, out: Any) -> Any:
+    if isinstance(out, tuple):
+        results = result if isinstance(result, tuple) else (result,)
+        stored = tuple(_stored(*pair) for pair in zip(results, out, strict=True))
+        return stored if isinstance(result, tuple) else stored[0]
+    if out is not None:
+        np.copyto(out, result)
+    return result if out is None else out
+
+
+def stage_of(function: FunctionType, options: Options, lifts_all: bool) -> Stage | None:
+    """None if there is nothing to take out."""
+    try:
+        node = get_ast(function.__code__)
+    except DecompileError as cause:
+        raise KernelError(f"{cause}\nDefine the function in a file.") from None
+    if isinstance(node, ast.AsyncFunctionDef):
+        raise KernelError(f"{function.__qualname__} is async.\nMake it a plain def.")
+    lifter = _Lifter(function, options, lifts_all, set(parameters_of(function)), {})
+    body = lifter.body(node)
+    if not lifts_all and set(lifter.inputs) <= lifter.parameters:
+        return None
+    header = copy.copy(node.args)
+    header.defaults, header.kw_defaults = [], [None] * len(header.kwonlyargs)
+    # Naming every free variable gives the reader the same closure as the function.
+    cells: list[ast.stmt] = [ast.Nonlocal([name]) for name in function.__code__.co_freevars]
+    values = ast.Return(ast.Tuple(list(lifter.inputs.values()), ast.Load()))
+    reader = _compiled(function, _def(node, header, [*cells, values]))
+    constants = (lifter.inner.get(c, c) if type(c) is str else c for c in reader.co_consts)
+    return Stage(
+        reader.replace(co_consts=tuple(constants)), lifter.core(node, body), lifter.is_eager
+    )
+
+
+def _def(model: ast.AST, header: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
+    node = ast.parse("def fused(): pass").body[0]
+    assert isinstance(node, ast.FunctionDef)
+    node.args, node.body = header, body
+    return ast.fix_missing_locations(ast.copy_location(node, model))
+
+
+def _compiled(function: FunctionType, node: ast.FunctionDef) -> CodeType:
+    """The code of a def that stands where the function does."""
+    home = function.__code__
+    outer = _def(node, _header(list(home.co_freevars), node), [node])
+    code = compile(ast.Module([outer], []), home.co_filename, "exec", dont_inherit=True)
+    for _ in range(2):
+        code = [each for each in code.co_consts if isinstance(each, CodeType)][-1]
+    return code.replace(co_name=home.co_name, co_qualname=home.co_qualname)
+
+
+def _header(names: list[str], model: ast.AST) -> ast.arguments:
+    parameters = [ast.copy_location(ast.arg(name), model) for name in names]
+    return ast.arguments(parameters, [], None, [], [], None, [])
+
+
+def _stores_in(node: ast.AST) -> Counter[str]:
+    """How often each name is bound in a function, or in those within it."""
+    found = Counter[str]()
+    for each in ast.walk(node):
+        if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load):
+            found[each.id] += 1
+        elif isinstance(each, ast.FunctionDef) and each is not node:
+            found[each.name] += 1
+        elif isinstance(each, ast.alias):
+            found[each.asname or each.name] += 1
+    return found
+
+
+class _Lifter:
+    def __init__(
+        self,
+        function: FunctionType,
+        options: Options,
+        lifts_all: bool,
+        parameters: set[str],
+        inner: dict[str, Core],
+    ) -> None:
+        self.function = function
+        self.options = options
+        self.lifts_all = lifts_all
+        self.parameters = parameters
+        self.inner = inner
+        """The cores of inner reductions, by the texts that stand for them in the reader."""
+        self.inputs: dict[str, ast.expr] = {}
+        """The core's parameters, and what the reader gives for each."""
+        self.is_eager = False
+        self._locals: set[str] = set()
+        self._shadowed: set[str] = set()
+        self._settled: dict[str, ast.expr] = {}
+        """Locals that are assigned once, in terms of what the reader can see."""
+        self._returned: set[ast.AST] = set()
+
+    def body(self, node: _Function) -> list[ast.stmt]:
+        body: list[ast.stmt]
+        if isinstance(node, ast.Lambda):
+            body = [ast.copy_location(ast.Return(node.body), node.body)]
+        else:
+            body = node.body
+        stores, changed, is_certain = _stores_in(node), [], True
+        self._locals = set(stores)
+        for statement in body:
+            settles = {}
+            match statement:
+                case ast.Assign([ast.Name(name)], value) if stores[name] == 1:
+                    if name not in self.parameters and self._is_readable(value):
+                        settles[name] = self._substituted(value)
+            changed.append(self._rewritten(statement, is_certain))
+            self._settled |= settles
+            is_certain &= not any(isinstance(each, ast.Return) for each in ast.walk(statement))
+        return changed
+
+    def core(self, model: ast.AST, body: list[ast.stmt]) -> Core:
+        tree = _def(model, _header(list(self.inputs), model), body)
+        code, home = _compiled(self.function, tree), self.function
+        tree.name = home.__name__.strip("<>")
+        cells = dict(zip(home.__code__.co_freevars, home.__closure__ or (), strict=True))
+        namespace = {"__name__": home.__module__} if self.lifts_all else home.__globals__
+        closure = tuple(cells[name] for name in code.co_freevars)
+        return Core(FunctionType(code, namespace, None, None, closure), self.options, tree)
+
+    def _rewritten(self, node: Any, is_certain: bool) -> Any:
+        """Changes the node in place. `is_certain` says that Python would surely evaluate it."""
+        if isinstance(node, list):
+            return [self._rewritten(each, is_certain) for each in node]
+        if not isinstance(node, ast.AST):
+            return node
+        if isinstance(node, ast.expr) and self._goes_out(node):
+            return self._lifted(node, is_certain)
+        if isinstance(node, ast.Name) and node.id in self.parameters - self._shadowed:
+            self.inputs[node.id] = ast.Name(node.id, ast.Load())
+        if isinstance(node, ast.Return):
+            self._note_returned(node.value)
+        shadowed = self._shadowed
+        for field, child in ast.iter_fields(node):
+            if field in ("annotation", "returns"):
+                setattr(node, field, child and ast.copy_location(ast.Constant(None), child))
+            elif field == "func" and self._is_method(child):
+                child.value = self._rewritten(child.value, is_certain)
+            else:
+                if isinstance(node, _SCOPES) and field == "body":
+                    own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+                    self._shadowed = shadowed | own | set(_stores_in(node))
+                is_optional = field in ("body", "orelse", "values", "msg")
+                setattr(node, field, self._rewritten(child, is_certain and not is_optional))
+                self._shadowed = shadowed
+        return node
+
+    def _note_returned(self, node: ast.expr | None) -> None:
+        if node and not self._shadowed:
+            self._returned.update(node.elts if isinstance(node, ast.Tuple) else [node])
+
+    def _is_method(self, function: ast.expr) -> bool:
+        return isinstance(function, ast.Attribute) and function.attr in _COMPILED_METHODS
+
+    def _goes_out(self, node: ast.expr) -> bool:
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            return False
+        if isinstance(node, ast.Name):
+            is_free = node.id not in self.parameters | self._locals | self._shadowed
+            return is_free and (self.lifts_all or self._names_array(node.id))
+        return self._is_path(node) and self._is_readable(node) and not self._is_constant(node)
+
+    def _is_path(self, node: ast.expr) -> bool:
+        """Whether it is for the reader to work out, if it can."""
+        match node:
+            case ast.Name(name):
+                return name not in self._settled or self._is_path(self._settled[name])
+            case ast.Attribute(_, name) if name in _OF_ARRAYS:
+                return True
+            case ast.Attribute(owner) | ast.Subscript(owner):
+                return self._is_path(owner)
+            case ast.Call(ast.Name("len")) | ast.BinOp(op=ast.MatMult()):
+                return True
+            case ast.Call(ast.Attribute(_, name)):
+                is_inner = name in _REDUCTIONS and node not in self._returned
+                return is_inner or name in _LEFT_TO_NUMPY or name == "dot"
+        return False
+
+    def _is_constant(self, node: ast.expr) -> bool:
+        """Whether it is like `np.sin` or `settings.RATE`, which `fuse` compiles in."""
+        while isinstance(node, ast.Attribute) and node.attr not in _OF_ARRAYS:
+            node = node.value
+        if not isinstance(node, ast.Name) or self.lifts_all:
+            return False
+        return node.id not in self.parameters | self._locals and not self._names_array(node.id)
+
+    def _names_array(self, name: str) -> bool:
+        function = self.function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        value = cell_value(cells[name]) if name in cells else function.__globals__.get(name)
+        return isinstance(value, np.ndarray) or is_device_array(value)
+
+    def _is_readable(self, node: ast.expr) -> bool:
+        unknown = self._shadowed | self._locals.difference(self._settled)
+        return not any(
+            isinstance(each, _SCOPES) or (isinstance(each, ast.Name) and each.id in unknown)
+            for each in ast.walk(node)
+        )
+
+    def _substituted(self, node: Any) -> Any:
+        """A copy in which each settled local has given way to its value."""
+        if isinstance(node, list):
+            return list(map(self._substituted, node))
+        if isinstance(node, ast.Name) and node.id in self._settled:
+            return self._substituted(self._settled[node.id])
+        if not isinstance(node, ast.AST):
+            return node
+        clone = copy.copy(node)
+        for field, child in ast.iter_fields(node):
+            setattr(clone, field, self._substituted(child))
+        return clone
+
+    def _lifted(self, node: ast.expr, is_certain: bool) -> ast.Name:
+        value = self._substituted(node)
+        name = sys.intern(ast.unparse(value))
+        indices = (each.slice for each in ast.walk(value) if isinstance(each, ast.Subscript))
+        # Two of `x[next(turns)]` are not the same.
+        if any(isinstance(part, ast.Call) for index in indices for part in ast.walk(index)):
+            name += " " * len(self.inputs)
+        if name not in self.inputs:
+            self.inputs[name] = self._for_reader(value)
+            self.is_eager |= not is_certain and not isinstance(node, ast.Name)
+        return ast.copy_location(ast.Name(name, ast.Load()), node)
+
+    def _for_reader(self, node: ast.expr) -> ast.expr:
+        """With each reduction made a call of a core of its own."""
+        match node:
+            case ast.Attribute() | ast.Subscript():
+                node.value = self._for_reader(node.value)
+                if isinstance(node, ast.Attribute):
+                    node.attr = _mangled(node.attr, self.function)
+            case ast.Call(ast.Attribute(_, name)) if name in _REDUCTIONS:
+                lifter = _Lifter(self.function, self.options, True, set(), self.inner)
+                wrapped = ast.copy_location(ast.Lambda(_header([], node), node), node)
+                core = lifter.core(node, lifter.body(wrapped))
+                self.inner[mark := f"\0core {len(self.inner)}"] = core
+                callee = ast.Attribute(ast.Constant(mark), "__call__", ast.Load())
+                return ast.copy_location(ast.Call(callee, list(lifter.inputs.values()), []), node)
+        return node
+
+
+def _mangled(name: str, function: FunctionType) -> str:
+    """What `self.__name` is called, in a method."""
+    if not name.startswith("__") or name.endswith("__"):
+        return name
+    return next((each for each in function.__code__.co_names if each.endswith(name)), name)
