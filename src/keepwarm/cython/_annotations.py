@@ -1,0 +1,256 @@
+"""The C types that annotations declare."""
+
+from __future__ import annotations
+
+import ast
+import re
+import struct
+import sys
+import weakref
+from types import CodeType, FunctionType, UnionType
+from typing import Annotated, Any, Final, NamedTuple, Union, get_args, get_origin
+
+from keepwarm._events import warn_once
+from keepwarm._fingerprint.guards import Unbound, cell_value
+from keepwarm.cython._errors import error_at
+from keepwarm.cython._types import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    MAX_RANK,
+    NUMPY_SCALARS,
+    PYTHON_SCALARS,
+    Declared,
+    Order,
+    Scalar,
+    Wanted,
+    numpy_scalar,
+)
+from keepwarm.syntax._nodes import mangle
+from keepwarm.syntax._recompile import owner_of
+from keepwarm.syntax._source import find_definition
+
+_C_INTEGERS = {"char": "b", "short": "h", "int": "i", "long": "l", "longlong": "q"}
+_C_NAMES = {
+    f"{prefix}{name}": f"{family}{struct.calcsize(letter) * 8}"
+    for name, letter in _C_INTEGERS.items()
+    for prefix, family in zip(
+        ("", "signed", "s", "unsigned", "u"), ["int"] * 3 + ["uint"] * 2, strict=True
+    )
+}
+_C_NAMES |= {"float": "float32", "double": "float64", "bint": "bool", "unsigned": "uint32"}
+_C_NAMES |= dict.fromkeys(("complex", "doublecomplex", "cdouble"), "complex128")
+_C_NAMES |= dict.fromkeys(("Py_ssize", "ssize", "intp"), "int64")
+_C_NAMES |= dict.fromkeys(("size", "uintp"), "uint64")
+# Types that Cython or NumPy has, and whose arrays are left to NumPy.
+_WITHOUT_VIEW = ("object", "floatcomplex", "complex64", "longdouble", "float16")
+_AS_PYTHON = {"bool": BOOL, "int64": INT, "float64": FLOAT, "complex128": COMPLEX}
+
+_VIEW = r"(const\s+)?([\w. ]+?)\s*\[([\s:,1]*:[\s:,1]*)\]"
+_BUFFER = r"(?:\w+\.)?ndarray\s*\[\s*([\w. ]+?)\s*((?:,\s*\w+\s*=[^,\]]+|,\s*\d+\s*)*)\]"
+_MOST_ALIASES = 20
+
+
+class Note(NamedTuple):
+    name: str
+    text: str
+    line: int
+
+
+Notes = tuple[Note, ...] | None
+# By identity: code objects that differ only in the annotations of locals are equal.
+_notes: dict[int, tuple[weakref.ref[CodeType], Notes]] = {}
+
+
+class _Misspelt(Exception):
+    pass
+
+
+def local_annotations(function: FunctionType) -> Notes:
+    """From the source as it stood at the first asking. None if no source matches the code."""
+    code = function.__code__
+    if id(code) not in _notes:
+        number = id(code)
+        _notes[number] = weakref.ref(code, lambda _: _notes.pop(number, None)), _read(function)
+    return _notes[id(code)][1]
+
+
+def _read(function: FunctionType) -> Notes:
+    code = function.__code__
+    if not _has_locals(code):
+        return ()
+    definition = find_definition(code, function.__globals__)
+    if definition is None:
+        return None
+    pending, found = list(ast.iter_child_nodes(definition.node)), []
+    for node in pending:
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+            name = mangle(node.target.id, owner_of(code))
+            found.append(Note(name, ast.unparse(node.annotation), node.lineno))
+        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
+            pending += ast.iter_child_nodes(node)
+    return tuple(found)
+
+
+def _has_locals(code: CodeType) -> bool:
+    return bool({*code.co_varnames, *code.co_cellvars}.difference(parameters_of(code)))
+
+
+def parameters_of(code: CodeType) -> tuple[str, ...]:
+    """Positional, keyword-only, and then any `*args` and `**kwargs`."""
+    variadic = (code.co_flags & 0x0C).bit_count()
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
+
+
+def declarations_of(function: FunctionType, notes: Notes) -> dict[str, Declared]:
+    """For the parameters, the locals and "return"."""
+    code, header = function.__code__, _header_annotations(function)
+    if notes is None and header:
+        warn_once(
+            f"{function.__qualname__} has no source that matches its code, so annotations on its "
+            "locals are not seen, and they stay Python objects."
+        )
+    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    defaults = dict(
+        zip(named[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
+    )
+    defaults |= function.__kwdefaults__ or {}
+    written = [(n, header[n], code.co_firstlineno) for n in (*named, "return") if n in header]
+    found: dict[str, Declared] = {}
+    for name, annotation, line in (*written, *(notes or ())):
+        try:
+            declared = _declared_by(annotation, function)
+        except _Misspelt as fault:
+            advice = 'Write one such as "double[:, ::1]" or NDArray[np.float64].'
+            raise error_at(code, line, f"the type of {name!r} {fault}", advice) from None
+        # `n: int = None` is an old way to write Optional.
+        if declared is None or (isinstance(declared, Scalar) and defaults.get(name, 0) is None):
+            continue
+        if found.setdefault(name, declared) != declared:
+            problem = f"{name!r} is declared as {declared} here, and as {found[name]} before"
+            raise error_at(code, line, problem, "Give the two values different names.")
+    return found
+
+
+def _header_annotations(function: FunctionType) -> dict[str, Any]:
+    if hasattr(function, "__wrapped__"):  # They are those of the function within.
+        return {}
+    try:
+        return dict(function.__annotations__)
+    except Exception:  # Since 3.14 they are lazy, and may name what only a type checker imports.
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format, get_annotations
+
+            return get_annotations(function, format=Format.STRING)
+        raise
+
+
+def _declared_by(written: Any, function: FunctionType) -> Declared | None:
+    for _ in range(_MOST_ALIASES):
+        origin, arguments = get_origin(written), get_args(written)
+        if isinstance(written, str):
+            if declared := _in_cythons_spelling(written.strip(), function):
+                return declared
+            written = _evaluated(written.strip(), function)
+        elif origin is Annotated or origin is Final:
+            written = arguments[0]
+        elif origin is Union or origin is UnionType:
+            others = [each for each in arguments if each is not type(None)]
+            declared = _declared_by(others[0], function) if len(others) == 1 else None
+            return declared if isinstance(declared, Wanted) else None
+        elif type(written).__name__ == "TypeAliasType":
+            written = written.__value__
+        elif type(written).__name__ == "ForwardRef":
+            written = written.__forward_arg__
+        elif type(written).__module__ == "Cython.Shadow":
+            written = _shadow_text(written)
+        else:
+            return _declared_by_object(written)
+    return None
+
+
+def _shadow_text(written: Any) -> str:
+    """For `cython.int` and `cython.double[:, :]`."""
+    text = repr(written)
+    return text if "[" in text else f"cython.{text}"
+
+
+def _declared_by_object(written: Any) -> Declared | None:
+    origin, arguments = get_origin(written), get_args(written)
+    array = getattr(sys.modules.get("numpy"), "ndarray", Unbound)
+    if written is array:
+        return Wanted()
+    if getattr(origin, "__name__", "") == "NDArray":  # An alias of its own in newer NumPy.
+        return Wanted(numpy_scalar(arguments[0]))
+    if origin is array:
+        shape, dtype = (*arguments, None, None)[:2]
+        axes = get_args(shape)
+        rank = len(axes) if 0 < len(axes) <= MAX_RANK and ... not in axes else None
+        return Wanted(numpy_scalar(next(iter(get_args(dtype)), None)), rank)
+    if isinstance(written, type):
+        return PYTHON_SCALARS.get(written) or numpy_scalar(written)
+    return None
+
+
+def _in_cythons_spelling(text: str, function: FunctionType) -> Declared | None:
+    if view := re.fullmatch(_VIEW, text):
+        axes = ["".join(axis.split()) for axis in view[3].split(",")]
+        order: Order = "C" if axes[-1] == "::1" else "F" if axes[0] == "::1" else "any"
+        if set(axes) - {":", "::1", "::"} or axes.count("::1") != (order != "any"):
+            raise _Misspelt(f"has axes that Cython does not: {text!r}")
+        return Wanted(_element(view[2], function), len(axes), order, bool(view[1]))
+    if buffer := re.fullmatch(_BUFFER, text):
+        rank = re.search(r"(?:ndim\s*=|^,)\s*(\d+)", buffer[2])
+        mode = re.search(r"mode\s*=\s*['\"](c|f)", buffer[2])
+        order = "any" if not mode else "C" if mode[1] == "c" else "F"
+        if buffer[1] != "Any":
+            return Wanted(_element(buffer[1], function), int(rank[1]) if rank else 1, order)
+    # Python's own names, and the user's, mean what they do in Python.
+    is_python = text in ("int", "float", "complex", "bool") or text in function.__globals__
+    scalar = None if is_python or not re.fullmatch(r"[\w. ]+", text) else _c_scalar(text)
+    if scalar and text.partition(".")[0] in ("np", "numpy", "cnp"):
+        return scalar
+    return scalar and _AS_PYTHON.get(scalar.name, scalar)
+
+
+def _c_scalar(text: str) -> Scalar | None:
+    module, _, name = "".join(text.split()).rpartition(".")
+    if module not in ("", "np", "numpy", "cnp", "cython"):
+        return None
+    if module not in ("", "cython"):  # NumPy's int and float are not C's.
+        name = {"int_t": "int64", "uint": "uint64", "float_t": "float64"}.get(name, name)
+    name = name.removesuffix("_t").removeprefix("npy_")
+    return NUMPY_SCALARS.get(_C_NAMES.get(name, name))
+
+
+def _element(text: str, function: FunctionType) -> Scalar | None:
+    if scalar := _c_scalar(text) or numpy_scalar(_evaluated(text, function)):
+        return scalar
+    if "".join(text.split()).rpartition(".")[2].removesuffix("_t") in _WITHOUT_VIEW:
+        return None
+    raise _Misspelt(f"has elements of {text!r}, which is not a C type")
+
+
+class _Scope(dict[str, Any]):
+    """Cells, and the usual names for NumPy where only a type checker imports them."""
+
+    def __init__(self, function: FunctionType) -> None:
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        super().__init__((n, v) for n, cell in cells if (v := cell_value(cell)) is not Unbound)
+        self._globals = function.__globals__
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._globals or name not in ("np", "numpy", "npt", "NDArray", "ndarray"):
+            raise KeyError(name)
+        import numpy.typing
+
+        usual = {"npt": numpy.typing, "NDArray": numpy.typing.NDArray, "ndarray": numpy.ndarray}
+        return usual.get(name, numpy)
+
+
+def _evaluated(text: str, function: FunctionType) -> object:
+    try:
+        return eval(text, function.__globals__, _Scope(function))
+    except Exception:  # Python never evaluates it, so it may be anything.
+        return None

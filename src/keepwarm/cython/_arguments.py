@@ -1,0 +1,93 @@
+"""From a call to the values and the array types that compiled code takes."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+from keepwarm.cython._annotations import parameters_of
+from keepwarm.cython._errors import ArgumentError
+from keepwarm.cython._types import MAX_RANK, Array, Declared, Order, Wanted, element_of
+
+Signature = tuple[Array | None, ...]
+"""For each parameter, the view that it gets, if any."""
+
+_VARARGS, _VARKEYWORDS = 0x04, 0x08
+
+
+def forwarder(function: FunctionType, target: Callable[..., Any]) -> Callable[..., Any]:
+    """Takes arguments as `function` does, with the same errors, and passes each on by position."""
+    code = function.__code__
+    shape = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
+    template = _template(*shape, code.co_flags & (_VARARGS | _VARKEYWORDS))
+    named = template.replace(co_varnames=parameters_of(code), co_name=code.co_name)
+    made = FunctionType(named, {"target": target}, None, function.__defaults__)
+    made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return made
+
+
+@functools.cache
+def _template(only_positional: int, positional: int, keywords: int, flags: int) -> CodeType:
+    names = [f"p{number}" for number in range(positional + keywords)]
+    listed = names[:positional]
+    listed[only_positional:only_positional] = ["/"] * bool(only_positional)
+    listed += ["*args"] if flags & _VARARGS else ["*"] * bool(keywords)
+    listed += names[positional:] + ["**kwargs"] * bool(flags & _VARKEYWORDS)
+    names += ["args"] * bool(flags & _VARARGS) + ["kwargs"] * bool(flags & _VARKEYWORDS)
+    text = f"lambda {', '.join(listed)}: target({', '.join(names)})"
+    code: CodeType = eval(compile(text, "<keepwarm>", "eval")).__code__
+    return code
+
+
+def signature_of(
+    function: FunctionType, declared: Mapping[str, Declared], values: Sequence[Any]
+) -> Signature:
+    names = parameters_of(function.__code__)
+    return tuple(
+        _view_of(value, wanted, f"{function.__qualname__}() argument {name!r}")
+        if isinstance(wanted := declared.get(name), Wanted)
+        else None
+        for name, value in zip(names, values, strict=True)
+    )
+
+
+def declared_signature(function: FunctionType, declared: Mapping[str, Declared]) -> Signature:
+    """For when there is no call."""
+    signature: list[Array | None] = []
+    for name in parameters_of(function.__code__):
+        if not isinstance(wanted := declared.get(name), Wanted):
+            signature.append(None)
+        elif wanted.element and wanted.rank:
+            order = wanted.order or "C"
+            signature.append(Array(wanted.element, wanted.rank, order, not wanted.is_const))
+        else:
+            raise TypeError(f"the dtype and rank of {name!r} come from a call: pass its arguments")
+    return tuple(signature)
+
+
+def _view_of(array: Any, wanted: Wanted, subject: str) -> Array | None:
+    numpy = sys.modules.get("numpy")
+    # Other subclasses, such as masked arrays, index in their own ways.
+    if numpy is None or type(array) not in (numpy.ndarray, numpy.memmap):
+        return None
+    flags, element = array.flags, element_of(array.dtype.newbyteorder("="))
+    orders: dict[Order | None, bool] = {"C": flags.c_contiguous, "F": flags.f_contiguous}
+    is_same_type = wanted.element in (None, element)
+    # Cython reads an array of bool as bytes.
+    is_bytes = (
+        element and wanted.element and (element.name, wanted.element.name) == ("bool", "uint8")
+    )
+    is_right_shape = wanted.rank in (None, array.ndim) and orders.get(wanted.order, True)
+    if not (is_same_type or is_bytes) or not is_right_shape:
+        layout = "" if orders.get(wanted.order, True) else ", with other strides"
+        raise ArgumentError(
+            f"{subject} must be: {wanted}. It is: {array.ndim}-d array of {array.dtype}{layout}. "
+            "Convert it, or annotate the parameter as np.ndarray."
+        )
+    if not (element and array.dtype.isnative and flags.aligned and 0 < array.ndim <= MAX_RANK):
+        return None
+    order = wanted.order or ("C" if flags.c_contiguous else "any")
+    return Array(element, array.ndim, order, flags.writeable and not wanted.is_const)

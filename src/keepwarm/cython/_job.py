@@ -1,0 +1,142 @@
+"""Finds or builds a function's extension module, and makes it ready to call."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+import threading
+from collections.abc import Callable
+from types import MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from keepwarm._config import Settings, settings
+from keepwarm._engine import Payload
+from keepwarm._errors import MissingExtraError
+from keepwarm._events import Miss
+from keepwarm._fingerprint import Parts
+from keepwarm._fingerprint.packages import distribution_named
+from keepwarm._fingerprint.parts import PLAIN_MARSHAL, digest_of_buffer
+from keepwarm._native.job import NativeJob
+from keepwarm._native.loading import load_extension
+from keepwarm._store import Record
+from keepwarm.cython import _utilities
+from keepwarm.cython._arguments import Signature
+from keepwarm.cython._places import Locator, Places
+from keepwarm.cython._reach import Reach
+
+MODULE = "_keepwarm_jitted"
+
+# A process cannot unload an extension, so the closures of one function share theirs.
+_modules: dict[bytes, ModuleType] = {}
+_loading = threading.Lock()
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
+
+
+def compiler() -> Any:
+    """The module that runs Cython."""
+    try:
+        from keepwarm.cython import _compiler
+    except ModuleNotFoundError as cause:
+        if (cause.name or "").partition(".")[0] != "Cython":
+            raise
+        raise MissingExtraError("cython") from cause
+    return _compiler
+
+
+class Facts(NamedTuple):
+    """What is stored beside the machine code."""
+
+    source_digest: bytes
+    places: Places
+
+
+class Compiled(NamedTuple):
+    module: ModuleType
+    facts: Facts
+    binary: bytes = b""
+    utilities: str | None = None
+    """The version of Cython whose shared utility module it imports, if it does."""
+
+    def entry_for(self, reach: Reach) -> Callable[..., Any]:
+        self.module.kw_locate_with(Locator(self.facts.places, reach.functions))
+        return MethodType(self.module.kw_entry, reach.functions)
+
+
+class CythonJob(NativeJob[Compiled]):
+    """Cython's version is a condition, like the C compiler: a machine without it uses the entry."""
+
+    backend = "cython"
+
+    def __init__(self, name: str, reach: Reach, signature: Signature, force: bool) -> None:
+        self.name = name
+        self._reach = reach
+        self._signature = signature
+        self._force = force
+        self._parts = reach.parts(signature)
+        self._utilities: tuple[str, bytes] | None = None
+
+    def settings(self) -> Settings:
+        current = settings()
+        forced = {"on": "refresh", "readonly": "off"} if self._force else {}
+        mode: Any = forced.get(current.mode, current.mode)
+        return current._replace(mode=mode)
+
+    def parts(self) -> Parts:
+        return self._parts
+
+    def refuses(self, record: Record) -> Miss | None:
+        built_by, installed = record.conditions.get("cython"), _installed_cython()
+        if installed not in (None, built_by):
+            return Miss("changed", f"cython {built_by} -> {installed}")
+        if refusal := super().refuses(record):
+            return refusal
+        self._utilities = None
+        if version := record.conditions.get("utilities"):
+            if (binary := _utilities.stored(version)) is None:
+                return Miss("damaged", "Cython's shared utility module is not in the cache")
+            self._utilities = version, binary
+        return None
+
+    def build(self) -> Compiled:
+        from keepwarm._native.toolchain import require_compiler
+        from keepwarm.cython._translate import translate
+
+        translation, cython = translate(self._reach, self._signature), compiler()
+        require_compiler()
+        version = cython.VERSION if translation.has_views else None
+        binary = cython.build_module(translation, MODULE, version and _utilities.name_for(version))
+        self._utilities = version and (version, _utilities.obtain(version, cython.build_utilities))
+        facts = Facts(digest_of_buffer(translation.text.encode()), translation.places)
+        return Compiled(self._load(binary), facts, binary, version)
+
+    def dump(self, value: Compiled) -> Payload:
+        payload = self.payload([value.binary, marshal.dumps(tuple(value.facts), PLAIN_MARSHAL)])
+        ours = {"cython": _installed_cython(), "utilities": value.utilities}
+        return payload._replace(conditions={**(payload.conditions or {}), **ours})
+
+    def load(self, segments: list[memoryview]) -> Compiled:
+        return Compiled(self._load(segments[0]), Facts(*marshal.loads(segments[1])))
+
+    def matches(self, segments: list[memoryview], value: Compiled) -> bool:
+        # Cython numbers its temporaries by what the process compiled before.
+        return Facts(*marshal.loads(segments[1])).source_digest == value.facts.source_digest
+
+    def _load(self, binary: bytes | memoryview) -> ModuleType:
+        digest = digest_of_buffer(binary)
+        with _loading:
+            if self._utilities:
+                _utilities.install(*self._utilities)
+            if digest not in _modules:
+                try:
+                    _modules[digest] = load_extension(MODULE, binary)
+                finally:
+                    sys.modules.pop(MODULE, None)  # Cython puts it there.
+            return _modules[digest]
+
+
+def _installed_cython() -> str | None:
+    found = distribution_named("cython")
+    return found.version if found else None

@@ -1,0 +1,5 @@
+"""Syntax trees to Cython. Only a miss imports this."""
+
+from keepwarm.cython._translate.module import Translation, translate
+
+__all__ = ["Translation", "translate"]

@@ -1,0 +1,204 @@
+"""A function and the jitted functions that it calls, as one Cython module."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from pathlib import Path
+from types import CodeType
+from typing import NamedTuple
+
+from keepwarm.cython._annotations import parameters_of
+from keepwarm.cython._arguments import Signature
+from keepwarm.cython._errors import CompileError, error_at
+from keepwarm.cython._places import Places, statements_of, tree_of
+from keepwarm.cython._reach import Reach
+from keepwarm.cython._translate.frame import Line
+from keepwarm.cython._translate.function import translate_function
+from keepwarm.cython._translate.library import OF_TWO
+from keepwarm.cython._translate.scopes import Scope, mangle_names, own_nodes
+from keepwarm.cython._translate.values import Value, boxed, unboxed
+from keepwarm.cython._types import NUMPY_SCALARS, Array, Scalar
+from keepwarm.syntax._nodes import Def
+from keepwarm.syntax._recompile import owner_of
+
+_PREAMBLE = """\
+# cython: language_level=3, infer_types=False, annotation_typing=False, binding=False
+# cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
+# cython: auto_pickle=False, emit_code_comments=False, optimize.inline_defnode_calls=False
+# Cython's own checks are off: the kw_ functions make those that each function asks for.
+
+cdef extern from "keepwarm.h":
+    ctypedef long long kw_wide
+    ctypedef long long kw_checked
+    ctypedef unsigned long long kw_unsigned
+"""
+
+
+class Variant(NamedTuple):
+    number: int
+    views: tuple[tuple[Array | None, bool], ...]
+    """For each parameter: its type if it is an array, and whether the caller passes a view."""
+
+
+class Translation(NamedTuple):
+    text: str
+    has_views: bool
+    places: Places
+    origins: dict[int, tuple[CodeType, int]]
+    """For a line of the text, the user's function and line. 0 has the first function's."""
+
+    def error(self, line: int, problem: str) -> CompileError:
+        return error_at(*self.origins.get(line, self.origins[0]), problem)
+
+
+def translate(reach: Reach, signature: Signature) -> Translation:
+    try:
+        return Module(reach).translate(signature)
+    except RecursionError:
+        code = reach.functions[0].__code__
+        advice = "Split its longest expression into several statements."
+        raise error_at(code, code.co_firstlineno, "the code is nested too deeply", advice) from None
+
+
+class Module:
+    def __init__(self, reach: Reach) -> None:
+        self.reach = reach
+        self._variants: list[Variant] = []
+        self._noisy: set[Variant] = set()
+        self._callers: dict[Variant, set[Variant]] = {}
+        self.tree = functools.cache(self._tree)
+        self.scope = functools.cache(self._scope)
+        self.passed = functools.cache(self._passed)
+        self.rebound = functools.cache(self._rebound)
+
+    def _tree(self, number: int) -> Def:
+        code = self.reach.functions[number].__code__
+        tree = tree_of(code)
+        mangle_names(tree, owner_of(code))
+        return tree
+
+    def _scope(self, number: int) -> Scope:
+        return Scope(self.tree(number))
+
+    def _passed(self, number: int) -> set[str]:
+        """The variables that are handed to a jitted function."""
+        jitted = {
+            path for path, (sort, _) in self.reach.units[number].meanings.items() if sort == "jit"
+        }
+        return {
+            argument.id
+            for node in own_nodes(self.tree(number).body)
+            if isinstance(node, ast.Call) and tuple(ast.unparse(node.func).split(".")) in jitted
+            for argument in (*node.args, *(each.value for each in node.keywords))
+            if isinstance(argument, ast.Name)
+        }
+
+    def _rebound(self, number: int) -> set[str]:
+        """The globals and cells that the function itself may rebind."""
+        nodes = ast.walk(self.tree(number))
+        return {name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names}
+
+    def viewed(self, number: int) -> set[str]:
+        return self.scope(number).indexed | self.passed(number)
+
+    def result_of(self, number: int) -> Scalar | None:
+        declared, scope = self.reach.units[number].declared.get("return"), self.scope(number)
+        is_number = isinstance(declared, Scalar) and not (scope.returns_none or scope.is_resumable)
+        return declared if is_number and isinstance(declared, Scalar) else None
+
+    def variant(self, number: int, views: tuple[tuple[Array | None, bool], ...]) -> Variant:
+        if (variant := Variant(number, views)) not in self._variants:
+            self._variants.append(variant)
+        return variant
+
+    def note_call(self, caller: Variant, callee: Variant) -> bool:
+        """Gives whether the callee is known to run Python code."""
+        self._callers.setdefault(callee, set()).add(caller)
+        return callee in self._noisy
+
+    def name_of(self, variant: Variant) -> str:
+        name = re.sub(r"\W", "", self.reach.functions[variant.number].__code__.co_name, flags=re.A)
+        return f"kw_f{self._variants.index(variant)}_{name}"
+
+    def translate(self, signature: Signature) -> Translation:
+        root = self.variant(0, tuple((kind, False) for kind in signature))
+        bodies: dict[Variant, list[Line]] = {}
+        while variant := next((each for each in self._variants if each not in bodies), None):
+            bodies[variant], is_noisy = translate_function(self, variant)
+            if is_noisy and variant not in self._noisy:
+                self._noisy.add(variant)
+                for caller in self._callers.get(variant, ()):
+                    bodies.pop(caller, None)
+        sections = [(each.number, bodies[each]) for each in self._variants]
+        return self._assembled([*sections, (0, self._entry(root))])
+
+    def _entry(self, root: Variant) -> list[Line]:
+        unit, tree = self.reach.units[0], self.tree(0)
+        names = parameters_of(unit.function.__code__)
+        given = [f"kw_{number}" for number in range(len(names))]
+        arguments = [
+            unboxed(text, kind).text
+            if isinstance(kind := unit.declared.get(name), Scalar)
+            else text
+            for name, text in zip(names, given, strict=True)
+        ]
+        call = (
+            f"{self.name_of(root)}({', '.join(['kw_functions', 'kw_first_depth()', *arguments])})"
+        )
+        lines = [f"return {boxed(Value(call, self.result_of(0)))}"]
+        if self.scope(0).is_resumable:
+            names = ("__name__", "__qualname__")
+            copies = [f"made.{name} = kw_item(kw_functions, 0).{name}" for name in names]
+            lines = [f"made = {call}", *copies, "return made"]
+        return [
+            Line(0, f"def kw_entry({', '.join(['kw_functions', *given])}, /):", tree),
+            *(Line(1, text, None) for text in lines),
+            Line(0, "def kw_locate_with(locator, /):", None),
+            Line(1, "kw_set_locator(locator)", None),
+        ]
+
+    def _assembled(self, sections: list[tuple[int, list[Line]]]) -> Translation:
+        body = "\n".join(line.text for _, lines in sections for line in lines)
+        texts = [*_PREAMBLE.splitlines(), *_declarations(set(re.findall(r"\bkw_\w+", body, re.I)))]
+        root = self.reach.functions[0].__code__
+        places: Places = {}
+        origins = {0: (root, self.tree(0).lineno)}
+        for number, lines in sections:
+            numbered = {node: n for n, node in enumerate(statements_of(self.tree(number)))}
+            texts.append("")
+            for depth, text, statement in lines:
+                texts.append("    " * depth + text)
+                if statement in numbered and statement:
+                    places[len(texts)] = number, numbered[statement]
+                    origins[len(texts)] = self.reach.functions[number].__code__, statement.lineno
+        has_views = re.search(r"\] kw_(view|given)_", body) is not None
+        return Translation("\n".join(texts) + "\n", has_views, places, origins)
+
+
+def _declarations(used: set[str]) -> list[str]:
+    """For the helpers, the C library's functions and NumPy's types among these names."""
+    lines = [f"    {text}" for name, text in _helpers().items() if name in used]
+    for name in sorted(used):
+        if re.fullmatch(r"kw_c_[a-z0-9]+", name):
+            function = name.removeprefix("kw_c_")
+            number = "float" if function == "powf" else "double"
+            operands = ", ".join([number] * (1 + (function in (*OF_TWO, "powf", "hypot"))))
+            lines.append(f'    {number} {name} "{function}"({operands}) noexcept')
+    members = {f"kw_type_{name}": name for name in NUMPY_SCALARS}
+    members |= {"kw_numpy_true": "True_", "kw_numpy_false": "False_"}
+    if wanted := [
+        f"cdef object {name} = kw_numpy.{n}" for name, n in members.items() if name in used
+    ]:
+        lines += ["", "import numpy as kw_numpy", *wanted]
+    return lines
+
+
+@functools.cache
+def _helpers() -> dict[str, str]:
+    found = {}
+    for header in sorted(Path(__file__).parent.glob("*.h")):
+        for text in re.findall(r"^//: (.*)", header.read_text(encoding="utf-8"), re.MULTILINE):
+            found[re.findall(r"\b(kw_\w+)(?= \"|\()", text, re.IGNORECASE)[0]] = text
+    return found
