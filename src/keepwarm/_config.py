@@ -11,6 +11,7 @@ from keepwarm._errors import SettingError
 
 Mode = Literal["on", "off", "readonly", "refresh", "verify", "require"]
 Log = Literal["off", "misses", "all"]
+Processor = Literal["native", "portable"]
 
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True}
 _FLAGS |= {"0": False, "false": False, "no": False, "off": False}
@@ -21,19 +22,36 @@ _UNITS = {"": 1, "b": 1} | {
 }
 
 
+class Confidential(str):
+    """Text that may hold a password, and so stays out of reprs and tracebacks."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
+
 class Settings(NamedTuple):
     dir: str
     max_size: int = 10 * 1024**3
     mode: Mode = "on"
     strict: bool = False
     log: Log = "off"
+    cpu: Processor = "native"
+    remote: str = ""
+    remote_readonly: bool = False
+    remote_timeout: float = 3.0
+    secret: str = ""
+    allow_unsigned: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return self.mode not in ("off", "readonly", "require")
 
 
 def _folder(text: str) -> str:
     return os.path.abspath(os.path.expanduser(text))
 
 
-def _size(text: str) -> int:
+def parse_size(text: str) -> int:
     unit = text.lstrip("0123456789.")
     try:
         size = int(float(text.removesuffix(unit)) * _UNITS[unit.strip().lower()])
@@ -42,6 +60,40 @@ def _size(text: str) -> int:
     if size <= 0:
         raise ValueError("a size above zero, such as 500MB, 2 GiB or 2g")
     return size
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text.lower().removesuffix("s"))
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds <= 3600:
+        raise ValueError("a number of seconds, above zero and at most 3600")
+    return seconds
+
+
+def _remote(text: str) -> str:
+    scheme, is_url, rest = text.partition("://")
+    if not is_url:
+        return _folder(text)
+    from urllib.parse import unquote, urlsplit
+
+    scheme = scheme.lower()
+    try:
+        url = urlsplit(text)
+        is_whole = url.port != 0 and "@" not in url.path + url.query + url.fragment
+    except ValueError:
+        is_whole = False
+    if scheme == "file" and rest.startswith("/"):
+        return _folder(unquote(rest))
+    if is_whole and url.hostname and scheme == "s3" and not {"@", ":"} & set(url.netloc):
+        return f"s3://{rest.rstrip('/')}"
+    if is_whole and url.hostname and scheme in ("redis", "rediss"):
+        return Confidential(f"{scheme}://{rest}")
+    raise ValueError(
+        "a folder, s3://BUCKET/PREFIX or redis://[:PASSWORD@]HOST[:PORT][/DATABASE], with a "
+        "password's special characters percent-encoded. S3's endpoint and keys go in AWS_*"
+    )
 
 
 def _choice(choices: dict[str, Any]) -> Callable[[str], Any]:
@@ -55,10 +107,16 @@ def _choice(choices: dict[str, Any]) -> Callable[[str], Any]:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "dir": _folder,
-    "max_size": _size,
+    "max_size": parse_size,
     "mode": _choice({mode: mode for mode in get_args(Mode)}),
     "strict": _choice(_FLAGS),
     "log": _choice({level: level for level in get_args(Log)}),
+    "cpu": _choice({kind: kind for kind in get_args(Processor)}),
+    "remote": _remote,
+    "remote_readonly": _choice(_FLAGS),
+    "remote_timeout": _seconds,
+    "secret": Confidential,
+    "allow_unsigned": _choice(_FLAGS),
 }
 _VARIABLES = {name: f"KEEPWARM_{name.upper()}" for name in _PARSERS}
 
@@ -67,12 +125,29 @@ def _parse(name: str, text: str, spelled: str) -> Any:
     try:
         return _PARSERS[name](text.strip())
     except ValueError as wanted:
-        raise SettingError(f"{spelled} is {text!r}, but must be {wanted}") from None
+        given = "" if name == "remote" else f" is {text!r}, but"  # An address may hold a password.
+        raise SettingError(f"{spelled}{given} must be {wanted}") from None
+
+
+def parse_flag(variable: str, default: bool) -> bool:
+    """A variable that is no setting, but is read like one."""
+    text = os.environ.get(variable, "")
+    return bool(_parse("strict", text, variable)) if text.strip() else default
+
+
+def _refuse_unknown_variables() -> None:
+    known = [*_VARIABLES.values(), "KEEPWARM_FORCE_DECOMPILE"]
+    for name in os.environ:
+        # Kubernetes makes such names by itself, for a service that is named after keepwarm.
+        is_injected = "_SERVICE_" in name or "_PORT" in name.removesuffix("_PORTABLE")
+        if name.upper().startswith("KEEPWARM_") and name not in known and not is_injected:
+            raise SettingError(f"there is no variable {name!r}; choose from {', '.join(known)}")
 
 
 # Cached so that a relative folder keeps its meaning after os.chdir.
 @functools.cache
 def _from_texts(*raw: str | bytes | None) -> Settings:
+    _refuse_unknown_variables()
     texts = [os.fsdecode(text or "") for text in raw]
     given = {
         name: _parse(name, text, variable)
@@ -119,10 +194,11 @@ class _Restore:
         _export(self._previous)
 
 
-def configure(**settings: str | os.PathLike[str] | int | None) -> _Restore:
+def configure(**settings: str | os.PathLike[str] | float | None) -> _Restore:
     """Change settings for this process and its children, or only for a `with` block.
 
-    The settings are `dir`, `max_size`, `mode`, `strict` and `log`. None restores a default.
+    The settings are `dir`, `max_size`, `mode`, `strict`, `log`, `cpu`, `remote`, `remote_readonly`,
+    `remote_timeout`, `secret` and `allow_unsigned`. None restores a default.
     """
     texts: dict[str, str | None] = {}
     for name, value in settings.items():

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from keepwarm._config import Settings, settings
+from keepwarm._config import Settings
 from keepwarm._errors import KeepwarmWarning
+from keepwarm._process import after_fork
 
 if TYPE_CHECKING:
     from logging import Logger
@@ -27,6 +28,27 @@ class Miss(NamedTuple):
 
     reason: Reason
     detail: str
+
+
+class Subject(NamedTuple):
+    """A cached function, and the store that it is cached in."""
+
+    backend: str
+    name: str
+    folder: str
+
+
+class Tally:
+    """What has happened to one function."""
+
+    __slots__ = ("hits", "last_miss", "misses", "seconds_saved")
+
+    def __init__(self) -> None:
+        self.hits = 0
+        self.misses: dict[str, int] = {}
+        self.seconds_saved = 0.0
+        self.last_miss: tuple[float, str, str] | None = None
+        """Its time, reason and detail."""
 
 
 class Stats(NamedTuple):
@@ -47,12 +69,14 @@ class _Counters:
         self.hits = 0
         self.misses: dict[str, int] = {}
         self.seconds_saved = 0.0
+        unrecorded.clear()
 
 
+unrecorded: dict[Subject, Tally] = {}
+"""What the stores' journals have not been told yet."""
 _counters = _Counters()
 _warned: set[Hashable] = set()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_counters.reset)
+after_fork(_counters.reset)
 
 
 def stats() -> Stats:
@@ -62,19 +86,28 @@ def stats() -> Stats:
         return Stats(_counters.hits, sum(misses.values()), misses, _counters.seconds_saved)
 
 
-def report_hit(name: str, seconds_saved: float, current: Settings | None = None) -> None:
+def report_hit(subject: Subject, seconds_saved: float, current: Settings) -> None:
     # No lock, which would be a tenth of a hit's time: the GIL is not given up between these.
     _counters.hits += 1
     _counters.seconds_saved += seconds_saved
-    to_stderr = (current or settings()).log == "all"
+    if current.mode == "on":
+        tally = unrecorded.get(subject) or unrecorded.setdefault(subject, Tally())
+        tally.hits += 1
+        tally.seconds_saved += seconds_saved
+    to_stderr = current.log == "all"
     if to_stderr or ("logging" in sys.modules and _logger().isEnabledFor(_DEBUG)):
-        _log(_DEBUG, f"{name}: hit (saved {seconds_saved:.2f} s)", to_stderr)
+        _log(_DEBUG, f"{subject.name}: hit (saved {seconds_saved:.2f} s)", to_stderr)
 
 
-def report_miss(name: str, miss: Miss, seconds: float) -> None:
+def report_miss(subject: Subject, miss: Miss, seconds: float, current: Settings) -> None:
     with _counters.lock:
         _counters.misses[miss.reason] = _counters.misses.get(miss.reason, 0) + 1
-    _log(_INFO, f"{name}: miss: {miss.detail} (took {seconds:.2f} s)", settings().log != "off")
+        if current.writes:
+            tally = unrecorded.setdefault(subject, Tally())
+            tally.misses[miss.reason] = tally.misses.get(miss.reason, 0) + 1
+            tally.last_miss = (time.time(), *miss)
+    line = f"{subject.name}: miss: {miss.detail} (took {seconds:.2f} s)"
+    _log(_INFO, line, current.log != "off")
 
 
 def printable(text: str) -> str:

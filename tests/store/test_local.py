@@ -4,7 +4,10 @@ import stat
 
 import pytest
 
-from keepwarm._store import Address, LocalStore, Record
+from keepwarm._events import Tally
+from keepwarm._store import Address, LocalStore, Record, journal
+from keepwarm._store.record import entry_for
+from keepwarm._store.trim import trim
 
 UNLIMITED = 1 << 40
 
@@ -17,6 +20,10 @@ def record(**conditions):
     return Record("test", "sample.compute", 0.0, 1.0, {}, {}, conditions)
 
 
+def write(store, address, record, segments, max_size=UNLIMITED):
+    store.put(entry_for(address, record, segments), segments, max_size)
+
+
 @pytest.fixture
 def store(cache_dir):
     return LocalStore(str(cache_dir))
@@ -24,7 +31,7 @@ def store(cache_dir):
 
 def test_segments_come_back_whole_and_writable(store):
     segments = [b"", b"abc", bytes(range(64)), memoryview(bytes(16)).cast("d")]
-    store.write(address(1), record(), segments, UNLIMITED)
+    write(store, address(1), record(), segments)
     (entry,) = store.entries(address(1))
     read = store.read(entry)
     assert list(map(bytes, read)) == list(map(bytes, segments))
@@ -33,13 +40,13 @@ def test_segments_come_back_whole_and_writable(store):
 
 def test_one_key_keeps_an_entry_for_each_set_of_conditions(store):
     for data, file in [(b"a", "one"), (b"a", "two"), (b"b", "one")]:
-        store.write(address(1), record(file=file), [data], UNLIMITED)
+        write(store, address(1), record(file=file), [data])
     found = {e.record.conditions["file"]: store.read(e) for e in store.entries(address(1))}
     assert found == {"one": [b"b"], "two": [b"a"]}
 
 
 def test_the_store_is_private_tagged_and_readable_as_json(store, cache_dir):
-    store.write(address(1), record(), [b"a"], UNLIMITED)
+    write(store, address(1), record(), [b"a"])
     root = cache_dir / "v1"
     assert stat.S_IMODE(root.stat().st_mode) == 0o700
     assert (root / "CACHEDIR.TAG").read_text().startswith("Signature: 8a477f597d28d172789f")
@@ -51,7 +58,7 @@ def test_the_store_is_private_tagged_and_readable_as_json(store, cache_dir):
 def test_trimming_drops_the_least_recently_used_and_nothing_foreign(store, cache_dir):
     group = cache_dir / "v1/entries" / address(0).group
     for number in range(4):
-        store.write(address(number), record(), [bytes(10_000)], UNLIMITED)
+        write(store, address(number), record(), [bytes(10_000)])
         os.utime(group / address(number).key, (number, number))
     foreign = [group / address(1).key / "notes.txt", cache_dir / "v1/tmp/notes.txt"]
     abandoned = cache_dir / "v1/tmp" / ("0" * 32)
@@ -61,7 +68,40 @@ def test_trimming_drops_the_least_recently_used_and_nothing_foreign(store, cache
     os.utime(group / address(1).key, (1, 1))
     store.touch(next(store.entries(address(0))))
 
-    store.write(address(4), record(), [bytes(10_000)], max_size=35_000)
+    write(store, address(4), record(), [bytes(10_000)], max_size=35_000)
     assert [number for number in range(5) if list(store.entries(address(number)))] == [0, 3, 4]
     assert all(path.exists() for path in foreign)
     assert not abandoned.exists()
+
+
+def test_trimming_sweeps_what_killed_writers_left_and_spares_what_living_ones_write(
+    store, cache_dir
+):
+    write(store, address(1), record(), [b"kept"])
+    root = cache_dir / "v1"
+    whole, unfinished = (root / "entries" / address(n).group / address(n).key for n in (1, 2))
+    unfinished.mkdir()
+    old = [whole / f"{'a' * 32}.bin", unfinished / f"{'a' * 32}.bin"]
+    old += [root / "tmp" / ("a" * 32), root / "locks" / address(2).key]
+    fresh = [whole / f"{'b' * 32}.bin", root / "tmp" / ("b" * 32)]
+    for path in old + fresh:
+        path.write_bytes(b"x")
+    for path in [*old, unfinished, *whole.glob("*.json")]:
+        os.utime(path, (0, 0))
+    assert trim(store.root, UNLIMITED)[:2] == (0, len(old))
+    assert [path for path in [*old, unfinished, *fresh] if path.exists()] == fresh
+    assert store.read(next(store.entries(address(1)))) == [b"kept"]
+
+
+def test_the_journal_adds_up_stays_small_and_passes_over_torn_lines(store, cache_dir):
+    store.create()
+    path, tally = cache_dir / "v1/journal", Tally()
+    tally.hits, tally.misses = 2, {"new": 1}
+    for number in range(2000):
+        tally.last_miss = (float(number), "new", "x" * 900)
+        journal.record(store, {("test", "f"): tally})
+        if number == 1900:
+            path.write_bytes(path.read_bytes()[:-5])
+    (total,) = journal.read(store).values()
+    assert (total.hits, total.misses, total.last_miss[0]) == (3998, {"new": 1999}, 1999)
+    assert path.stat().st_size < 1 << 20

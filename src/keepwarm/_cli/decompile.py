@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from keepwarm._cli.output import failure
+
 _HEADER_BYTES = 16  # of a .pyc file: the magic number, flags, and the source's date or hash
 
 
@@ -23,7 +25,6 @@ def decompile(target: str, as_tree: bool) -> None:
     from rich.syntax import Syntax
 
     from keepwarm import syntax
-    from keepwarm._errors import KeepwarmError
     from keepwarm.syntax._api import decompile_to_text
 
     subject = _read_pyc(target) if target.endswith(".pyc") else _import(target)
@@ -32,10 +33,8 @@ def decompile(target: str, as_tree: bool) -> None:
             text = ast.dump(syntax.decompile(subject), indent=2)
         else:
             text = decompile_to_text(subject)
-    except KeepwarmError as error:
-        raise _failure(str(error)) from None
     except (RecursionError, ValueError) as error:  # from ast.dump: a long chain, a vast integer
-        raise _failure(f"cannot print the tree of {target}: {error}") from None
+        raise failure(f"cannot print the tree of {target}: {error}") from None
     console = Console(soft_wrap=True)
     text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
     if console.is_terminal:
@@ -43,11 +42,6 @@ def decompile(target: str, as_tree: bool) -> None:
         console.print(code.highlight(text), end="")
     else:
         click.echo(text)
-
-
-def _failure(message: str) -> click.ClickException:
-    """Names in bytecode can hold anything, so they are kept from steering the terminal."""
-    return click.ClickException("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
 
 
 def _read_pyc(path: str) -> CodeType:
@@ -59,22 +53,20 @@ def _read_pyc(path: str) -> CodeType:
     try:
         data = Path(path).read_bytes()
     except OSError as error:
-        raise _failure(f"cannot read {path}: {error.strerror}") from None
+        raise failure(f"cannot read {path}: {error.strerror}") from None
     if data[2:4] != MAGIC_NUMBER[2:]:
-        raise _failure(f"{path} is not a .pyc file")
+        raise failure(f"{path} is not a .pyc file")
     if not data.startswith(MAGIC_NUMBER):
-        raise _failure(
+        raise failure(
             f"{path} was not compiled by this Python ({platform.python_version()}). "
             "Run keepwarm with the version that wrote it."
         )
     try:
         code = marshal.loads(data[_HEADER_BYTES:])
     except (EOFError, ValueError, TypeError, SystemError, MemoryError) as error:
-        raise _failure(
-            f"{path} is damaged: {str(error) or 'it gives an impossible size'}"
-        ) from None
+        raise failure(f"{path} is damaged: {str(error) or 'it gives an impossible size'}") from None
     if not isinstance(code, CodeType):
-        raise _failure(f"{path} is damaged: it holds no code")
+        raise failure(f"{path} is damaged: it holds no code")
     return code
 
 
@@ -88,12 +80,12 @@ def _import(target: str) -> Any:
     if not module or not name:
         raise click.BadParameter("expected MODULE:FUNCTION or FILE.pyc", param_hint="TARGET")
     if module.endswith(".py") and os.path.isfile(module):
-        raise _failure(f"{module} is a file. Name it as it is imported, without .py")
+        raise failure(f"{module} is a file. Name it as it is imported, without .py")
     sys.path.insert(0, "")  # as `python -m` would
     try:
         with redirect_stdout(sys.stderr):  # what the module prints is no part of the source
             return pkgutil.resolve_name(target)
     except SystemExit:
-        raise _failure(f"cannot load {target}: {module} exits when it is imported") from None
+        raise failure(f"cannot load {target}: {module} exits when it is imported") from None
     except Exception as error:  # importing runs the module
-        raise _failure(f"cannot load {target}: {type(error).__name__}: {error}") from None
+        raise failure(f"cannot load {target}: {type(error).__name__}: {error}") from None

@@ -7,7 +7,6 @@ import click
 
 from keepwarm._config import settings
 from keepwarm._enable import enable_in_children
-from keepwarm._errors import SettingError
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -16,10 +15,7 @@ from keepwarm._errors import SettingError
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def run(is_module: bool, script: str, args: tuple[str, ...]) -> None:
     """Run a Python program with all its Numba and jax.jit functions cached."""
-    try:
-        settings()
-    except SettingError as error:
-        raise click.ClickException(str(error)) from None
+    settings()  # A bad one is named now, and not from inside the program.
     enable_in_children()
     # A new interpreter, so that argv, __main__, tracebacks and the exit status are Python's own.
     command = [sys.executable, *_interpreter_options(), "-m" if is_module else "--", script, *args]

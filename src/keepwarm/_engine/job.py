@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from keepwarm._config import Settings, settings
-from keepwarm._events import Miss
+from keepwarm._events import Miss, Subject
 from keepwarm._fingerprint import Parts
 from keepwarm._store import LocalStore, Record, Segment
 
@@ -39,6 +39,9 @@ class Job(ABC, Generic[T]):
 
     def settings(self) -> Settings:
         return settings()
+
+    def subject(self) -> Subject:
+        return Subject(self.backend, self.name, self.settings().dir)
 
     def open_store(self, folder: str) -> LocalStore:
         return LocalStore(folder)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from keepwarm._config import settings
 from keepwarm._engine.changes import describe_miss, note_call
+from keepwarm._engine.counting import count_hit, count_miss
 from keepwarm._engine.job import Job, UnusableEntryError
 from keepwarm._errors import CacheMissError, UncacheableError, VerificationError
-from keepwarm._events import Miss, report_hit, report_miss, warn_once
+from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import digest_of_text
-from keepwarm._store import Address, DamageError, Entry, Record
+from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Record
+from keepwarm._store.record import entry_for
+
+if TYPE_CHECKING:
+    from keepwarm._remote.shared import SharedKey
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -62,7 +66,8 @@ def try_lookup(job: Job[T]) -> tuple[Lookup[T] | None, Callable[[float], None]]:
         return Lookup(job), lambda seconds: None
     except UncacheableError as cause:
         refuse(job.name, cause)
-        return None, functools.partial(report_miss, job.name, Miss("uncacheable", str(cause)))
+        miss = Miss("uncacheable", str(cause))
+        return None, lambda seconds: count_miss(job.subject(), miss, seconds, job.settings())
 
 
 def refuse(name: str, cause: UncacheableError) -> None:
@@ -85,33 +90,56 @@ class Lookup(Generic[T]):
         self.store = job.open_store(self.settings.dir)
         self.address = Address(group_of(job.backend, job.name), self.parts.key())
         self._refusal: Miss | None = None
-        self._unusable: list[Entry] = []
+        self._unusable: list[tuple[object, Entry]] = []
+        self._seen_here: list[Entry] = []
+        self._shared: SharedKey | None = None
+        if self.settings.remote:
+            from keepwarm._remote import shared
+
+            self._shared = shared.SharedKey(self.settings, self.store, self.address)
 
     def find(self, load: Callable[[list[memoryview]], U]) -> Hit[U] | None:
         """The first entry that is sound, that the job accepts and that loads. Counts nothing."""
+        entries = self._entries_here()
+        self._seen_here = [each for each in entries if isinstance(each, Entry)]
+        hit = self._first_to_load(self.store, entries, load)
+        if hit or not self._shared:
+            return hit
+        return self._first_to_load(self._shared, self._shared.entries(), load)
+
+    def _entries_here(self) -> list[Entry | DamageError]:
         try:
-            entries = list(self.store.entries(self.address))
+            return list(self.store.entries(self.address))
         except OSError as fault:
             self._disk_fault("read", fault)
-            return None
+            return []
+
+    def _first_to_load(
+        self,
+        source: LocalStore | SharedKey,
+        entries: list[Entry | DamageError],
+        load: Callable[[list[memoryview]], U],
+    ) -> Hit[U] | None:
         # Newest first: it is the likeliest to fit, and a refresh must win over what it replaced.
         entries.sort(key=lambda each: -each.record.created if isinstance(each, Entry) else 0.0)
         entries.sort(key=lambda each: -self.job.rank(each.record) if isinstance(each, Entry) else 0)
         for entry in entries:
             if isinstance(entry, DamageError):
-                self._damage(str(entry))
+                self._damage(source, str(entry))
             elif refusal := self.job.refuses(entry.record):
                 self._refusal = self._refusal or refusal
-            elif entry not in self._unusable:
+            elif (source, entry) not in self._unusable:
                 try:
-                    return Hit(load(self.store.read(entry)), entry)
+                    return Hit(load(source.read(entry)), entry)
                 except UnusableEntryError as cause:
                     self._refusal = Miss("changed", str(cause))
+                except GoneError as cause:  # No fault: a trim may run beside any reader.
+                    self._refusal = Miss("new", str(cause))
                 except DamageError as damage:
-                    self._damage(str(damage))
+                    self._damage(source, str(damage))
                 except Exception as fault:
-                    self._damage(f"loading it raised {type(fault).__name__}: {fault}")
-                self._unusable.append(entry)
+                    self._damage(source, f"loading it raised {type(fault).__name__}: {fault}")
+                self._unusable.append((source, entry))
         return None
 
     def fetch(self) -> Hit[T] | None:
@@ -120,23 +148,42 @@ class Lookup(Generic[T]):
             return None
         started = time.perf_counter()
         if hit := self.find(self.job.load):
-            if self.settings.mode != "readonly":
-                self.store.touch(hit.entry)
+            self.note_use(hit.entry)
             saved = hit.entry.record.seconds - (time.perf_counter() - started)
-            report_hit(self.job.name, max(saved, 0.0))
+            count_hit(self.job.subject(), max(saved, 0.0), self.settings)
         return hit
+
+    def note_use(self, entry: Entry) -> None:
+        if self.settings.mode != "readonly":
+            self.store.touch(entry)
+        if self._shared:
+            self._shared.catch_up(entry)
 
     def why_missed(self) -> Miss:
         """The cause of a `find` that found nothing."""
         return self._refusal or describe_miss(self.store, self.address, self.parts)
 
-    def sole_builder(self) -> AbstractContextManager[bool | None]:
+    @contextmanager
+    def sole_builder(self) -> Iterator[bool]:
         """Keep others from building this key. Gives False if one is, and is not waited for."""
         if self.settings.mode != "on" or not self.job.locks:
-            return nullcontext()
-        from keepwarm._store.lock import building
+            yield True
+            return
+        from keepwarm._store import lock
 
-        return building(self.store, self.address, wait=self.job.waits)
+        if lock.is_mine(self.address):  # A build that asks for its own key must not wait.
+            yield True
+            return
+        with lock.building(self.store, self.address, wait=self.job.waits) as is_alone:
+            if is_alone and self._shared and not self._has_arrived_here():
+                with self._shared.leased(wait=self.job.waits) as is_alone:
+                    yield is_alone
+            else:
+                yield is_alone
+
+    def _has_arrived_here(self) -> bool:
+        entries = self._entries_here()
+        return any(isinstance(each, Entry) and each not in self._seen_here for each in entries)
 
     def begin(self) -> None:
         """Call just before the build."""
@@ -155,7 +202,7 @@ class Lookup(Generic[T]):
     def finish(self, value: T, seconds: float | None = None) -> None:
         """Call with what the build gave, and its time if that is not all since `begin`."""
         seconds = time.perf_counter() - self._started if seconds is None else seconds
-        report_miss(self.job.name, self._miss, seconds)
+        count_miss(self.job.subject(), self._miss, seconds, self.settings)
         if self.settings.mode == "verify" and (
             same := self.find(lambda segments: self.job.matches(segments, value))
         ):
@@ -185,17 +232,21 @@ class Lookup(Generic[T]):
             return
         parts, notes = self.parts.abridged(), self.parts.notes
         record = Record(job.backend, job.name, time.time(), seconds, parts, notes, conditions or {})
+        entry = entry_for(self.address, record, segments)
         try:
-            self.store.write(self.address, record, segments, self.settings.max_size)
+            self.store.put(entry, segments, self.settings.max_size)
             note_call(self.store, self.address, parts)
         except OSError as fault:
             self._disk_fault("write to", fault)
+        if self._shared:
+            self._shared.send(entry, segments)
 
-    def _damage(self, detail: str) -> None:
-        self._refusal = Miss("damaged", f"the entry is damaged: {detail}")
+    def _damage(self, source: LocalStore | SharedKey, detail: str) -> None:
+        kind, fault = ("cache", "is damaged") if source is self.store else ("shared", "is refused")
+        self._refusal = Miss("damaged", f"the {kind} entry {fault}: {detail}")
         warn_once(
-            f"the cache entry for {self.job.name} is damaged, so the work is done again: {detail}",
-            topic=("damage", self.address.group),
+            f"the {kind} entry for {self.job.name} {fault}, so it is not used: {detail}",
+            topic=("damage", kind, self.address.group),
         )
 
     def _disk_fault(self, verb: str, fault: OSError) -> None:

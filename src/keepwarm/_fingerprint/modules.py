@@ -86,7 +86,8 @@ def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[
         return [part]  # It is guarded already.
     value = _watch(walk, namespace, name)
     if value is Unbound:
-        value = _watch(walk, function.__builtins__, name)  # type: ignore[attr-defined]
+        built_in = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
+        value = _watch(walk, built_in, name)
         # The language's own, and those that a shell or `site` adds for people to type.
         if name in vars(builtins) and callable(value) and not _is_patch(value):
             return []

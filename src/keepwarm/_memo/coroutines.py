@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import time
 import weakref
 from collections.abc import AsyncIterator
@@ -14,7 +15,7 @@ from keepwarm._engine.lookup import try_lookup
 from keepwarm._memo.call import Call
 from keepwarm._memo.wrapper import Memoized
 
-_POLL_SECONDS = 0.02
+_FIRST_POLL, _LONGEST_POLL = 0.02, 0.5
 _turns: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
 
 
@@ -27,12 +28,12 @@ async def _sole_builder(lookup: Lookup[Any]) -> AsyncIterator[None]:
         yield
         return
     async with _turns.setdefault((loop, lookup.address), asyncio.Lock()):
-        while True:
+        for attempt in itertools.count(1):
             with lookup.sole_builder() as is_alone:
-                if is_alone is not False:
+                if is_alone:
                     yield
                     return
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(min(attempt * _FIRST_POLL, _LONGEST_POLL))
 
 
 class MemoizedCoroutine(Memoized[..., Any]):

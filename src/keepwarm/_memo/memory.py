@@ -49,9 +49,10 @@ class Memory:
 
     def clear(self, warn: bool = True) -> None:
         """Delete every memoized result in the store. Compiled code stays."""
-        store = LocalStore(self.location)
-        for group in store.groups_of(BACKEND):
-            store.clear(group)
+        from keepwarm._store import catalog
+
+        for key in catalog.keys(LocalStore(self.location), catalog.Choice(backend=BACKEND)):
+            key.remove()
         Recent.forget_all()
 
     def __keepwarm_key__(self) -> None:

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from keepwarm import _codecs
 from keepwarm._config import Settings, settings, settings_guards
+from keepwarm._events import Subject
 from keepwarm._fingerprint import Guards
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.guards import Unbound
@@ -35,6 +36,7 @@ EXACT = frozenset({int, str, type(None)})
 
 
 class Kept(NamedTuple):
+    subject: Subject
     settings: Settings
     until: float
     holds: Callable[[], bool]
@@ -117,7 +119,9 @@ class Recent:
             value = None
         holds = self._check_for(call.walk.lineage()[0].guards)
         until = time.monotonic() + _TRUSTED_SECONDS
-        self.results[spelling] = Kept(settings(), until, holds, conditions, seconds, value, load)
+        self.results[spelling] = Kept(
+            call.subject(), settings(), until, holds, conditions, seconds, value, load
+        )
 
 
 def _defaults_are_guarded(call: Call) -> bool:

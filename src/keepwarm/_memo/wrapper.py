@@ -42,7 +42,7 @@ class CacheInfo(NamedTuple):
 
 
 class Memoized(Generic[P, R]):
-    __slots__ = ("__dict__", "__weakref__", "_hits", "_keys", "_misses", "_name", "_recent")
+    __slots__ = ("__dict__", "__weakref__", "_hits", "_keys", "_misses", "_recent")
 
     __name__: str
     __qualname__: str
@@ -51,7 +51,6 @@ class Memoized(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         self._keys = Keys(function, options)
-        self._name = options.name
         self._recent = Recent()
         self._hits = self._misses = 0
         functools.update_wrapper(self, function, updated=())
@@ -67,12 +66,12 @@ class Memoized(Generic[P, R]):
                     spelling = spelling_of(args, kwargs)
                     break
         if kept := self._recent.results.get(spelling):
-            current, until, holds, conditions, seconds, value, load = kept
+            subject, current, until, holds, conditions, seconds, value, load = kept
             if monotonic() < until and holds() and not (conditions and changed_input(conditions)):
                 if conditions:
                     hand_up(conditions)
                 self._hits += 1
-                report_hit(self._name, seconds, current)
+                report_hit(subject, seconds, current)
                 return load() if load else value  # type: ignore[no-any-return]
         call = Call(self._keys, args, kwargs)
         self._misses += 1  # Taken back on a hit, so that a call that raises counts.

@@ -10,6 +10,7 @@ import os
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 
+from keepwarm._config import settings
 from keepwarm._fingerprint import Walk
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
@@ -23,9 +24,17 @@ def add_host(walk: Walk) -> None:
     walk.bind("setting CFLAGS", tuple(words_of("CFLAGS")))
 
 
-@functools.cache
 def cpu_features() -> tuple[str, ...]:
-    """Empty where they cannot be read. Code is then built for any CPU of its architecture."""
+    """Those that code may use. If there are none, it is built for any CPU of its architecture."""
+    flags = words_of("CC") + words_of("CFLAGS")
+    if settings().cpu == "portable" and not any(flag.endswith("=native") for flag in flags):
+        return ()
+    return host_features()
+
+
+@functools.cache
+def host_features() -> tuple[str, ...]:
+    """Empty where they cannot be read."""
     try:
         with open("/proc/cpuinfo", encoding="ascii", errors="replace") as description:
             for line in description:

@@ -3,6 +3,7 @@
 v1/entries/GROUP/KEY/VARIANT.json    a record
 v1/entries/GROUP/KEY/CHECKSUM.bin    the data that a record names
 v1/entries/GROUP/recent              the group's newest keys, to explain a miss by
+v1/journal                           hits and misses, for `keepwarm stats` and `why`
 v1/locks/KEY                         held while a key is built
 v1/notes/NAME                        a hint that saves work, such as a large file's digest
 v1/tmp/                              files that are not whole yet
@@ -16,12 +17,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
 
-from xxhash import xxh3_128
-
 from keepwarm._store import record as layout
-from keepwarm._store.record import Address, DamageError, Entry, Record, Segment
+from keepwarm._store.record import Address, DamageError, Entry, GoneError, Segment
 
 _RECENT_KEYS = 16
+_RETRIES = 4
 _KEY_LENGTH = 64
 _MAPPED_FROM = 1 << 20
 # Trimming goes by keys, so a key in daily use must not gain a manifest a day for ever.
@@ -32,6 +32,11 @@ _MARKERS = {
     ".gitignore": b"*\n",
     "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n# A cache made by keepwarm.\n",
 }
+
+
+def room_in(max_size: int) -> int:
+    """The size that a store is trimmed to, so that it is within its limit until the next trim."""
+    return int(max_size * (1 - _TRIM_AFTER))
 
 
 def listing(folder: str) -> list[str]:
@@ -62,12 +67,17 @@ class LocalStore:
 
     def read(self, entry: Entry) -> list[memoryview]:
         """The entry's segments, checked and writable."""
+        with self.open_data(entry) as file:
+            return layout.split(self._content(file), entry)
+
+    def open_data(self, entry: Entry) -> FileIO:
+        """The data file, unchecked. Once it is open, trimming cannot take it away."""
         try:
-            with open(self._folder(*entry.address, entry.data + ".bin"), "rb", 0) as file:
-                data = self._content(file)
+            return FileIO(self._folder(*entry.address, entry.data + ".bin"))
         except FileNotFoundError:
-            raise DamageError("its data is missing") from None
-        return layout.split(data, entry)
+            if entry in LocalStore.entries(self, entry.address):
+                raise DamageError("its data is missing") from None
+            raise GoneError("it was deleted as it was being read") from None
 
     def _content(self, file: FileIO) -> memoryview:
         size = os.fstat(file.fileno()).st_size
@@ -86,50 +96,57 @@ class LocalStore:
         with suppress(OSError):  # A read-only store still serves.
             os.utime(self._folder(*entry.address))
 
-    def write(
-        self, address: Address, record: Record, segments: Sequence[Segment], max_size: int
-    ) -> None:
-        checksum = xxh3_128()
-        for piece in layout.padded(segments):
-            checksum.update(piece)
-        sizes = [memoryview(segment).nbytes for segment in segments]
-        entry = Entry(address, record, checksum.hexdigest(), sizes)
-        self._create()
+    def put(self, entry: Entry, segments: Sequence[Segment], max_size: int) -> None:
+        for _ in range(_RETRIES):
+            # A trim or the user may take a folder away at any step.
+            with suppress(FileNotFoundError, FileExistsError):
+                return self._put(entry, segments, max_size)
+        return self._put(entry, segments, max_size)
+
+    def _put(self, entry: Entry, segments: Sequence[Segment], max_size: int) -> None:
+        address = entry.address
+        self.create()
         os.makedirs(self._folder(*address), exist_ok=True)
-        variant = layout.variant_of(record)
+        variant = layout.variant_of(entry.record)
         replaced = self._make_room(address, variant)
         # Data first: a record must never name bytes that are not there yet.
-        self._publish(self._folder(*address, entry.data + ".bin"), layout.padded(segments))
+        data = self._folder(*address, entry.data + ".bin")
+        self._publish(data, layout.padded(segments))
         encoded = layout.encode(entry)
         self._publish(self._folder(*address, variant + ".json"), [encoded])
+        os.stat(data)  # A trim that took the data has left this record behind.
         if replaced:
             self._drop_data(address, replaced)
         recent = [address.key, *(key for key in self.recent(address.group) if key != address.key)]
         self._write_hint(self._folder(address.group, "recent"), "\n".join(recent[:_RECENT_KEYS]))
-        self._keep_within(max_size, added=sum(sizes) + len(encoded))
+        self._keep_within(max_size, added=sum(entry.sizes) + len(encoded))
 
     def _make_room(self, address: Address, variant: str) -> set[str]:
         """Drop a key's damaged and oldest records. Gives the data that may now be unused."""
-        folder = self._folder(*address)
-        names = {name for name in listing(folder) if name.endswith(".json")}
+        names = listing(self._folder(*address))
         sound = [each for each in LocalStore.entries(self, address) if isinstance(each, Entry)]
         sound.sort(key=lambda entry: entry.record.created, reverse=True)
         kept = {layout.variant_of(entry.record) for entry in sound[: _MOST_VARIANTS - 1]}
-        for name in names - {each + ".json" for each in (*kept, variant)}:
-            with suppress(FileNotFoundError):
-                os.unlink(os.path.join(folder, name))
+        self._drop_records(address, names, but={*kept, variant})
         kept.discard(variant)
         return {entry.data for entry in sound if layout.variant_of(entry.record) not in kept}
 
+    def _drop_records(self, address: Address, names: list[str], but: set[str]) -> None:
+        for name in names:
+            if name.endswith(".json") and name.removesuffix(".json") not in but:
+                with suppress(FileNotFoundError):
+                    os.unlink(self._folder(*address, name))
+
+    def keep_only(self, address: Address, entries: list[Entry]) -> None:
+        """Delete a key's other entries."""
+        names = listing(self._folder(*address))
+        self._drop_records(address, names, but={layout.variant_of(e.record) for e in entries})
+        self._drop_data(address, {name[:-4] for name in names if name.endswith(".bin")})
+        with suppress(OSError):
+            os.rmdir(self._folder(*address))
+
     def keys(self, group: str) -> set[str]:
         return {name for name in listing(self._folder(group)) if len(name) == _KEY_LENGTH}
-
-    def groups_of(self, backend: str) -> Iterator[str]:
-        for group in listing(self._folder()):
-            entries = (e for key in self.keys(group) for e in self.entries(Address(group, key)))
-            first = next((entry for entry in entries if isinstance(entry, Entry)), None)
-            if first and first.record.backend == backend:
-                yield group
 
     def clear(self, group: str) -> None:
         from keepwarm._store.trim import remove
@@ -149,30 +166,30 @@ class LocalStore:
 
     def write_note(self, name: str, text: str) -> None:
         with suppress(OSError):  # Only a hint is lost.
-            self._create()
+            self.create()
             os.makedirs(os.path.join(self.root, "notes"), exist_ok=True)
             self._write_hint(os.path.join(self.root, "notes", name), text)
 
     def lock_path(self, address: Address) -> str:
-        self._create()
+        self.create()
         return os.path.join(self.root, "locks", address.key)
 
     def _keep_within(self, max_size: int, added: int) -> None:
         """Count `added` bytes, and trim if enough have been added since the last trim."""
         path = os.path.join(self.root, "written")
-        hint = self._hint(path)
+        hint = self._hint(path)[:20]
         written = added + (int(hint) if hint.isdigit() else 0)
         due = written >= max_size * _TRIM_AFTER
         self._write_hint(path, f"{0 if due else written:020}")
         if due:
             from keepwarm._store.trim import trim
 
-            trim(self.root, int(max_size * (1 - _TRIM_AFTER)))
+            trim(self.root, room_in(max_size))
 
     def _folder(self, *names: str) -> str:
         return os.path.join(self.root, "entries", *names)
 
-    def _create(self) -> None:
+    def create(self) -> None:
         if os.path.isdir(os.path.join(self.root, "locks")):
             return
         os.makedirs(self.root, mode=0o700, exist_ok=True)

@@ -15,6 +15,10 @@ from keepwarm._store.record import Address
 _held: set[tuple[int, Address]] = set()
 
 
+def is_mine(address: Address) -> bool:
+    return (threading.get_ident(), address) in _held
+
+
 @contextmanager
 def building(store: LocalStore, address: Address, *, wait: bool) -> Iterator[bool]:
     """Hold the key's lock if it can be had. The system frees it when its holder dies.
@@ -23,20 +27,19 @@ def building(store: LocalStore, address: Address, *, wait: bool) -> Iterator[boo
     """
     holder, is_free = (threading.get_ident(), address), True
     with ExitStack() as cleanup:
-        # A build that asks for its own key must not wait for itself.
-        if holder not in _held:
-            try:
-                path = store.lock_path(address)
-                lock = FileLock(path, blocking=wait)
-                cleanup.enter_context(lock.acquire(poll_interval=0.02))
-                cleanup.callback(_unlink, path)
-                _held.add(holder)
-                cleanup.callback(_held.discard, holder)
-            except (OSError, NotImplementedError) as fault:  # Busy, read-only, or without locks.
-                is_free = not isinstance(fault, Timeout)
+        try:
+            path = store.lock_path(address)
+            cleanup.enter_context(FileLock(path, blocking=wait).acquire(poll_interval=0.02))
+            cleanup.callback(_unlink, path, os.getpid())
+        except (OSError, NotImplementedError) as fault:  # Busy, read-only, or without locks.
+            is_free = not isinstance(fault, Timeout)
+        if is_free:
+            _held.add(holder)
+            cleanup.callback(_held.discard, holder)
         yield is_free
 
 
-def _unlink(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)
+def _unlink(path: str, holder: int) -> None:
+    if os.getpid() == holder:  # A child that was forked meanwhile does not hold it.
+        with suppress(OSError):
+            os.unlink(path)

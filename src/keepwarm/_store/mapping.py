@@ -17,7 +17,7 @@ _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 @functools.lru_cache(maxsize=64)
-def _is_local(folder: str) -> bool:
+def is_local(folder: str) -> bool:
     try:
         with open("/proc/self/mounts", errors="replace") as table:
             mounts = [line.split()[1:3] for line in table]
@@ -31,7 +31,7 @@ def _is_local(folder: str) -> bool:
 
 def mapped(file: FileIO, size: int, root: str) -> memoryview | None:
     """A private, writable map of a file under `root`, unless it is safer to read it."""
-    if len(_maps) < _MOST_MAPS and _is_local(root):
+    if len(_maps) < _MOST_MAPS and is_local(root):
         with suppress(OSError):  # Out of descriptors or of address space.
             content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
             _maps.add(content)

@@ -9,21 +9,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from io import FileIO
 from json import dumps, loads  # By name: the user's tests may patch the module.
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 Segment = bytes | bytearray | memoryview
 
 _ALIGNMENT = 64  # Enough for any array that is used in place.
+CHUNK = 1 << 18
 _OPENING, _MIDDLE, _CLOSING = b'{"check":"', b'","record":', b"}"
 _BODY_START = len(_OPENING) + 32 + len(_MIDDLE)
 
 
 class DamageError(Exception):
     """Stored bytes are not what was written."""
+
+
+class GoneError(DamageError):
+    """An entry went away between finding it and reading it, as a trim may have it do."""
 
 
 class Address(NamedTuple):
@@ -82,6 +88,32 @@ def padded(segments: Sequence[Segment]) -> Iterator[Segment]:
     for segment in segments:
         yield segment
         yield bytes(-memoryview(segment).nbytes % _ALIGNMENT)
+
+
+def padded_size(entry: Entry) -> int:
+    return sum(size + -size % _ALIGNMENT for size in entry.sizes)
+
+
+def entry_for(address: Address, record: Record, segments: Sequence[Segment]) -> Entry:
+    checksum = xxh3_128()
+    for piece in padded(segments):
+        checksum.update(piece)
+    sizes = [memoryview(segment).nbytes for segment in segments]
+    return Entry(address, record, checksum.hexdigest(), sizes)
+
+
+def checked_chunks(file: FileIO, entry: Entry) -> Iterator[bytes]:
+    return checked(iter(lambda: file.read(CHUNK), b""), entry)
+
+
+def checked(chunks: Iterable[bytes], entry: Entry) -> Iterator[bytes]:
+    """Pass data on, and raise DamageError at its end if it is not the entry's."""
+    checksum = xxh3_128()
+    for chunk in chunks:
+        checksum.update(chunk)
+        yield chunk
+    if checksum.hexdigest() != entry.data:
+        raise DamageError("its data fails its checksum")
 
 
 def split(data: memoryview, entry: Entry) -> list[memoryview]:

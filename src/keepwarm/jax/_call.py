@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from keepwarm._config import settings
+from keepwarm._config import Settings
 from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError
+from keepwarm._engine.counting import count_miss
 from keepwarm._engine.lookup import refuse
 from keepwarm._engine.observe import Observer, changed_input, hand_up
 from keepwarm._errors import UncacheableError
-from keepwarm._events import Miss, report_miss, warn_once
+from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._fingerprint.calls.texts import texts_in
 from keepwarm._store import Record
 from keepwarm.jax import _picklers, _setting, _trace
 from keepwarm.jax._chance import Chance
 from keepwarm.jax._internals import compiling, dispatch
+from keepwarm.jax._overrides import overrides, settings
 from keepwarm.jax._program import Program, ProgramJob, check_single_host
 from keepwarm.jax._references import References
 from keepwarm.jax._side_effects import SideEffects
@@ -60,12 +62,17 @@ class CallJob(Job[Ready]):
         self._obstacle: str | None = None
         """Why the trace that was made cannot stand for later ones."""
 
+    def settings(self) -> Settings:
+        return settings()
+
     def parts(self) -> Parts:
         check_single_host()
         if not self._call.has_only_arrays():
             raise NotAnExecutableError(_ONLY_JAX_RUNS)
         self._walk = TraceWalk.for_call(self._call)
         self._walk.bind("the format", _FORMAT)
+        if (tag := overrides.get().tag) is not None:
+            self._walk.bind("the tag", tag)
         self._references = References(self._walk)
         return self._walk.parts
 
@@ -247,6 +254,6 @@ def _by_program_alone(job: CallJob, cause: UncacheableError) -> dispatch.Runner:
     started = time.perf_counter()
     ready = job.build_as_jax_would()
     miss = Miss("uncacheable", job.outcome(str(cause)))
-    report_miss(job.name, miss, time.perf_counter() - started)
+    count_miss(job.subject(), miss, time.perf_counter() - started, settings())
     job.must_be_traced(cause)
     return ready.runner

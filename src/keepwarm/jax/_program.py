@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from keepwarm._config import settings
+from keepwarm._config import Settings
 from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError, run
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm.jax import _internals, _public
+from keepwarm.jax._overrides import settings
 
 _FORMAT = 1
 
@@ -35,6 +36,9 @@ class ProgramJob(Job[Program]):
         self.request = _internals.compiling.request_of(lowered)
         self.name = self.request.name
         self._parts: Parts | None = None
+
+    def settings(self) -> Settings:
+        return settings()
 
     def parts(self) -> Parts:
         if self._parts is None:
@@ -78,8 +82,7 @@ class ProgramJob(Job[Program]):
         mode = lookup.settings.mode
         with lookup.sole_builder():
             if mode != "refresh" and (hit := lookup.find(self.load)):
-                if mode != "readonly":
-                    lookup.store.touch(hit.entry)
+                lookup.note_use(hit.entry)
                 return hit.value, False
             started = time.perf_counter()
             program = self.build()

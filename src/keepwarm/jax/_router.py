@@ -6,13 +6,14 @@ import functools
 import weakref
 from typing import Any
 
-from keepwarm._config import settings
+from keepwarm._engine.counting import count_hit, count_miss
 from keepwarm._engine.lookup import refuse
 from keepwarm._errors import KeepwarmError, KeepwarmWarning, UncacheableError
-from keepwarm._events import Miss, report_hit, report_miss
+from keepwarm._events import Miss, Subject
 from keepwarm._fingerprint import dotted_name
 from keepwarm.jax._call import CallJob, NotAnExecutableError, runner_for
 from keepwarm.jax._internals import dispatch
+from keepwarm.jax._overrides import settings
 
 
 def routed(jitted: Any, adopted: bool) -> Any:
@@ -43,7 +44,7 @@ class _Router:
             return dispatch.leave_to_jax(self._jitted, args, kwargs)
         if slot not in self._used:  # Another wrapper of the same function loaded it.
             self._used.add(slot)
-            report_hit(dotted_name(self._jitted), 0.0)
+            count_hit(self._subject(), 0.0, settings())
         return slot.runner(call.leaves)
 
     def _slot_for(
@@ -81,8 +82,11 @@ class _Router:
             self._refuse(job.name, fault)
         return reply
 
+    def _subject(self) -> Subject:
+        return Subject(CallJob.backend, dotted_name(self._jitted), settings().dir)
+
     def _refuse(self, name: str, cause: str) -> None:
-        report_miss(name, Miss("uncacheable", cause), 0.0)
+        count_miss(self._subject(), Miss("uncacheable", cause), 0.0, settings())
         if not self._adopted or settings().mode == "require":
             refuse(name, UncacheableError(cause))
 

@@ -11,9 +11,8 @@ from typing import Any, ParamSpec, TypeVar, overload
 from keepwarm._engine.lookup import refuse
 from keepwarm._errors import UncacheableError
 from keepwarm._hooks import when_imported
-from keepwarm.numba._environment import CONFIG_FILE
 from keepwarm.numba._function import Jitted
-from keepwarm.numba._versions import is_tested, tested_numba
+from keepwarm.numba._versions import CONFIG_FILE, is_tested, tested_numba
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm.numba import _entry
-from keepwarm.numba._environment import CONFIG_FILE
 from keepwarm.numba._history import INHERITED, Compiled, History, own_flags
 from keepwarm.numba._job import FunctionJob
 from keepwarm.numba._kinds import Kind
+from keepwarm.numba._versions import obstacle_in_settings
 
 
 class Loaded(NamedTuple):
@@ -36,8 +35,8 @@ class DirectJob(FunctionJob[Loaded]):
         is_declared = isinstance(self.signature, str)
         if header.recipes is None or not header.wrapper or (is_declared and not header.parameters):
             raise UnusableEntryError("it needs Numba to be loaded")
-        if os.path.exists(CONFIG_FILE) or "NUMBA_NRT_STATS" in os.environ:
-            raise UnusableEntryError("Numba's runtime has settings that only Numba can apply")
+        if obstacle := obstacle_in_settings():
+            raise UnusableEntryError(obstacle)
         kinds = _entry.loads(header.parameters, objects) if is_declared else self.signature[1:]
         entry = load_function(header, bytes(segments[_entry.OBJECT_CODE]), self.function, objects)
         own = own_flags(self.options)

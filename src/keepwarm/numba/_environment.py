@@ -7,11 +7,12 @@ import os
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 
+from keepwarm._config import settings
+from keepwarm._events import warn_once
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.packages import PYTHON, distribution_named
-from keepwarm.numba._versions import tested_numba
+from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
-CONFIG_FILE = ".numba_config.yaml"
 # Changes when entries are laid out differently, or when older ones may be wrong.
 FORMAT = 1
 _NO_BEARING_ON_CODE = (
@@ -25,7 +26,8 @@ def add_environment(walk: Walk) -> None:
     walk.depend_on(PYTHON)
     walk.depend_on(tested_numba())
     walk.bind("format", FORMAT)
-    walk.bind("processor", _processor())
+    aim_at_baseline()
+    walk.bind("processor", _processor()[:2] if _is_generic() else _processor())
     # Code that calls BLAS would end the process if SciPy were gone.
     walk.bind("presence of scipy", distribution_named("scipy") is not None)
     for name, value in _settings().items():
@@ -33,6 +35,27 @@ def add_environment(walk: Walk) -> None:
             walk.bind(f"setting {name}", value)
     if "set_num_threads" in walk.names_in_code:  # The one place where the limit is compiled in.
         walk.bind("setting NUMBA_NUM_THREADS", (os.environ.get("NUMBA_NUM_THREADS"), cpu_count()))
+
+
+def aim_at_baseline() -> None:
+    """Numba settles on a processor when it first needs one, so this must come before that."""
+    if settings().cpu == "portable":
+        os.environ.setdefault("NUMBA_CPU_NAME", "generic")
+
+
+def _is_generic() -> bool:
+    if os.environ.get("NUMBA_CPU_NAME") != "generic" or os.environ.get("NUMBA_CPU_FEATURES"):
+        return False
+    if "numba" not in sys.modules:
+        return True
+    from keepwarm.numba._internals.config import compiles_for_any_processor
+
+    if not (is_generic := compiles_for_any_processor()):
+        warn_once(
+            "Numba was already compiling for this processor, so its code is not portable. "
+            "Set KEEPWARM_CPU=portable before the program starts."
+        )
+    return is_generic
 
 
 def cpu_count() -> int:
@@ -63,9 +86,5 @@ def _processor() -> tuple[str, ...]:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot tell on every platform, and then Numba uses none.
         features = ""
-    return (
-        binding.get_process_triple(),
-        binding.get_host_cpu_name(),
-        features,
-        EXTENSION_SUFFIXES[0],
-    )
+    platform = binding.get_process_triple(), EXTENSION_SUFFIXES[0]
+    return *platform, binding.get_host_cpu_name(), features

@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from keepwarm._errors import MissingExtraError, UncacheableError
 from keepwarm._fingerprint.packages import Package, package_at
 
+CONFIG_FILE = ".numba_config.yaml"
 TESTED = ("0.61", "0.62", "0.63", "0.64", "0.65", "0.66", "0.67", "0.68")
 
 
@@ -39,6 +40,23 @@ def is_tested() -> bool:
     except UncacheableError:
         return False
     return True
+
+
+def obstacle_to_direct_loading() -> str:
+    """For `keepwarm doctor`. Empty if there is none."""
+    try:
+        tested_numba()
+    except UncacheableError as cause:
+        return f"nothing is cached: {cause}"
+    if not may_load_directly():
+        return "a hit imports Numba, as loading without it is tested only on Linux x86-64"
+    return obstacle_in_settings()
+
+
+def obstacle_in_settings() -> str:
+    if os.path.exists(CONFIG_FILE) or "NUMBA_NRT_STATS" in os.environ:
+        return f"a hit imports Numba, which alone can apply {CONFIG_FILE} and NUMBA_NRT_STATS"
+    return ""
 
 
 def may_load_directly() -> bool:

@@ -1,12 +1,12 @@
 """The public functions. Each route is imported when it is first taken."""
 
 import ast
-import os
 from collections.abc import Callable
 from functools import cache, cached_property, singledispatchmethod
 from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
+from keepwarm._config import parse_flag
 from keepwarm.syntax._errors import NotAFunctionError
 from keepwarm.syntax._nodes import FunctionNode, at, clone, make_def, starts_with_string
 
@@ -93,7 +93,7 @@ def _recover(fn: object) -> tuple[FunctionNode, str | None]:
     function, code = _unwrap(fn)
     if not code.co_flags & _CO_OPTIMIZED:
         raise NotAFunctionError(f"expected a Python function, but got the code of {code.co_name}")
-    if os.environ.get("KEEPWARM_FORCE_DECOMPILE", "0") in ("", "0"):
+    if not parse_flag("KEEPWARM_FORCE_DECOMPILE", default=False):
         definition = find_definition(code, function.__globals__ if function else None)
         if definition:
             node = clone(definition.node)

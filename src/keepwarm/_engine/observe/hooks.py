@@ -21,6 +21,7 @@ from keepwarm._engine.observe.context import running
 from keepwarm._fingerprint.imports import has_imports
 from keepwarm._fingerprint.opcodes import IMPORT_NAME
 from keepwarm._fingerprint.rules import Alias
+from keepwarm._process import after_fork
 
 if TYPE_CHECKING:
     from keepwarm._engine.observe.observer import Observer
@@ -79,8 +80,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 @functools.cache
 def _add_audit_hook() -> None:
     sys.addaudithook(_audit)
-    if sys.platform != "win32":
-        os.register_at_fork(after_in_child=_forget)
+    after_fork(_forget)
 
 
 def _before(method: str, count: int) -> Callable[[Function], Function]:

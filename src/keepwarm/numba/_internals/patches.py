@@ -6,17 +6,18 @@ import functools
 import importlib
 import itertools
 import os
-import sys
 import weakref
 from typing import Any
 
-from numba.core import bytecode, sigutils
+from numba.core import bytecode, config, sigutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
+from keepwarm._process import after_fork
+from keepwarm.numba._environment import aim_at_baseline
 from keepwarm.numba._internals import inspection, wrappers
 from keepwarm.numba._internals.compilation import (
     flags_in,
@@ -43,10 +44,11 @@ def adopt_all() -> None:
 def install() -> None:
     from keepwarm.numba._function import Jitted
 
+    aim_at_baseline()
+    config.reload_config()
     CPUDispatcher.register(Jitted)
     _randomize_symbol_names()
-    if sys.platform != "win32":
-        os.register_at_fork(after_in_child=_randomize_symbol_names)
+    after_fork(_randomize_symbol_names)
     wrappers.install()
     inspection.install()
     # It types a cfunc as an argument. Numba imports it only on compiling, which a hit skips.

@@ -1,0 +1,146 @@
+"""`keepwarm list` and `keepwarm show`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from keepwarm._cli import output
+from keepwarm._cli.choosing import backend_option, json_option, keys_for, local_store, with_choice
+from keepwarm._store import Entry, catalog
+from keepwarm._store.catalog import Choice, Key
+
+_SHORT_KEY = 12
+_ROWS = 100
+# By the first word of a part's name, or of a condition's.
+_BRANCHES = {
+    "call": ("argument", "signature"),
+    "code": ("code", "class"),
+    "values": ("global", "closure", "default", "defaults"),
+    "packages": ("package",),
+    "options and settings": ("option", "setting"),
+}
+
+
+def _summary(key: Key, entry: Entry) -> dict[str, Any]:
+    record = entry.record
+    return {
+        "key": key.address.key,
+        "function": record.name,
+        "backend": record.backend,
+        "size": sum(entry.sizes),
+        "build_seconds": record.seconds,
+        "created": record.created,
+        "last_used": key.usage.last_used,
+    }
+
+
+@click.command("list")
+@with_choice
+@click.option("--all", "whole", is_flag=True, help=f"Do not stop the table at {_ROWS} rows.")
+@json_option
+def list_(choice: Choice, whole: bool, as_json: bool) -> None:
+    """List entries, the last used first.
+
+    FUNCTION is a dotted name, its end, or a pattern with *.
+    """
+    rows = [_summary(key, entry) for key in keys_for(choice) for entry in key.entries]
+    if as_json:
+        output.print_json(rows)
+    elif not rows:
+        output.say("No entries.")
+    else:
+        output.print_table(
+            ["Key", "~Function", "Back end", ">Size", ">Took", ">Last used"],
+            [
+                (
+                    row["key"][:_SHORT_KEY],
+                    row["function"],
+                    row["backend"],
+                    output.size_in_words(row["size"]),
+                    output.time_in_words(row["build_seconds"]),
+                    output.ago(row["last_used"]),
+                )
+                for row in rows[: None if whole else _ROWS]
+            ],
+        )
+        if len(rows) > _ROWS and not whole:
+            output.say(f"And {len(rows) - _ROWS:,} more, which --all shows.")
+
+
+@click.command()
+@click.argument("subject", metavar="KEY_OR_FUNCTION")
+@backend_option
+@json_option
+def show(subject: str, backend: str | None, as_json: bool) -> None:
+    """Show what an entry depends on.
+
+    It takes the start of a key from `keepwarm list`, or a function, for its last used entry.
+    """
+    key = _key_for(subject, backend)
+    entry = key.entries[0]
+    if as_json:
+        about = {name: getattr(entry.record, name) for name in ("parts", "notes", "conditions")}
+        output.print_json(_summary(key, entry) | about)
+        return
+    from rich.tree import Tree
+
+    record = entry.record
+    title = output.text(record.name, "bold")
+    title += output.text(
+        f"  {record.backend}, key {key.address.key[:_SHORT_KEY]}, "
+        f"{output.size_in_words(sum(entry.sizes))}, made {output.ago(record.created)} "
+        f"in {output.time_in_words(record.seconds)}"
+    )
+    tree = Tree(title)
+    for label, leaves in _branches(entry):
+        branch = tree.add(output.text(label, "bold"))
+        for name, detail in leaves:
+            branch.add(output.text(name) + output.text(f"  {detail}".rstrip(), "dim"))
+    output.console().print(tree)
+
+
+def _key_for(subject: str, backend: str | None) -> Key:
+    keys = []
+    if re.fullmatch("[0-9a-fA-F]{4,64}", subject):
+        choice = Choice(backend=backend, key_prefix=subject.lower())
+        keys = list(catalog.keys(local_store(), choice))
+        if len(keys) > 1:
+            raise output.failure(f"{len(keys)} keys start with {subject}. Give more of it.")
+        if keys and not keys[0].entries and keys[0].damage:
+            raise output.failure(f"the entry is damaged: {keys[0].damage[0]}")
+    keys = [key for key in keys or keys_for(Choice((subject,), backend)) if key.entries]
+    if not keys:
+        raise output.failure(f"{subject} has no entries. Try `keepwarm why {subject}`.")
+    if len(names := sorted({key.entries[0].record.name for key in keys})) > 1:
+        raise output.failure(f"{subject} could be any of {', '.join(names)}")
+    return keys[0]
+
+
+def _branches(entry: Entry) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    record = entry.record
+    rest = {name: record.notes.get(name, digest[:8]) for name, digest in record.parts.items()}
+    for label, kinds in _BRANCHES.items():
+        if names := sorted(name for name in rest if name.partition(" ")[0] in kinds):
+            bare = label in ("code", "packages")
+            yield (
+                label,
+                [(name.partition(" ")[2] if bare else name, rest.pop(name)) for name in names],
+            )
+    if rest:
+        yield "other parts", sorted(rest.items())
+    if conditions := list(_flattened(record.conditions)):
+        yield "checked at each hit", conditions
+
+
+def _flattened(conditions: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, state in conditions.items():
+        if isinstance(state, dict):
+            yield from _flattened(state)
+        elif isinstance(state, list):
+            yield name, ", ".join(map(str, state))
+        else:
+            yield name, re.sub("(?<=^[0-9a-f]{8})[0-9a-f]{24}", "", str(state))

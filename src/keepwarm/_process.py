@@ -1,0 +1,21 @@
+"""What the process is, as far as work that is put off until its end needs to know."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+_importer = os.getpid()
+
+
+def is_worker() -> bool:
+    """Whether this process may end, or be ended by its pool, without running exit handlers."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return os.getpid() != _importer or bool(multiprocessing and multiprocessing.parent_process())
+
+
+def after_fork(callback: Callable[[], object]) -> None:
+    """Call back in each forked child, which has its parent's state and none of its threads."""
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=callback)

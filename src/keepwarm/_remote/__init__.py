@@ -1,0 +1,1 @@
+"""Entries that leave the machine: the shared store, and bundles."""
