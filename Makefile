@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INPUTS := pyproject.toml constraints.txt $(wildcard src/keepwarm/_native/*.c)
 
+# Where .ci/run installs redis-server and minio.
+export PATH := $(PATH):$(CURDIR)/.envs/servers/bin
+
 # Start-up time is the product, and it doubles without bytecode files.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -22,9 +25,10 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test $(VENV)/.bench
-	for script in $(filter-out %/timing.py %_workloads.py,$(wildcard benchmarks/*.py)); do \
+	for script in $(filter-out %/timing.py %/chart.py %_workloads.py,$(wildcard benchmarks/*.py)); do \
 		$(BIN)/python $$script || exit; \
 	done
+	$(BIN)/python benchmarks/chart.py
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,5 +1,6 @@
 """What the benchmarks share: paired rounds, fresh processes, and one way to print a ratio."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -7,6 +8,9 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+RESULTS = Path(__file__).parents[1] / "build/ratios.jsonl"
 
 
 @dataclass
@@ -19,8 +23,11 @@ class Ratio:
     at_least: float | None = None
     at_most: float | None = None
 
+    def ratios(self):
+        return [a / b for a, b in zip(self.above, self.below, strict=True)]
+
     def __str__(self):
-        ratios = [a / b for a, b in zip(self.above, self.below, strict=True)]
+        ratios = self.ratios()
         median = statistics.median(ratios)
         times = " / ".join(_duration(statistics.median(each)) for each in (self.above, self.below))
         line = f"{self.label:<52}{median:7.2f}x  ({min(ratios):.2f} to {max(ratios):.2f})  {times}"
@@ -41,6 +48,9 @@ def _duration(seconds):
 def report(*ratios):
     for ratio in ratios:
         print(ratio, flush=True)
+    RESULTS.parent.mkdir(exist_ok=True)
+    with RESULTS.open("a") as results:  # For the chart.
+        print(json.dumps({ratio.label: ratio.ratios() for ratio in ratios}), file=results)
 
 
 def run_python(*arguments, cwd, **variables):

@@ -24,13 +24,16 @@ class Project:
         assert old in text
         path.write_text(text.replace(old, new), encoding="utf-8")
 
-    def start(self, *arguments, **variables):
-        """Start Python with these arguments (by default main.py) and extra variables."""
+    def start(self, *arguments, within=(), **variables):
+        """Start Python with these arguments (by default main.py) and extra variables.
+
+        `within` is a command that runs it.
+        """
         # Bytecode files would hide an edit that keeps a file's size within one second.
         environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
         environment.update({name: str(value) for name, value in variables.items()})
         return subprocess.Popen(
-            [sys.executable, *map(str, arguments or ["main.py"])],
+            [*within, sys.executable, *map(str, arguments or ["main.py"])],
             cwd=self.folder,
             env=environment,
             stdin=subprocess.DEVNULL,

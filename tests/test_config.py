@@ -64,3 +64,50 @@ def test_importing_keepwarm_stays_light(project):
     assert not heavy & set(
         project.output("-c", "import keepwarm, sys; print(*sys.modules)").split()
     )
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (" S3://bucket/Team/ ", "s3://bucket/Team"),
+        ("Redis://:p%40ss@host:6380/2", "redis://:p%40ss@host:6380/2"),
+        ("file:///mnt/team%20cache", "/mnt/team cache"),
+        ("~/team", os.path.expanduser("~/team")),
+    ],
+)
+def test_shared_stores_as_people_type_them(typed, meant):
+    keepwarm.configure(remote=typed)
+    assert settings().remote == meant
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "gs://bucket",
+        "s3://",
+        "s3://key:hunter2@bucket",
+        "redis://:hunter2/x@host",
+        "redis://u:1/hunter2@h",
+    ],
+)
+def test_a_bad_address_is_refused_without_being_repeated(typed):
+    with pytest.raises(keepwarm.SettingError, match="remote must be a folder, s3://") as caught:
+        keepwarm.configure(remote=typed)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_the_settings_do_not_show_secrets():
+    keepwarm.configure(secret="hunter2", remote="redis://:hunter2@host")
+    assert "hunter2" not in repr(settings())
+
+
+@pytest.mark.parametrize("name", ["KEEPWARM_CACHE_DIR", "keepwarm_mode"])
+def test_an_unknown_variable_is_named_with_the_choices(name):
+    os.environ[name] = "off"
+    with pytest.raises(keepwarm.SettingError, match=f"'{name}'; choose from KEEPWARM_DIR, "):
+        settings()
+
+
+def test_what_kubernetes_sets_for_a_service_is_no_mistake():
+    os.environ.update(KEEPWARM_REDIS_SERVICE_HOST="10.0.0.1", KEEPWARM_REDIS_PORT_6379_TCP="tcp")
+    assert settings().mode == "on"

@@ -1,12 +1,13 @@
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+
+from tests.system import free_port, missing
 
 try:
     import sqlalchemy as sa
@@ -14,15 +15,11 @@ except ModuleNotFoundError:
     collect_ignore_glob = ["test_*.py"]
 
 
-def _missing(reason):
-    (pytest.fail if "CI" in os.environ else pytest.skip)(reason)
-
-
 def _server_programs():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     initdb = shutil.which("initdb", path=os.pathsep.join([*os.get_exec_path(), *map(str, debian)]))
     if initdb is None:
-        _missing("no PostgreSQL server is installed: initdb was not found")
+        missing("no PostgreSQL server is installed: initdb was not found")
     return Path(initdb).resolve().parent
 
 
@@ -33,7 +30,7 @@ def postgresql_url():
     try:
         import psycopg  # noqa: F401
     except ModuleNotFoundError:
-        _missing("psycopg is not installed")
+        missing("psycopg is not installed")
     # Not under pytest's folder, which another user cannot enter.
     with tempfile.TemporaryDirectory(prefix="keepwarm-postgresql-") as folder:
         identity = {}
@@ -49,9 +46,7 @@ def postgresql_url():
             assert done.returncode == 0, done.stderr + (log.read_text() if log.exists() else "")
 
         run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c jit=off -c timezone=UTC"
         run("pg_ctl", "-w", "-l", "log", "-o", options, "start")
         try:

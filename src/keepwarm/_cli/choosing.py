@@ -19,6 +19,7 @@ Command = Callable[..., None]
 _BACK_ENDS = ("memoize", "numba", "jax", "cython", "kernel")
 _UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600}
 _UNITS |= {"hr": 3600, "hour": 3600, "d": 86400, "day": 86400, "w": 604800, "week": 604800}
+_UNITS |= {unit + "s": seconds for unit, seconds in _UNITS.items() if len(unit) > 1}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 backend_option = click.option(
@@ -27,7 +28,7 @@ backend_option = click.option(
 
 
 def _age(typed: str) -> float:
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(s|[a-z]{3,}?(?=s)|[a-z]+)s?", typed.strip().lower())
+    found = re.fullmatch(r"(\d*\.?\d+)\s*([a-z]+)", typed.strip().lower())
     if not found or found[2] not in _UNITS:
         raise ValueError(f"{typed!r} is not an age, such as 90s, 30m, 12h, 7d or 2 weeks")
     return float(found[1]) * _UNITS[found[2]]

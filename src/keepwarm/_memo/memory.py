@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, overload
 
 from keepwarm._config import settings
 from keepwarm._memo.call import BACKEND
-from keepwarm._memo.decorator import wrap
+from keepwarm._memo.decorator import Decorator, P, R, wrap
 from keepwarm._memo.options import options_for
 from keepwarm._memo.recent import Recent
+from keepwarm._memo.wrapper import Memoized
 from keepwarm._store import LocalStore
 
 
@@ -30,6 +31,17 @@ class Memory:
     def location(self) -> str:
         return self._folder or settings().dir
 
+    @overload
+    def cache(
+        self,
+        func: Callable[P, R],
+        ignore: Collection[str] | None = None,
+        verbose: int | None = None,
+    ) -> Memoized[P, R]: ...
+    @overload
+    def cache(
+        self, func: None = None, ignore: Collection[str] | None = None, verbose: int | None = None
+    ) -> Decorator: ...
     def cache(
         self,
         func: Callable[..., Any] | None = None,

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from keepwarm._engine.lookup import refuse
 from keepwarm._errors import UncacheableError
 from keepwarm._hooks import when_imported
 from keepwarm.numba._function import Jitted
 from keepwarm.numba._versions import CONFIG_FILE, is_tested, tested_numba
+
+if TYPE_CHECKING:
+    from keepwarm.numba._typing import Callback, UFunc
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -107,13 +110,15 @@ def _is_cacheable() -> bool:
     return True
 
 
-def _through_numba(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _through_numba(
+    name: str, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Callable[..., Any]:
     """Apply one of Numba's decorators so that what it compiles, now or later, is cached."""
     import numba
 
     options.pop("cache", None)
     if not _is_cacheable():
-        return getattr(numba, name)(*arguments, **options)
+        return getattr(numba, name)(*arguments, **options)  # type: ignore[no-any-return]
     from keepwarm.numba._internals import patches
 
     def decorate(function: Any) -> Any:
@@ -122,20 +127,26 @@ def _through_numba(name: str, arguments: tuple[Any, ...], options: dict[str, Any
 
     if arguments and isinstance(arguments[0], FunctionType):
         function, arguments = arguments[0], ()
-        return decorate(function)
+        return decorate(function)  # type: ignore[no-any-return]
     return decorate
 
 
+@overload
+def vectorize(function: Callable[P, R], /, **options: Any) -> UFunc[P, R]: ...
+@overload
+def vectorize(
+    ftylist_or_function: str | Sequence[Any] = ..., **options: Any
+) -> Callable[[Callable[P, R]], UFunc[P, R]]: ...
 def vectorize(*arguments: Any, **options: Any) -> Any:
     """`numba.vectorize`, cached."""
     return _through_numba("vectorize", arguments, options)
 
 
-def guvectorize(*arguments: Any, **options: Any) -> Any:
+def guvectorize(*arguments: Any, **options: Any) -> Callable[[Callable[P, R]], UFunc[P, R]]:
     """`numba.guvectorize`, cached."""
     return _through_numba("guvectorize", arguments, options)
 
 
-def cfunc(*arguments: Any, **options: Any) -> Any:
+def cfunc(*arguments: Any, **options: Any) -> Callable[[Callable[P, R]], Callback[P, R]]:
     """`numba.cfunc`, cached."""
     return _through_numba("cfunc", arguments, options)

@@ -1,0 +1,34 @@
+"""Draws the README's chart from the ratios that the other benchmarks last reported."""
+
+import json
+import statistics
+from pathlib import Path
+
+from matplotlib import rcParams
+from matplotlib.figure import Figure
+from timing import RESULTS
+
+# The start of a benchmark's label, and what the chart calls it.
+BARS = {}
+
+latest = {}
+for line in RESULTS.read_text().splitlines():
+    latest.update(json.loads(line))
+ratios = [next(latest[label] for label in latest if label.startswith(start)) for start in BARS]
+medians = list(map(statistics.median, ratios))
+spread = [
+    [abs(end(each) - m) for each, m in zip(ratios, medians, strict=True)] for end in (min, max)
+]
+
+rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "keepwarm", "font.family": "sans-serif"})
+figure = Figure(figsize=(8, 0.9 + 0.32 * len(BARS)), layout="constrained")
+axes = figure.subplots()
+bars = axes.barh(list(BARS.values()), medians, xerr=spread, color="#d9622b", ecolor="#555")
+axes.bar_label(bars, fmt="%.1fx", padding=4)
+axes.axvline(1, color="#555", linewidth=1, linestyle=":")
+axes.set_xlabel("Times as fast as the peer (median and range)")
+axes.margins(x=0.1)
+axes.invert_yaxis()
+axes.spines[["top", "right"]].set_visible(False)
+no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+figure.savefig(Path(__file__).parents[1] / "docs/speed.svg", metadata=no_metadata)

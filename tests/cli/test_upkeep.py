@@ -1,0 +1,57 @@
+"""`clear`, `trim` and `check`."""
+
+import os
+
+import pytest
+
+from tests.system import flip_a_bit
+
+FIT, LOAD = ["__main__.fit"] * 3, ["__main__.load"]
+
+
+def test_clear_takes_only_what_is_chosen(pipeline, command):
+    for nothing in "--backend=numba", "--older-than=1h":
+        assert command.json("clear", nothing)["entries"] == 0
+    assert "Deleted 3 entries" in command("clear", "fit")
+    assert command.functions() == LOAD
+    assert [row["function"] for row in command.json("stats")["functions"]] == LOAD
+
+
+def test_clear_asks_before_it_takes_all_and_spares_what_is_not_keepwarms(
+    pipeline, command, cache_dir
+):
+    (mine := cache_dir / "thesis.tex").touch()
+    for answer in "n\n", "":
+        assert "Delete all 4 entries" in command("clear", input=answer, status=1)
+    assert command.functions() == FIT + LOAD
+    command("clear", input="y\n")
+    assert (command.functions(), command.json("stats")["functions"], mine.exists()) == (
+        [],
+        [],
+        True,
+    )
+    pipeline.run()
+    assert command.json("clear", "--yes")["entries"] == 4
+
+
+def test_trim_drops_what_was_used_longest_ago(pipeline, command, cache_dir):
+    (load,) = command.json("list", "load")
+    os.utime(next(cache_dir.glob(f"v1/entries/*/{load['key']}")), (0, 0))
+    size = command.json("stats")["size"]
+    assert command.json("trim") == {"keys": 0, "freed": 0, "size": size}
+    assert command.json("trim", "--max-size", size - 1)["keys"] == 1
+    assert command.functions() == FIT
+    assert "such as 500MB" in command("trim", "--max-size", "big", status=2)
+
+
+@pytest.mark.parametrize(("suffix", "function"), [(".bin", "__main__.load"), (".json", None)])
+def test_check_finds_and_repairs_damage(pipeline, command, cache_dir, suffix, function):
+    assert "Checked 4 entries: none damaged" in command("check")
+    (load,) = command.json("list", "load")
+    path = next(cache_dir.glob(f"v1/entries/*/{load['key']}/*{suffix}"))
+    path.chmod(0o644)
+    path.write_bytes(flip_a_bit(path.read_bytes()))
+    (fault,) = command.json("check", status=1)["damaged"]
+    assert (fault["key"], fault["function"]) == (load["key"], function)
+    assert "fails its checksum" in command("check", "--repair")
+    assert (command.json("check")["entries"], command.functions()) == (3, FIT)
