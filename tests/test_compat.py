@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import json
 import os
 
 import jax
@@ -39,7 +40,8 @@ def test_a_decorator_hits_and_follows_a_global(project, decorator):
     project.write("main.py", adapted(decorator))
     assert [run(project)[:2], run(project)[:2]] == [BUILT, HIT]
     project.edit("main.py", "FACTOR = 7", "FACTOR = 8")
-    assert project.output().startswith("[49, 0,")
+    # Cython reads a global when it runs, as Python does, so it has nothing to build again.
+    assert json.loads(project.output())[:2] == [49, "cython" in decorator]
 
 
 def test_jit_cython_works_bare_and_can_be_forced(project):
