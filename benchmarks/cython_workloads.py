@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 
-def mandelbrot(out: "long long[:, ::1]", limit: int):
+def mandelbrot(out: "long long[:, ::1]", limit: int):  # noqa: F722
     count: int
     x: float
     y: float

@@ -65,6 +65,7 @@ def random_numbers(seed: int, n: int):
     mixed: int = seed
     for _ in range(n):
         seed = (seed * 6364136223846793005 + 1442695040888963407) % 9223372036854775783
+        mixed = (mixed ^ (mixed << (n % 61))) & 0xFFFFFFFFFFFFF
         mixed = ((mixed * 31 * 1000003 + seed) ^ (mixed >> 7)) & 0xFFFFFFFFFFFF
     return seed, mixed
 
@@ -149,8 +150,8 @@ def fibonacci(n: int) -> int:
     return a
 
 
-@case((3,), (-3,))
-def falls_off_the_end(n: int) -> int:  # noqa: RET503
+@case((3,), (-3,))  # noqa: RET503
+def falls_off_the_end(n: int) -> int:
     if n > 0:
         return n * 2
 
@@ -368,10 +369,42 @@ def operators_may_rebind_globals(item):
 
 @case((1,), (1, 2, 3, 4), ())
 def variadic(a: int, /, b: float = 1.5, *rest, c=(), **more):
-    return a, b if not rest else rest, c, more
+    return a, rest or b, c, more
+
+
+@case((3,))
+def variables_are_read_in_their_turn(n):
+    def change(int, long=0):
+        nonlocal n
+        n = int + long
+        return 1
+
+    x = 1
+    n += change(50)
+    return n + change(int=100), x + (x := 5), (lambda float: float)(float=n)
+
+
+@case(("x",))
+def raises_again_within_a_handler(text):
+    try:
+        int(text)
+    except ValueError:
+        try:
+            raise
+        except ValueError as error:
+            return error
 
 
 # Arrays
+
+
+@case((VECTOR, 0), (VECTOR, 1), (VECTOR, -2), (VECTOR[:0], 9))
+def loops_that_leave_the_array(x: np.ndarray, shift: int):
+    for i in range(len(x)):
+        x[i + shift] = i
+    for i in range(len(x)):
+        x[shift] += x[4 - i * i // 4]
+        shift += 1
 
 
 @case((VECTOR, 5), (VECTOR, 6), lambda: (VECTOR[::-2], 3), ([1.0, 2.0], 2))
@@ -396,7 +429,7 @@ def elements(x: "double[:]", i: int):  # noqa: F821
 
 
 @case((MATRIX, MATRIX.T.copy()), (MATRIX, MATRIX.T), (MATRIX, MATRIX))
-def matmul(a: NDArray[np.float64], b: "np.ndarray[np.float64_t, ndim=2]"):
+def matmul(a: NDArray[np.float64], b: "np.ndarray[np.float64_t, ndim=2]"):  # noqa: F722
     n, m = a.shape
     out = np.zeros((n, b.shape[1]))
     for i in range(n):

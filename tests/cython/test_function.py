@@ -276,7 +276,7 @@ def _needs_a_frame(n):
 
 
 def _misspelt(n):
-    x: "dubble[:]" = n  # noqa: F821  # here
+    x: "dubble[:]" = n  # noqa: F821, UP037  # here
     return x
 
 
@@ -287,7 +287,7 @@ def _has_a_class(n):
 
 def _cython_refuses(n):
     def inner():
-        return n
+        return n  # noqa: F821
 
     del n  # here
     return inner
@@ -302,7 +302,7 @@ def test_a_compile_error_names_the_line_and_stores_nothing(function, tmp_path, c
     first, quoted = str(caught.value).splitlines()[:2]
     assert first.startswith(f"{__file__}:{caught.value.lineno}: ")
     assert quoted.endswith("# here")
-    assert not [path for path in tmp_path.rglob("*.json")]
+    assert not list(tmp_path.rglob("*.json"))
     assert capfd.readouterr().err == ""
 
 
@@ -335,16 +335,18 @@ def test_a_function_without_source_warns_and_runs():
 
 
 def test_the_fingerprint_covers_options_and_local_annotations():
-    def make(kind):
+    def make(kind, **options):
+        @jit(**options)
         def function(n):
             x: kind = n
             return x
 
         return function
 
-    kinds = jit(make(int)), jit(make(float)), jit(make(int), boundscheck=False)
+    kinds = make(int), make(float), make(int, boundscheck=False)
     assert len(set(map(keepwarm.fingerprint, kinds))) == 3
-    assert keepwarm.fingerprint(jit(make(int))) == keepwarm.fingerprint(kinds[0])
+    assert keepwarm.fingerprint(make(int)) == keepwarm.fingerprint(kinds[0])
+    assert "cdef double x" in kinds[1].source()
 
 
 def test_calls_leak_no_references():

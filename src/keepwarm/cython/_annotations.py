@@ -7,7 +7,7 @@ import re
 import struct
 import sys
 import weakref
-from types import CodeType, FunctionType, UnionType
+from types import CodeType, FrameType, FunctionType, UnionType
 from typing import Annotated, Any, Final, NamedTuple, Union, get_args, get_origin
 
 from keepwarm._events import warn_once
@@ -28,7 +28,7 @@ from keepwarm.cython._types import (
     numpy_scalar,
 )
 from keepwarm.syntax._nodes import mangle
-from keepwarm.syntax._recompile import owner_of
+from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS, owner_of
 from keepwarm.syntax._source import find_definition
 
 _C_INTEGERS = {"char": "b", "short": "h", "int": "i", "long": "l", "longlong": "q"}
@@ -50,12 +50,15 @@ _AS_PYTHON = {"bool": BOOL, "int64": INT, "float64": FLOAT, "complex128": COMPLE
 _VIEW = r"(const\s+)?([\w. ]+?)\s*\[([\s:,1]*:[\s:,1]*)\]"
 _BUFFER = r"(?:\w+\.)?ndarray\s*\[\s*([\w. ]+?)\s*((?:,\s*\w+\s*=[^,\]]+|,\s*\d+\s*)*)\]"
 _MOST_ALIASES = 20
+_USUAL = ("np", "numpy", "npt", "NDArray", "ndarray")
 
 
 class Note(NamedTuple):
     name: str
     text: str
     line: int
+    outer: frozenset[str]
+    """The names in it that mean a variable of an enclosing function."""
 
 
 Notes = tuple[Note, ...] | None
@@ -87,10 +90,29 @@ def _read(function: FunctionType) -> Notes:
     for node in pending:
         if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
             name = mangle(node.target.id, owner_of(code))
-            found.append(Note(name, ast.unparse(node.annotation), node.lineno))
+            used = {each.id for each in ast.walk(node.annotation) if isinstance(each, ast.Name)}
+            outer = frozenset(used & definition.local_names())
+            found.append(Note(name, ast.unparse(node.annotation), node.lineno, outer))
         elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
             pending += ast.iter_child_nodes(node)
     return tuple(found)
+
+
+def enclosing_values(function: FunctionType, notes: Notes) -> dict[str, Any]:
+    """Call it at decoration. Python may keep no cell for a name that only an annotation uses."""
+    code = function.__code__
+    if "." not in code.co_qualname:
+        return {}
+    values = dict.fromkeys(n for note in notes or () for n in note.outer if n not in _USUAL)
+    texts = [note.text for note in notes or ()]
+    if code.co_flags & FUTURE_ANNOTATIONS:
+        texts += map(str, function.__annotations__.values())
+    names = set(re.findall(r"\w+", " ".join(texts)))
+    frame: FrameType | None = sys._getframe(1) if names else None
+    while frame and not any(each is code for each in frame.f_code.co_consts):
+        frame = frame.f_back
+    variables = frame.f_locals if frame else {}
+    return values | {name: variables[name] for name in names if name in variables}
 
 
 def _has_locals(code: CodeType) -> bool:
@@ -103,7 +125,9 @@ def parameters_of(code: CodeType) -> tuple[str, ...]:
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
 
 
-def declarations_of(function: FunctionType, notes: Notes) -> dict[str, Declared]:
+def declarations_of(
+    function: FunctionType, notes: Notes, enclosing: dict[str, Any]
+) -> dict[str, Declared]:
     """For the parameters, the locals and "return"."""
     code, header = function.__code__, _header_annotations(function)
     if notes is None and header:
@@ -118,9 +142,10 @@ def declarations_of(function: FunctionType, notes: Notes) -> dict[str, Declared]
     defaults |= function.__kwdefaults__ or {}
     written = [(n, header[n], code.co_firstlineno) for n in (*named, "return") if n in header]
     found: dict[str, Declared] = {}
-    for name, annotation, line in (*written, *(notes or ())):
+    scope = _Scope(function, enclosing)
+    for name, annotation, line in (*written, *(note[:3] for note in notes or ())):
         try:
-            declared = _declared_by(annotation, function)
+            declared = _declared_by(annotation, scope)
         except _Misspelt as fault:
             advice = 'Write one such as "double[:, ::1]" or NDArray[np.float64].'
             raise error_at(code, line, f"the type of {name!r} {fault}", advice) from None
@@ -146,18 +171,18 @@ def _header_annotations(function: FunctionType) -> dict[str, Any]:
         raise
 
 
-def _declared_by(written: Any, function: FunctionType) -> Declared | None:
+def _declared_by(written: Any, scope: _Scope) -> Declared | None:
     for _ in range(_MOST_ALIASES):
         origin, arguments = get_origin(written), get_args(written)
         if isinstance(written, str):
-            if declared := _in_cythons_spelling(written.strip(), function):
+            if declared := _in_cythons_spelling(written.strip(), scope):
                 return declared
-            written = _evaluated(written.strip(), function)
+            written = _evaluated(written.strip(), scope)
         elif origin is Annotated or origin is Final:
             written = arguments[0]
         elif origin is Union or origin is UnionType:
             others = [each for each in arguments if each is not type(None)]
-            declared = _declared_by(others[0], function) if len(others) == 1 else None
+            declared = _declared_by(others[0], scope) if len(others) == 1 else None
             return declared if isinstance(declared, Wanted) else None
         elif type(written).__name__ == "TypeAliasType":
             written = written.__value__
@@ -193,21 +218,23 @@ def _declared_by_object(written: Any) -> Declared | None:
     return None
 
 
-def _in_cythons_spelling(text: str, function: FunctionType) -> Declared | None:
+def _in_cythons_spelling(text: str, scope: _Scope) -> Declared | None:
     if view := re.fullmatch(_VIEW, text):
         axes = ["".join(axis.split()) for axis in view[3].split(",")]
         order: Order = "C" if axes[-1] == "::1" else "F" if axes[0] == "::1" else "any"
         if set(axes) - {":", "::1", "::"} or axes.count("::1") != (order != "any"):
             raise _Misspelt(f"has axes that Cython does not: {text!r}")
-        return Wanted(_element(view[2], function), len(axes), order, bool(view[1]))
+        return Wanted(_element(view[2], scope), len(axes), order, bool(view[1]))
     if buffer := re.fullmatch(_BUFFER, text):
         rank = re.search(r"(?:ndim\s*=|^,)\s*(\d+)", buffer[2])
         mode = re.search(r"mode\s*=\s*['\"](c|f)", buffer[2])
         order = "any" if not mode else "C" if mode[1] == "c" else "F"
         if buffer[1] != "Any":
-            return Wanted(_element(buffer[1], function), int(rank[1]) if rank else 1, order)
+            return Wanted(_element(buffer[1], scope), int(rank[1]) if rank else 1, order)
     # Python's own names, and the user's, mean what they do in Python.
-    is_python = text in ("int", "float", "complex", "bool") or text in function.__globals__
+    is_python = (
+        text in ("int", "float", "complex", "bool") or text in scope or text in scope.globals
+    )
     scalar = None if is_python or not re.fullmatch(r"[\w. ]+", text) else _c_scalar(text)
     if scalar and text.partition(".")[0] in ("np", "numpy", "cnp"):
         return scalar
@@ -224,8 +251,8 @@ def _c_scalar(text: str) -> Scalar | None:
     return NUMPY_SCALARS.get(_C_NAMES.get(name, name))
 
 
-def _element(text: str, function: FunctionType) -> Scalar | None:
-    if scalar := _c_scalar(text) or numpy_scalar(_evaluated(text, function)):
+def _element(text: str, scope: _Scope) -> Scalar | None:
+    if scalar := _c_scalar(text) or numpy_scalar(_evaluated(text, scope)):
         return scalar
     if "".join(text.split()).rpartition(".")[2].removesuffix("_t") in _WITHOUT_VIEW:
         return None
@@ -235,13 +262,14 @@ def _element(text: str, function: FunctionType) -> Scalar | None:
 class _Scope(dict[str, Any]):
     """Cells, and the usual names for NumPy where only a type checker imports them."""
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, enclosing: dict[str, Any]) -> None:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        super().__init__((n, v) for n, cell in cells if (v := cell_value(cell)) is not Unbound)
-        self._globals = function.__globals__
+        super().__init__(enclosing)
+        self.update((n, v) for n, cell in cells if (v := cell_value(cell)) is not Unbound)
+        self.globals = function.__globals__
 
     def __missing__(self, name: str) -> Any:
-        if name in self._globals or name not in ("np", "numpy", "npt", "NDArray", "ndarray"):
+        if name in self.globals or name not in _USUAL:
             raise KeyError(name)
         import numpy.typing
 
@@ -249,8 +277,8 @@ class _Scope(dict[str, Any]):
         return usual.get(name, numpy)
 
 
-def _evaluated(text: str, function: FunctionType) -> object:
+def _evaluated(text: str, scope: _Scope) -> object:
     try:
-        return eval(text, function.__globals__, _Scope(function))
+        return eval(text, scope.globals, scope)
     except Exception:  # Python never evaluates it, so it may be anything.
         return None

@@ -12,7 +12,7 @@ from keepwarm._fingerprint import Walk, dotted_name
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm._pickling import reduce_wrapper
-from keepwarm.cython._annotations import Notes, declarations_of, local_annotations
+from keepwarm.cython._annotations import Notes, declarations_of, enclosing_values, local_annotations
 from keepwarm.cython._arguments import Signature, declared_signature, forwarder, signature_of
 from keepwarm.cython._job import Compiled, CythonJob, compiler
 from keepwarm.cython._reach import Options, Reach
@@ -87,6 +87,7 @@ class Jitted(Dispatcher, Generic[P, R]):
         self._name = name
         self._code: CodeType = function.__code__
         self._notes = notes
+        self._enclosing = enclosing_values(function, notes)
         self._declarations: dict[str, Declared] | None = None
         self._reached: tuple[Reach, dict[Signature, Callable[..., Any]]] | None = None
         self._by_key: dict[str, Compiled] = {}
@@ -119,7 +120,7 @@ class Jitted(Dispatcher, Generic[P, R]):
             self._notes, self._declarations = local_annotations(function), None
             self._code = function.__code__
         if self._declarations is None:
-            self._declarations = declarations_of(function, self._notes)
+            self._declarations = declarations_of(function, self._notes, self._enclosing)
         return self._declarations
 
     def _bind(

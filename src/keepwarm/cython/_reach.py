@@ -103,9 +103,10 @@ class Reach:
         code, summary = function.__code__, CodeSummary(function.__code__)
         unit = Unit(function, jitted._options, jitted._declared(), {})
         self.units.append(unit)
-        self._fixed.attributes.append((function, "__code__", code))
-        self._fixed.attributes.append((function, "__defaults__", function.__defaults__))
-        self._fixed.attributes.append((function, "__kwdefaults__", function.__kwdefaults__))
+        # Giving defaults to a function that had none changes no call that worked.
+        for attribute in ("__code__", "__defaults__", "__kwdefaults__"):
+            if value := getattr(function, attribute):
+                self._fixed.attributes.append((function, attribute, value))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         for use in summary.global_uses:
             is_builtin = use[0] not in function.__globals__

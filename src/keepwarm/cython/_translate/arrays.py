@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from keepwarm.cython._reach import Options
+from keepwarm.cython._translate.bounds import Bounds
 from keepwarm.cython._translate.values import SIZES, UNKNOWN, Value, as_int, cast
 from keepwarm.cython._types import (
     FLOAT64,
@@ -31,14 +32,15 @@ def reaches_element(array: Value, indices: Sequence[Value]) -> bool:
     return has_view and len(indices) == array.array.rank and all(map(is_index, indices))  # type: ignore[union-attr]
 
 
-def slot(array: Value, indices: Sequence[Value], options: Options) -> str:
+def slot(array: Value, indices: Sequence[Value], options: Options, bounds: Bounds | None) -> str:
     """The element, as something to read or to assign to."""
     axes = []
     for axis, value in enumerate(indices):
         index, size = as_int(value.quick or value), f"{array.view}.shape[{axis}]"
-        is_known = index.constant is not UNKNOWN
-        wraps = index.constant < 0 if is_known else options.wraparound
-        if options.boundscheck:
+        wraps = index.span[0] < 0 and (options.wraparound or index.constant is not UNKNOWN)
+        if (wraps or options.boundscheck) and bounds and bounds.covers(array, axis, value):
+            axes.append(index.wrapped or index.text)
+        elif options.boundscheck:
             axes.append(f"kw_index({index.text}, {size}, {axis}, {wraps})")
         else:
             text = index.wrapped or index.text

@@ -131,7 +131,7 @@ class Assignments(Calls):
     ) -> None:
         kind, element = value.kind, array.element
         assert kind
-        slot = arrays.slot(base, indices, self.unit.options)
+        slot = arrays.slot(base, indices, self.unit.options, self.bounds)
         if (
             element.family not in "iu"
             or kind == INT
@@ -185,7 +185,7 @@ class Assignments(Calls):
         else:
             current, name = self.expression(target), target.id
             is_plain = self.owner_of(name) and not isinstance(self._declared(name), Scalar)
-            if current.kind or not is_plain:
+            if current.kind or not is_plain or self.may_change(name):
                 self.assign_name(name, self._updated(current, op, node.value))
             else:  # An array stays the same object, so its view holds.
                 self.emit(f"{current.text} {op}= {self._operand(node.value)}")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from keepwarm.cython._translate import arithmetic, arrays, integers
-from keepwarm.cython._translate.frame import Frame
+from keepwarm.cython._translate.frame import Frame, parameter
 from keepwarm.cython._translate.scopes import Scope, names_in
 from keepwarm.cython._translate.values import (
     UNKNOWN,
@@ -101,7 +102,14 @@ class Expressions(Frame):
     def _Name(self, node: ast.Name) -> Value:
         if node.id == "__debug__":
             return literal(__debug__)
+        if self.may_change(node.id):  # Cython would read it after the rest of the expression.
+            return Value(f"kw_opaque({self.read(node).text})")
         return self._known(node, self.read(node))
+
+    def may_change(self, name: str) -> bool:
+        """Whether a local can be rebound in the middle of an expression."""
+        owner = self.owner_of(name)
+        return owner is not None and name in owner.scope.irregular
 
     def _known(self, node: ast.expr, live: Value) -> Value:
         meaning, path = self.meaning_of(node), self.path_of(node)
@@ -214,18 +222,21 @@ class Expressions(Frame):
         written = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         if isinstance(inner := node.value, ast.Subscript):
             outer, first, was_tuple = self.subscripted(inner)
-            base, indices = self.item(outer, first, was_tuple), list(map(self.expression, written))
+            base, indices = self.item(outer, first, was_tuple), list(map(self._index, written))
             if indices and base.array and arrays.reaches_element(outer, first + indices):
                 return outer, first + indices, True
             return base, indices, is_tuple
-        return self.expression(node.value), list(map(self.expression, written)), is_tuple
+        return self.expression(node.value), list(map(self._index, written)), is_tuple
+
+    def _index(self, node: ast.expr) -> Value:
+        return replace(self.expression(node), written=node)
 
     def _Subscript(self, node: ast.Subscript) -> Value:
         return self.item(*self.subscripted(node))
 
     def item(self, base: Value, indices: Sequence[Value], is_tuple: bool) -> Value:
         if arrays.reaches_element(base, indices):
-            value = arrays.element(base, arrays.slot(base, indices, self.unit.options))
+            value = arrays.element(base, arrays.slot(base, indices, self.unit.options, self.bounds))
             return read_now(value) if self.has_calls else value
         index = indices[0] if len(indices) == 1 and not is_tuple else None
         sizes = (base.members or ()) if base.text.endswith(".shape") else ()
@@ -322,7 +333,7 @@ class Expressions(Frame):
         """An inner function's parameters, with their defaults."""
 
         def spelled(arg: ast.arg, default: ast.expr | None) -> str:
-            return names[arg.arg] + (
+            return parameter(names[arg.arg]) + (
                 f"={self._untyped(self.expression(default))}" if default else ""
             )
 

@@ -27,6 +27,7 @@ from keepwarm.cython._translate.values import (
 from keepwarm.cython._types import INT, Array, Declared, Kind, Scalar, Wanted
 
 if TYPE_CHECKING:
+    from keepwarm.cython._translate.bounds import Bounds
     from keepwarm.cython._translate.module import Module, Variant
 
 _KEYWORDS = {
@@ -40,6 +41,11 @@ _TAKEN = {
     *("public", "readonly", "extern", "inline", "struct", "union", "enum", "fused", "packed"),
     *("cppclass", "nogil", "gil", "noexcept", "operator", "new", "namespace", "property", "by"),
 }
+
+
+def parameter(name: str) -> str:
+    """For an inner function, where a name alone could be read as a type."""
+    return f"object {name}" if name in _TAKEN else name
 
 
 class Line(NamedTuple):
@@ -96,6 +102,8 @@ class Frame:
         self.has_calls = False
         self.noise = 0
         self.region: Region | None = None
+        self.bounds: Bounds | None = None
+        self.stand_ins: dict[str, Value] = {}
         self.held_objects: list[str] = []
         self._temporaries: int = 0
 
@@ -195,6 +203,8 @@ class Frame:
         name = node.id
         if shadow := self.shadow_of(name):
             return Value(shadow)
+        if name in self.stand_ins:
+            return self.stand_ins[name]
         owner = self.owner_of(name)
         if owner is None:
             cell = self.cell_of(name)

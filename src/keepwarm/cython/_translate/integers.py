@@ -59,7 +59,8 @@ def binary(op: str, left: Value, right: Value) -> Value | None:
         return None
     if op == "<<":
         span = _corners(op, left, right) if 0 <= right.span[0] <= right.span[1] < 64 else _ANY
-        return _int(checked(f"kw_shift_left({left.text}, {right.text})"), span, None)
+        low = f"kw_signed_shift_left({left.wrapped or left.text}, kw_shift_count({right.text}, 64))"
+        return _int(checked(f"kw_shift_left({left.text}, {right.text})"), span, None, low)
     return _division(op, left, right, count)
 
 

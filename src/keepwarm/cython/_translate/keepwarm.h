@@ -47,6 +47,9 @@ KW_INLINE kw_checked kw_narrow(kw_wide value)
     return KW_GIVE(value);
 }
 
+//: bint kw_within(kw_wide index, Py_ssize_t size)
+KW_INLINE int kw_within(kw_wide index, Py_ssize_t size) { return 0 <= index && index < size; }
+
 //: object kw_box(kw_wide)
 KW_INLINE PyObject *kw_box(kw_wide value)
 {
@@ -270,7 +273,10 @@ KW_INLINE double kw_float_floor_divide(double a, double b)
     return kw_numpy_float_floor_divide(a, b);
 }
 
-KW_COLD PyObject *kw_object_power(PyObject *a, PyObject *b) { return PyNumber_Power(a, b, Py_None); }
+KW_COLD PyObject *kw_object_power(PyObject *a, PyObject *b)
+{
+    return PyNumber_Power(a, b, Py_None);
+}
 
 //: double kw_float_power(double, double) except? -1
 KW_INLINE double kw_float_power(double a, double b)
@@ -278,32 +284,6 @@ KW_INLINE double kw_float_power(double a, double b)
     double result = pow(a, b);
     return KW_RARE(!isfinite(result)) ? kw_doubles_in_python(kw_object_power, a, b) : result;
 }
-
-/* NumPy's integers wrap, and give 0 where Python's raise. */
-
-//: long long kw_signed_floor_divide(long long, long long)
-KW_INLINE long long kw_signed_floor_divide(long long a, long long b)
-{
-    return b == 0 ? 0 : b == -1 ? -a : KW_FLOOR_DIVIDE(a, b);
-}
-
-//: long long kw_signed_modulo(long long, long long)
-KW_INLINE long long kw_signed_modulo(long long a, long long b)
-{
-    return b == 0 || b == -1 ? 0 : KW_MODULO(a, b);
-}
-
-//: long long kw_signed_shift_left(long long, long long)
-KW_INLINE long long kw_signed_shift_left(kw_unsigned a, kw_unsigned b) { return b > 63 ? 0 : a << b; }
-//: long long kw_signed_shift_right(long long, long long)
-KW_INLINE long long kw_signed_shift_right(long long a, kw_unsigned b) { return a >> (b > 63 ? 63 : b); }
-//: kw_unsigned kw_unsigned_floor_divide(kw_unsigned, kw_unsigned)
-KW_INLINE kw_unsigned kw_unsigned_floor_divide(kw_unsigned a, kw_unsigned b) { return b ? a / b : 0; }
-//: kw_unsigned kw_unsigned_modulo(kw_unsigned, kw_unsigned)
-KW_INLINE kw_unsigned kw_unsigned_modulo(kw_unsigned a, kw_unsigned b) { return b ? a % b : 0; }
-//: kw_unsigned kw_unsigned_shift_left "kw_signed_shift_left"(kw_unsigned, kw_unsigned)
-//: kw_unsigned kw_unsigned_shift_right(kw_unsigned, kw_unsigned)
-KW_INLINE kw_unsigned kw_unsigned_shift_right(kw_unsigned a, kw_unsigned b) { return b > 63 ? 0 : a >> b; }
 
 /* As Python's min and max, which keep the first unless the second is beyond it. */
 #define KW_EXTREMES(name, type) \
@@ -370,33 +350,6 @@ KW_INLINE double kw_modulus(double real, double imaginary)
 //: kw_checked kw_int_now "KW_GIVE"(long long) except -1
 //: double kw_double_now "(double)"(double) except? -113
 
-/* A NumPy number is an object's head and then the C value. */
-KW_INLINE PyObject *kw_numpy_scalar(PyObject *type, const void *value, size_t size)
-{
-    PyObject *scalar = ((PyTypeObject *)type)->tp_alloc((PyTypeObject *)type, 0);
-    if (scalar)
-        memcpy((char *)scalar + sizeof(PyObject), value, size);
-    return scalar;
-}
-
-//: object kw_numpy_double(object type, double)
-KW_INLINE PyObject *kw_numpy_double(PyObject *type, double value)
-{
-    return kw_numpy_scalar(type, &value, sizeof value);
-}
-
-//: object kw_numpy_float(object type, float)
-KW_INLINE PyObject *kw_numpy_float(PyObject *type, float value)
-{
-    return kw_numpy_scalar(type, &value, sizeof value);
-}
-
-//: object kw_numpy_int(object type, long long, int size)
-KW_INLINE PyObject *kw_numpy_int(PyObject *type, long long value, int size)
-{
-    return kw_numpy_scalar(type, (char *)&value + (PY_LITTLE_ENDIAN ? 0 : 8 - size), size);
-}
-
 //: double kw_as_double(object) except? -1
 KW_INLINE double kw_as_double(PyObject *value)
 {
@@ -414,8 +367,11 @@ KW_INLINE double kw_as_double(PyObject *value)
 
 /* Since Python 3.14 a real operand is not made complex first, which shows in infinities and -0. */
 #define KW_WITH_REAL(z, r, on_real, on_imaginary) \
-    ({ __typeof__(z) kw_z = (z); double kw_r = (r); kw_z.real on_real; kw_z.imag on_imaginary; kw_z; })
+    ({ __typeof__(z) kw_z = (z); double kw_r = (r); \
+       kw_z.real on_real; kw_z.imag on_imaginary; kw_z; })
 //: double complex kw_plus_real(double complex, double)
 #define kw_plus_real(z, r) KW_WITH_REAL(z, r, += kw_r, *= 1)
 //: double complex kw_times_real(double complex, double)
 #define kw_times_real(z, r) KW_WITH_REAL(z, r, *= kw_r, *= kw_r)
+
+#include "keepwarm_numpy.h"

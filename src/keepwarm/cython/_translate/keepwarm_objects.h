@@ -15,7 +15,8 @@
 
 KW_COLD PyObject *kw_no_name(const char *format, PyObject *name)
 {
-    PyObject *error = PyObject_CallFunction(PyExc_NameError, "N", PyUnicode_FromFormat(format, name));
+    PyObject *message = PyUnicode_FromFormat(format, name);
+    PyObject *error = PyObject_CallFunction(PyExc_NameError, "N", message);
     if (error && PyObject_SetAttrString(error, "name", name) == 0)
         PyErr_SetObject(PyExc_NameError, error);
     Py_XDECREF(error);
@@ -122,6 +123,24 @@ KW_INLINE PyObject *kw_array(PyObject *value, PyObject *name)
 //: object kw_ascii "PyObject_ASCII"(object)
 //: object kw_format "PyObject_Format"(object, object)
 
+//: object kw_abs "PyNumber_Absolute"(object)
+
+//: object kw_extreme_of_2(bint is_max, object, object)
+KW_INLINE PyObject *kw_extreme_of_2(int is_max, PyObject *a, PyObject *b)
+{
+    int is_beyond = PyObject_RichCompareBool(b, a, is_max ? Py_GT : Py_LT);
+    return is_beyond < 0 ? NULL : Py_NewRef(is_beyond ? b : a);
+}
+
+//: object kw_extreme_of_3(bint is_max, object, object, object)
+KW_INLINE PyObject *kw_extreme_of_3(int is_max, PyObject *a, PyObject *b, PyObject *c)
+{
+    PyObject *so_far = kw_extreme_of_2(is_max, a, b);
+    PyObject *result = so_far ? kw_extreme_of_2(is_max, so_far, c) : NULL;
+    Py_XDECREF(so_far);
+    return result;
+}
+
 //: int kw_ord(object) except -1
 KW_INLINE int kw_ord(PyObject *text)
 {
@@ -179,11 +198,10 @@ KW_COLD void kw_bad_index(long long index, Py_ssize_t size, int axis)
 //: Py_ssize_t kw_index(long long index, Py_ssize_t size, int axis, bint wraps) except -1
 KW_INLINE Py_ssize_t kw_index(long long index, Py_ssize_t size, int axis, int wraps)
 {
-    Py_ssize_t at = wraps && index < 0 ? index + size : index;
-    if (KW_RARE((size_t)at >= (size_t)size))
+    /* Signed tests, which the C compiler can often prove from a loop's limits. */
+    Py_ssize_t at = KW_RARE(index < 0) && wraps ? index + size : index;
+    if (KW_RARE(at < 0) || KW_RARE(at >= size))
         return kw_bad_index(index, size, axis), -1;
-    if (at < 0) /* So that Cython's test for -1 goes. */
-        __builtin_unreachable();
     return at;
 }
 
@@ -307,11 +325,21 @@ KW_COLD void kw_add_traceback(const char *function, int c_line, int line, const 
 //: object kw_bind(object value, object holder, object name)
 KW_INLINE PyObject *kw_bind(PyObject *value, PyObject *holder, PyObject *name)
 {
-    int status = name == Py_None ? PyCell_Set(holder, value) : PyObject_SetItem(holder, name, value);
+    int status = name == Py_None ? PyCell_Set(holder, value)
+                                 : PyObject_SetItem(holder, name, value);
     return status < 0 ? NULL : Py_NewRef(value);
 }
 
 //: object kw_assertion_error()
 #define kw_assertion_error() Py_NewRef(PyExc_AssertionError)
+
+//: object kw_handled_exception()
+KW_COLD PyObject *kw_handled_exception(void)
+{
+    PyObject *error = PyErr_GetHandledException();
+    if (!error)
+        PyErr_SetString(PyExc_RuntimeError, "No active exception to reraise");
+    return error;
+}
 
 //: void kw_drop "(void)"(double)

@@ -74,6 +74,10 @@ def _of_objects(name: str, arguments: Sequence[Value], in_python: str) -> Value 
             return Value(cast("long long", f"kw_ord({texts})"), INT, span=(0, sys.maxunicode))
         case "isinstance", [_, _]:
             return Value(f"kw_isinstance({texts})", BOOL)
+        case "abs", [_]:
+            return Value(f"kw_abs({texts})")
+        case "min" | "max", [_, _] | [_, _, _]:
+            return Value(f"kw_extreme_of_{len(arguments)}({name == 'max'}, {texts})")
         case "bool", [_]:
             return Value(f"kw_truth({texts})", BOOL)
     module, _, function = name.rpartition(".")

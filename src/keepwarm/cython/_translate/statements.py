@@ -5,10 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
 from keepwarm.cython._errors import error_at
 from keepwarm.cython._translate import arrays
 from keepwarm.cython._translate.assignments import Assignments, Pending
+from keepwarm.cython._translate.bounds import Bounds, is_innermost
 from keepwarm.cython._translate.frame import Line
 from keepwarm.cython._translate.scopes import Scope, assigned_by, imported_name, own_nodes
 from keepwarm.cython._translate.values import (
@@ -24,6 +27,13 @@ from keepwarm.cython._translate.values import (
 )
 from keepwarm.cython._types import INT, Scalar
 from keepwarm.syntax._nodes import Def, clone, starts_with_string
+
+
+class Loop(NamedTuple):
+    header: str
+    pending: Pending
+    """What each turn assigns."""
+    ends: list[Value] | None = None
 
 
 class Statements(Assignments):
@@ -115,7 +125,8 @@ class Statements(Assignments):
     def _Raise(self, node: ast.Raise) -> None:
         with self._on_the_way_out():
             parts = [self._untyped(self.expression(e)) for e in (node.exc, node.cause) if e]
-        self.emit(f"raise {' from '.join(parts)}")
+        # Cython's bare `raise` crashes if the same handler catches the exception again.
+        self.emit(f"raise {' from '.join(parts) or 'kw_handled_exception()'}")
 
     def _Assert(self, node: ast.Assert) -> None:
         if __debug__:
@@ -136,20 +147,39 @@ class Statements(Assignments):
 
     def _For(self, node: ast.For | ast.AsyncFor) -> None:
         with self.quiet_region(node):
-            counted = self._counted(node) if isinstance(node, ast.For) else None
-            if counted is None:
+            loop = self._counted(node) if isinstance(node, ast.For) else None
+            if loop is None:
                 pending: Pending = []
                 self.noise += 1
                 items = self._untyped(self.expression(node.iter))
                 header = f"for {self.receiver(node.target, pending)} in {items}"
-                counted = f"{'async ' * isinstance(node, ast.AsyncFor)}{header}", pending
-            with self.indented(counted[0]):
-                self.finish(counted[1])
-                self.block(node.body)
-            self._suite("else", node.orelse)
+                loop = Loop(f"{'async ' * isinstance(node, ast.AsyncFor)}{header}", pending)
+            match node:
+                case ast.For(ast.Name(variable)) if loop.ends and is_innermost(node):
+                    self._twice(node, loop, Bounds(self, node, variable, loop.ends))
+                case _:
+                    self._turns(node, loop)
+                    self._suite("else", node.orelse)
 
-    def _counted(self, node: ast.For) -> tuple[str, Pending] | None:
-        """The header of a loop in C, and what each turn assigns."""
+    def _turns(self, node: ast.For | ast.AsyncFor, loop: Loop) -> None:
+        with self.indented(loop.header):
+            self.finish(loop.pending)
+            self.block(node.body)
+
+    def _twice(self, node: ast.For, loop: Loop, bounds: Bounds) -> None:
+        before, self.lines, self.bounds = self.lines, [], bounds
+        self._turns(node, loop)
+        unchecked, self.lines, self.bounds = self._flattened(), before, None
+        if not bounds.tests:
+            self.lines += unchecked
+            return
+        with self.indented(f"if {' and '.join(bounds.tests)}"):
+            self.lines += (line._replace(depth=line.depth + 1) for line in unchecked)
+        with self.indented("else"):
+            self._turns(node, loop)
+
+    def _counted(self, node: ast.For) -> Loop | None:
+        """A loop in C."""
         items, is_numbered = node.iter, False
         if isinstance(items, ast.Call) and not items.keywords:
             name = self.library_name(items.func)
@@ -169,9 +199,9 @@ class Statements(Assignments):
             value = Value(
                 f"({boxed(Value(turn, INT))}, {boxed(value)})", members=(Value(turn, INT), value)
             )
-        return f"for {turn} in range({array.view}.shape[0])", [(node.target, value)]
+        return Loop(f"for {turn} in range({array.view}.shape[0])", [(node.target, value)])
 
-    def _range(self, target: ast.expr, arguments: Sequence[ast.expr]) -> tuple[str, Pending] | None:
+    def _range(self, target: ast.expr, arguments: Sequence[ast.expr]) -> Loop | None:
         given = list(map(self.expression, arguments))
         is_declared = isinstance(target, ast.Name) and self._declared(target.id) is not None
         limits = []
@@ -194,10 +224,12 @@ class Statements(Assignments):
             value = Value(
                 turn, INT, span=(least, max(least, min(limits[-1].span[1], INT.limits[1]) - 1))
             )
-            return f"for {turn} in range({', '.join(texts)})", [(target, value)]
+            first, last = "0" if len(texts) == 1 else texts[0], f"({texts[-1]} - 1)"
+            ends = [replace(value, text=text) for text in (first, last)]
+            return Loop(f"for {turn} in range({', '.join(texts)})", [(target, value)], ends)
         count = self.held(Value(checked(f"kw_range_length({', '.join(texts)})"), INT)).text
         value = Value(f"({texts[0]} + {turn} * {texts[2]})", INT)
-        return f"for {turn} in range({count})", [(target, value)]
+        return Loop(f"for {turn} in range({count})", [(target, value)])
 
     _AsyncFor = _For
 
@@ -288,6 +320,9 @@ class Statements(Assignments):
         lines = [
             Line(self.depth, f"cdef {c} {name}", None) for name, c in self.declarations.items()
         ]
-        for each in self.lines:
-            lines += each if isinstance(each, list) else [each]
-        return lines
+        return lines + self._flattened()
+
+    def _flattened(self) -> list[Line]:
+        return [
+            line for each in self.lines for line in (each if isinstance(each, list) else [each])
+        ]

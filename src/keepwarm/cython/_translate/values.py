@@ -5,6 +5,7 @@ Cython's own coercions follow C, so the translator spells each one out.
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -52,6 +53,8 @@ class Value:
     wrapped: str | None = None
     """Its low 64 bits."""
 
+    written: ast.expr | None = None
+    """For an index: its expression."""
     array: Array | None = None
     view: str | None = None
     members: tuple[Value, ...] | None = None
