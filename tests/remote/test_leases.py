@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from keepwarm._config import settings
+from keepwarm._remote import leases, link
 from tests.programs import BUILT, HIT, finish, program
 
 SLOW = """
@@ -82,3 +84,12 @@ def test_a_coroutine_waits_for_another_machine_with_its_loop_running(project, us
     with project.start("main.py", "first") as first:
         assert first.stdout.readline() == "building\n"
         assert project.output("main.py", "second", **machine()) == "43"
+
+
+def test_a_lease_that_has_lost_its_expiry_blocks_nobody(use):
+    redis = use("redis")
+    with link.link_for(settings()).using() as service:
+        assert leases.claim(service, "key", link.Pulse())
+        assert not leases.claim(service, "key", link.Pulse())
+        redis.client.persist(*redis.names())
+        assert leases.claim(service, "key", link.Pulse())

@@ -148,3 +148,12 @@ def test_a_local_hit_needs_no_server(project, use):
     assert run(project)[:2] == BUILT
     redis.kill()
     assert run(project)[:2] == HIT
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_warning_that_is_made_an_error_names_the_outage(use, machine, monkeypatch):
+    use("folder")
+    builds(machine, bytes(1 << 20))
+    monkeypatch.setattr("keepwarm._remote.seal.Sealed.segments", lambda sealed: os.read(-1, 1))
+    with pytest.raises(keepwarm.KeepwarmWarning, match=r"^cannot reach the shared store"):
+        builds(machine, bytes(1 << 20))

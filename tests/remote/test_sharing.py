@@ -1,16 +1,19 @@
 """One machine builds, and the others start warm."""
 
+import functools
 import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import keepwarm
 from keepwarm._config import settings
 from keepwarm._engine import run as obtain
-from keepwarm._remote import folder, link, outbox
+from keepwarm._remote import folder, link, outbox, seal
+from keepwarm._store import LocalStore
 from tests.engine.jobs import BytesJob
 from tests.programs import BACK_ENDS, BUILT, BUILT_WITH_A_WARNING, HIT, program, run
 
@@ -166,3 +169,99 @@ def test_a_missing_client_library_says_what_to_install(project, url, library):
     project.write("main.py", program("memoize", f"import sys; sys.modules['{library}'] = None"))
     os.environ.update(KEEPWARM_REMOTE=url, KEEPWARM_SECRET="s")
     assert f'pip install "keepwarm[{url.partition(":")[0]}]"' in project.run(check=False).stderr
+
+
+@pytest.mark.parametrize("at_exit", [False, True])
+def test_a_first_call_from_an_exit_handler_is_kept_and_shared(project, use, machine, at_exit):
+    use("folder")
+    project.write(
+        "main.py",
+        f"""
+        import atexit, keepwarm
+        compute = keepwarm.memoize(lambda: 43, save_at_exit={at_exit})
+        atexit.register(lambda: print(compute(), keepwarm.stats().hits))
+        """,
+    )
+    seen = [project.output(), project.output(KEEPWARM_REMOTE=""), project.output(**machine())]
+    assert seen == ["43 0", "43 1", "43 1"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_a_file_server_leaves_beside_entries_is_passed_over(use, machine):
+    store = use("folder")
+    builds(machine)
+    (name,) = store.entries()
+    (signers,) = store.root.glob("*/signers/*")
+    for place in Path(name).parent, signers:
+        (place / "@eaDir").mkdir()
+        (place / ".DS_Store").write_text("not ours")
+    assert not builds(machine)
+    for ours in name, *signers.glob("[0-9a-f]*"):
+        os.unlink(ours)
+    assert builds(machine)
+
+
+def test_a_refresh_that_was_not_uploaded_is_sent_at_its_next_hit(remote, machine):
+    laptop, other = machine(), machine()
+    with keepwarm.configure(remote=None):
+        builds(lambda: other, b"oldest")
+    builds(machine, b"old")
+    with keepwarm.configure(mode="refresh", remote=None):
+        builds(lambda: laptop, b"new")
+    builds(lambda: laptop, b"new")
+    builds(lambda: other, b"oldest")
+    assert not builds(machine, b"new")
+
+
+@pytest.fixture
+def queued(monkeypatch):
+    """What is put in the outbox from here on."""
+    tasks, add = [], outbox.Outbox.add
+    monkeypatch.setattr(outbox.Outbox, "add", lambda *a: tasks.append(a[1]) or add(*a))
+    return tasks
+
+
+def test_hits_do_not_queue_an_upload_that_is_under_way(use, monkeypatch, queued):
+    use("folder")
+    may_send, put = threading.Event(), folder.Folder.put
+    monkeypatch.setattr(folder.Folder, "put", lambda *given: may_send.wait(60) and put(*given))
+    obtain(BytesJob())
+    queued.clear()
+    obtain(BytesJob())
+    may_send.set()
+    assert not queued
+
+
+def test_a_store_that_takes_no_notes_offers_an_entry_once(use, monkeypatch, queued):
+    use("folder")
+    with keepwarm.configure(remote=None):
+        obtain(BytesJob())
+    monkeypatch.setattr(LocalStore, "write_note", lambda *given: None)
+    for _ in range(3):
+        obtain(BytesJob())
+        outbox.flush()
+    assert len(queued) == 1
+
+
+def test_a_hit_on_what_was_saved_at_exit_needs_no_server(project, use):
+    redis = use("redis")
+    project.write("main.py", program("memoize").replace("@cached", "@cached(save_at_exit=True)"))
+    assert run(project)[:2] == BUILT
+    redis.kill()
+    assert run(project)[:2] == HIT
+
+
+def test_what_is_too_large_for_redis_is_not_warned_of_at_each_hit(project, use):
+    use("redis")
+    tiny = "from keepwarm._remote.redis import Redis; Redis.largest = 1"
+    project.write("main.py", program("memoize", before=tiny))
+    assert [run(project)[:2], run(project)[:2]] == [BUILT_WITH_A_WARNING, HIT]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_entry_that_redis_evicts_as_it_is_read_is_a_plain_miss(use, machine, monkeypatch):
+    redis, value, chunks = use("redis"), bytes(1 << 20), seal.Sealed.chunks
+    builds(machine, value)
+    evict = functools.partial(redis.client.delete, *redis.entries())
+    monkeypatch.setattr(seal.Sealed, "chunks", lambda sealed: evict() and chunks(sealed))
+    assert builds(machine, value)

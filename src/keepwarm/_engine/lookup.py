@@ -12,10 +12,11 @@ from keepwarm._config import settings
 from keepwarm._engine.changes import describe_miss, note_call
 from keepwarm._engine.counting import count_hit, count_miss
 from keepwarm._engine.job import Job, UnusableEntryError
-from keepwarm._errors import CacheMissError, UncacheableError, VerificationError
+from keepwarm._errors import CacheMissError, KeepwarmWarning, UncacheableError, VerificationError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Record
+from keepwarm._store.local import room_in
 from keepwarm._store.record import entry_for
 
 if TYPE_CHECKING:
@@ -137,6 +138,8 @@ class Lookup(Generic[T]):
                     self._refusal = Miss("new", str(cause))
                 except DamageError as damage:
                     self._damage(source, str(damage))
+                except KeepwarmWarning:  # Made an error, and says more than ours would.
+                    raise
                 except Exception as fault:
                     self._damage(source, f"loading it raised {type(fault).__name__}: {fault}")
                 self._unusable.append((source, entry))
@@ -226,8 +229,8 @@ class Lookup(Generic[T]):
             refuse(job.name, UncacheableError(cause_text))
             return
         size = sum(memoryview(segment).nbytes for segment in segments)
-        if size > self.settings.max_size:
-            limit = f"it is larger than max_size, {self.settings.max_size:,} bytes"
+        if size > (room := room_in(self.settings.max_size)):
+            limit = f"it is larger than max_size allows, which is {room:,} bytes"
             refuse(job.name, UncacheableError(limit))
             return
         parts, notes = self.parts.abridged(), self.parts.notes

@@ -24,8 +24,9 @@ class Folder(service.Service):
         stamps = {}
         with suppress(FileNotFoundError), os.scandir(self._root / folder) as files:
             for file in files:
-                status = file.stat()
-                stamps[file.name] = status.st_mtime_ns, status.st_ino
+                with suppress(FileNotFoundError):  # Deleted since the listing.
+                    status = file.stat()
+                    stamps[file.name] = status.st_mtime_ns, status.st_ino
         return dict(sorted(stamps.items(), key=lambda item: item[1], reverse=True))
 
     def open(self, name: str) -> BinaryIO:

@@ -50,7 +50,9 @@ class Outbox:
                 except RuntimeError as refusal:  # Early 3.12 starts none while Python exits.
                     self._link.rest(str(refusal), writing=True)
                     self._idle.set()
-        if wait or self._weight > _HEAVIEST or _is_exiting or is_worker():
+        # An exit handler that is registered from within another never runs.
+        is_exiting = not threading.main_thread().is_alive()
+        if wait or self._weight > _HEAVIEST or is_exiting or is_worker():
             self.flush()
 
     def flush(self) -> None:
@@ -76,23 +78,16 @@ class Outbox:
 
 
 _outboxes: dict[Link, Outbox] = {}
-_is_exiting = False
 
 
 def outbox_for(link: Link) -> Outbox:
     return _outboxes.get(link) or _outboxes.setdefault(link, Outbox(link))
 
 
+@atexit.register
 def flush() -> None:
     for outbox in list(_outboxes.values()):
         outbox.flush()
-
-
-@atexit.register
-def _flush_at_exit() -> None:
-    global _is_exiting
-    _is_exiting = True
-    flush()
 
 
 after_fork(_outboxes.clear)  # The parent will send them.

@@ -11,7 +11,7 @@ from typing import Any
 from keepwarm._errors import MissingExtraError
 from keepwarm._remote import service
 from keepwarm._remote.seal import Readable
-from keepwarm._store import Segment
+from keepwarm._store import GoneError, Segment
 from keepwarm._store.record import CHUNK
 
 try:
@@ -22,6 +22,8 @@ except ImportError as missing:
     raise MissingExtraError("redis") from missing
 
 _DRAFT_SECONDS = 3600
+_NO_EXPIRY = -1
+_OPENING = 64  # Enough to take in a sealed entry's nonce.
 
 
 class Redis(service.Service):
@@ -62,7 +64,8 @@ class Redis(service.Service):
         return self._lease(name, is_new=True)
 
     def has_lapsed(self, name: str) -> bool:
-        return False  # Redis would have deleted it.
+        # Redis deletes a lease that lapses, unless a copy or a restore has lost its expiry.
+        return bool(self._client.pttl(self._prefix + name) == _NO_EXPIRY)
 
     def renew(self, name: str) -> None:
         self._lease(name, is_new=False)
@@ -80,11 +83,15 @@ class _Ranges:
 
     def __init__(self, client: Any, key: str, first: bytes) -> None:
         self._client, self._key = client, key
-        self._rest, self._next = first, len(first)
+        self._rest, self._next, self._opening = first, len(first), first[:_OPENING]
 
     def read(self, size: int, /) -> bytes:
         if not self._rest:
-            self._rest = self._client.getrange(self._key, self._next, self._next + CHUNK - 1)
+            batch = self._client.pipeline().getrange(self._key, 0, _OPENING - 1)
+            batch.getrange(self._key, self._next, self._next + CHUNK - 1)
+            opening, self._rest = batch.execute()
+            if opening != self._opening:
+                raise GoneError("it was replaced or evicted as it was being read")
             self._next += len(self._rest)
         piece, self._rest = self._rest[:size], self._rest[size:]
         return piece

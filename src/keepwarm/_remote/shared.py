@@ -9,6 +9,7 @@ keepwarm-v1/tmp/                         what is not whole yet
 from __future__ import annotations
 
 import functools
+import re
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -33,8 +34,17 @@ _WEIGHT_OF_A_RECORD = 1 << 12
 _SETTLING_BYTES_PER_SECOND = 50e6
 _FIRST_POLL, _LONGEST_POLL = 0.02, 1.0
 
+# What else lies in a folder is put there by file servers, file managers and consoles.
+_OURS = re.compile("[0-9a-f]{40}|[0-9a-f]{16}")
+
+_offered: set[str] = set()
+"""The notes of uploads that are under way, or done where the local store takes no note."""
 _marked: set[Hashable] = set()
 _vetted: set[Hashable] = set()
+
+
+def _names_in(service: Service, folder: str) -> dict[str, Hashable]:
+    return {name: stamp for name, stamp in service.names(folder).items() if _OURS.fullmatch(name)}
 
 
 class _Watched:
@@ -52,6 +62,7 @@ class SharedKey:
 
     def __init__(self, current: Settings, store: LocalStore, address: Address) -> None:
         self._settings, self._store, self._address = current, store, address
+        self._notes = LocalStore(current.dir)  # A store that defers its writes drops notes.
         self._signer, self._link = signer_for(current), link_for(current)
         self._key = self._signer.name_for("".join(address))
         self._folder = f"entries/{address.group}/{self._key}"
@@ -67,7 +78,7 @@ class SharedKey:
             return []
 
     def _list(self, service: Service, pulse: Pulse) -> list[Entry | DamageError]:
-        self._seen, self._fetched = service.names(self._folder), []
+        self._seen, self._fetched = _names_in(service, self._folder), []
         found: list[Entry | DamageError] = []
         for variant in islice(self._seen, _MOST_VARIANTS):
             try:
@@ -84,7 +95,7 @@ class SharedKey:
             # Entries under another secret have other names, and would go unnoticed.
             _vetted.add(self._group)
             pulse.beat()
-            signers = service.names(self._signers)
+            signers = _names_in(service, self._signers)
             if signers and self._signer.id.hex() not in signers:
                 found.append(DamageError("it is unsigned, or signed with another secret"))
         return found
@@ -113,7 +124,7 @@ class SharedKey:
         if self._settings.writes:
             with suppress(OSError):  # The hit serves all the same.
                 self._store.put(entry, segments, self._settings.max_size)
-                self._note_shared(entry)
+                self._settle(entry)
         return segments
 
     def _download(self, entry: Entry, service: Service, pulse: Pulse) -> list[memoryview]:
@@ -133,7 +144,7 @@ class SharedKey:
                     return
                 time.sleep(pause)
                 pause = min(pause * 1.5, _LONGEST_POLL)
-                if self._link.call(lambda service, _: service.names(self._folder)) != self._seen:
+                if self._link.call(self._has_changed):
                     break  # All who wait can fetch it at once.
         lease = leases.Lease(self._link, names) if names else None
         try:
@@ -141,6 +152,9 @@ class SharedKey:
         finally:
             if lease:
                 lease.end()
+
+    def _has_changed(self, service: Service, pulse: Pulse) -> bool:
+        return _names_in(service, self._folder) != self._seen
 
     def _claim(self, service: Service, pulse: Pulse) -> list[str] | None:
         return leases.claim(service, self._key, pulse)
@@ -156,9 +170,10 @@ class SharedKey:
 
     def catch_up(self, entry: Entry) -> None:
         """Upload a local entry that was made while the shared store was down, or not yet set."""
-        is_due = self._may_write() and not self._store.note(self._note(entry))
-        if is_due and self._fits(entry):
-            self._queue_file(entry, replaces=False)
+        if self._may_write():
+            note = self._note(entry)
+            if note not in _offered and not self._notes.note(note) and self._fits(entry):
+                self._queue_file(entry, replaces=False)
 
     def _queue_file(self, entry: Entry, replaces: bool) -> bool:
         try:
@@ -177,10 +192,12 @@ class SharedKey:
         close: Callable[[], None] | None = None,
     ) -> None:
         size, variant = sum(entry.sizes), self._variant(entry)
+        note, is_sent = self._note(entry), False
 
         def upload(service: Service, pulse: Pulse) -> None:
+            nonlocal is_sent
             moved = functools.partial(pulse.beat, size / _SETTLING_BYTES_PER_SECOND)
-            if replaces or variant not in service.names(self._folder):
+            if replaces or self._lacks(entry, service, pulse):
                 service.put(
                     f"{self._folder}/{variant}", seal(self._signer, entry, data), size, moved
                 )
@@ -188,10 +205,27 @@ class SharedKey:
                 moved()
                 service.put(f"{self._signers}/{self._signer.id.hex()}", [b"\n"], 1, moved)
                 _marked.add(self._group)
-            self._note_shared(entry)
+            self._settle(entry)
+            is_sent = True
 
+        def finish() -> None:
+            if close:
+                close()
+            if not is_sent or self._notes.note(note):
+                _offered.discard(note)
+
+        _offered.add(note)
         weight = _WEIGHT_OF_A_FILE if close else _WEIGHT_OF_A_RECORD + size
-        outbox_for(self._link).add(Task(upload, weight, close or (lambda: None)), wait)
+        outbox_for(self._link).add(Task(upload, weight, finish), wait)
+
+    def _lacks(self, entry: Entry, service: Service, pulse: Pulse) -> bool:
+        """Whether the shared store has nothing sound in the entry's place, or what it replaced."""
+        try:
+            with self._opened(service, self._variant(entry), pulse) as sealed:
+                theirs = sealed.entry
+        except DamageError:
+            return True
+        return theirs.record.created < entry.record.created and theirs.data != entry.data
 
     def _may_write(self) -> bool:
         is_allowed = self._settings.writes and not self._settings.remote_readonly
@@ -203,6 +237,7 @@ class SharedKey:
                 largest = service.largest
             if largest is None or sum(entry.sizes) <= largest:
                 return True
+            self._settle(entry)
             warn_once(
                 f"{entry.record.name} is kept only on this machine: its result is larger than the "
                 f"{largest >> 20} MiB that {shown(self._settings.remote)} can hold"
@@ -216,5 +251,6 @@ class SharedKey:
         place = shown(self._settings.remote), self._variant(entry), entry.record.created
         return self._signer.name_for(repr(place))[:32]
 
-    def _note_shared(self, entry: Entry) -> None:
-        self._store.write_note(self._note(entry), "shared")
+    def _settle(self, entry: Entry) -> None:
+        """Note that no later hit need upload the entry."""
+        self._notes.write_note(self._note(entry), "shared")

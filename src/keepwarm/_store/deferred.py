@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class DeferredStore(LocalStore):
         waiting = _Waiting(entry, copies, max_size)
         _waiting.setdefault((self.root, entry.address), {})[variant_of(entry.record)] = waiting
         _size += sum(entry.sizes) + _BYTES_PER_RECORD
-        if _size > _MOST_BYTES or is_worker():
+        if _size > _MOST_BYTES or is_worker() or not threading.main_thread().is_alive():
             flush()
 
     def write_note(self, name: str, text: str) -> None:
