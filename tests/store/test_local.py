@@ -4,10 +4,11 @@ import stat
 
 import pytest
 
+import keepwarm
 from keepwarm._events import Tally
 from keepwarm._store import Address, LocalStore, Record, journal
 from keepwarm._store.record import entry_for
-from keepwarm._store.trim import trim
+from keepwarm._store.trim import remove, trim
 
 UNLIMITED = 1 << 40
 
@@ -105,3 +106,51 @@ def test_the_journal_adds_up_stays_small_and_passes_over_torn_lines(store, cache
     (total,) = journal.read(store).values()
     assert (total.hits, total.misses, total.last_miss[0]) == (3998, {"new": 1999}, 1999)
     assert path.stat().st_size < 1 << 20
+
+
+def present(store, count):
+    return [number for number in range(count) if list(store.entries(address(number)))]
+
+
+def test_one_keys_old_entries_do_not_empty_the_store(store):
+    write(store, address(0), record(), [b"small"])
+    for day in range(8):
+        made = record(file=str(day))._replace(created=float(day))
+        write(store, address(1), made, [bytes([day]) * 20_000], max_size=100_000)
+        assert present(store, 2) == [0, 1]
+    assert sorted(entry.record.created for entry in store.entries(address(1))) == [6, 7]
+
+
+def test_a_key_that_cannot_fit_takes_no_other_with_it(store):
+    write(store, address(0), record(), [b"small"])
+    write(store, address(1), record(), [bytes(99_000)], max_size=100_000)
+    assert present(store, 2) == [0]
+
+
+def test_a_result_that_would_be_trimmed_at_once_is_warned_of():
+    keepwarm.configure(max_size=100_000)
+    with pytest.warns(keepwarm.KeepwarmWarning, match="larger than max_size allows"):
+        keepwarm.memoize(lambda: bytes(99_000))()
+
+
+def test_a_key_that_cannot_be_deleted_does_not_stop_the_trim(store, monkeypatch):
+    def remove_but_the_first(folder):
+        if folder.endswith(address(0).key):
+            raise PermissionError
+        remove(folder)
+
+    monkeypatch.setattr("keepwarm._store.trim.remove", remove_but_the_first)
+    for number in range(3):
+        write(store, address(number), record(), [bytes(10_000)])
+        os.utime(os.path.join(store.root, "entries", *address(number)), (number, number))
+    trim(store.root, 25_000)
+    assert present(store, 3) == [0, 2]
+
+
+def test_a_foreign_file_is_neither_damage_nor_deleted(store, cache_dir):
+    write(store, address(1), record(), [b"a"])
+    (path,) = cache_dir.rglob("*.json")
+    (foreign := path.with_name("._" + path.name)).write_text("left by macOS")
+    assert len(list(store.entries(address(1)))) == 1
+    write(store, address(1), record(), [b"b"])
+    assert foreign.exists()

@@ -58,14 +58,17 @@ def trim(max_size: int | None, as_json: bool) -> None:
 
     The entries used longest ago go first. It is safe while programs use the store.
     """
+    limit = max_size or settings().max_size
     with output.progress() as bar:
         bar.add_task("Trimming", total=None)
-        done = trimming.trim(local_store().root, max_size or settings().max_size)
+        done = trimming.trim(local_store().root, limit)
     if as_json:
         output.print_json(done._asdict())
     else:
         freed, left = map(output.size_in_words, (done.freed, done.size))
         output.say(f"Deleted {output.counted(done.keys, 'key')} and freed {freed}; {left} is left.")
+    if done.size > limit:
+        raise output.failure(f"the rest of {settings().dir} cannot be deleted by this user")
 
 
 def _faults(store: LocalStore, key: Key) -> Iterator[tuple[Entry | None, str]]:

@@ -23,9 +23,12 @@ from keepwarm._store.record import Address, DamageError, Entry, GoneError, Segme
 _RECENT_KEYS = 16
 _RETRIES = 4
 _KEY_LENGTH = 64
+_RECORD_NAME_LENGTH = 32 + len(".json")
 _MAPPED_FROM = 1 << 20
 # Trimming goes by keys, so a key in daily use must not gain a manifest a day for ever.
 _MOST_VARIANTS = 32
+# Nor may its older entries push all other keys out, and then the key itself.
+_KEY_SHARE = 1 / 2
 # A trim looks at every entry, so it waits until this share of the limit has been written.
 _TRIM_AFTER = 1 / 16
 _MARKERS = {
@@ -37,6 +40,10 @@ _MARKERS = {
 def room_in(max_size: int) -> int:
     """The size that a store is trimmed to, so that it is within its limit until the next trim."""
     return int(max_size * (1 - _TRIM_AFTER))
+
+
+def _is_record(name: str) -> bool:
+    return len(name) == _RECORD_NAME_LENGTH and name.endswith(".json")
 
 
 def listing(folder: str) -> list[str]:
@@ -56,7 +63,7 @@ class LocalStore:
         """Each entry under a key, or what is wrong with it."""
         folder = self._folder(*address)
         for name in listing(folder):
-            if name.endswith(".json"):
+            if _is_record(name):
                 try:
                     with open(os.path.join(folder, name), "rb") as file:
                         yield layout.decode(file.read(), address)
@@ -108,7 +115,7 @@ class LocalStore:
         self.create()
         os.makedirs(self._folder(*address), exist_ok=True)
         variant = layout.variant_of(entry.record)
-        replaced = self._make_room(address, variant)
+        replaced = self._make_room(address, variant, max_size * _KEY_SHARE - sum(entry.sizes))
         # Data first: a record must never name bytes that are not there yet.
         data = self._folder(*address, entry.data + ".bin")
         self._publish(data, layout.padded(segments))
@@ -121,19 +128,22 @@ class LocalStore:
         self._write_hint(self._folder(address.group, "recent"), "\n".join(recent[:_RECENT_KEYS]))
         self._keep_within(max_size, added=sum(entry.sizes) + len(encoded))
 
-    def _make_room(self, address: Address, variant: str) -> set[str]:
+    def _make_room(self, address: Address, variant: str, room: float) -> set[str]:
         """Drop a key's damaged and oldest records. Gives the data that may now be unused."""
         names = listing(self._folder(*address))
         sound = [each for each in LocalStore.entries(self, address) if isinstance(each, Entry)]
         sound.sort(key=lambda entry: entry.record.created, reverse=True)
-        kept = {layout.variant_of(entry.record) for entry in sound[: _MOST_VARIANTS - 1]}
+        others = [entry for entry in sound if layout.variant_of(entry.record) != variant]
+        del others[_MOST_VARIANTS - 1 :]
+        while others and sum({each.data: sum(each.sizes) for each in others}.values()) > room:
+            others.pop()
+        kept = {layout.variant_of(entry.record) for entry in others}
         self._drop_records(address, names, but={*kept, variant})
-        kept.discard(variant)
         return {entry.data for entry in sound if layout.variant_of(entry.record) not in kept}
 
     def _drop_records(self, address: Address, names: list[str], but: set[str]) -> None:
         for name in names:
-            if name.endswith(".json") and name.removesuffix(".json") not in but:
+            if _is_record(name) and name.removesuffix(".json") not in but:
                 with suppress(FileNotFoundError):
                     os.unlink(self._folder(*address, name))
 

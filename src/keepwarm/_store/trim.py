@@ -54,7 +54,7 @@ def remove(folder: str) -> None:
 def _sweep(paths: list[str], before: float) -> int:
     freed = 0
     for path in paths:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):  # Swept meanwhile, or another user's.
             status = os.stat(path)
             if status.st_mtime < before:
                 os.unlink(path)
@@ -77,7 +77,8 @@ def _unnamed_data(folder: str) -> list[str]:
 
 def _key_folders(root: str) -> Iterator[str]:
     for group in ours(os.path.join(root, "entries")):
-        yield from ours(group)
+        with suppress(PermissionError):
+            yield from ours(group)
 
 
 def trim(root: str, max_size: int) -> Trimmed:
@@ -85,7 +86,7 @@ def trim(root: str, max_size: int) -> Trimmed:
     now, freed, dropped = time.time(), 0, 0
     keys = []
     for folder in _key_folders(root):
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             usage = usage_of(folder)
             swept = _sweep(_unnamed_data(folder), now - _ABANDONED_SECONDS)
             freed += swept
@@ -93,15 +94,20 @@ def trim(root: str, max_size: int) -> Trimmed:
                 remove(folder)
             else:
                 keys.append(usage._replace(size=usage.size - swept))
-    keys.sort(reverse=True)
+    # A key that could never fit goes first, or all the others would go for nothing.
+    keys.sort(key=lambda key: (key.size <= max_size, key), reverse=True)
     size = sum(key.size for key in keys)
     horizons = {folder: now - seconds for folder, seconds in _KEPT_FOR_SECONDS.items()}
-    while size > max_size:
+    while size > max_size and keys:
         oldest = keys.pop()
-        remove(oldest.folder)
+        try:
+            remove(oldest.folder)
+        except OSError:  # As after one run under sudo. The limit must hold all the same.
+            continue
         size, freed, dropped = size - oldest.size, freed + oldest.size, dropped + 1
-        # Each call leaves a note, so notes must not outlast the keys of their time.
-        horizons["notes"] = max(horizons["notes"], oldest.last_used)
+        if oldest.size <= max_size:
+            # Each call leaves a note, so notes must not outlast the keys of their time.
+            horizons["notes"] = max(horizons["notes"], oldest.last_used)
     for folder, before in horizons.items():
         freed += _sweep(ours(os.path.join(root, folder)), before)
     return Trimmed(dropped, freed, size)
