@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,11 @@ def test_shared_stores_as_people_type_them(typed, meant):
         "s3://key:hunter2@bucket",
         "redis://:hunter2/x@host",
         "redis://u:1/hunter2@h",
+        "redis:/:hunter2@host",
+        Path("s3://bucket"),
+        "localhost:6379",
+        "Off",
+        False,
     ],
 )
 def test_a_bad_address_is_refused_without_being_repeated(typed):
@@ -111,3 +117,19 @@ def test_an_unknown_variable_is_named_with_the_choices(name):
 def test_what_kubernetes_sets_for_a_service_is_no_mistake():
     os.environ.update(KEEPWARM_REDIS_SERVICE_HOST="10.0.0.1", KEEPWARM_REDIS_PORT_6379_TCP="tcp")
     assert settings().mode == "on"
+
+
+def test_a_secret_is_taken_as_it_is_or_refused():
+    keepwarm.configure(secret=b"hunter2")
+    for other in object(), b"hunter\0":
+        with pytest.raises(keepwarm.SettingError, match="secret must"):
+            keepwarm.configure(mode="off", secret=other)
+    assert (settings().secret, settings().mode) == ("hunter2", "on")
+
+
+def test_a_relative_folder_stays_put_when_another_setting_changes(tmp_path, monkeypatch):
+    os.environ["KEEPWARM_DIR"] = tmp_path.name
+    first = settings().dir
+    monkeypatch.chdir(tmp_path)
+    keepwarm.configure(mode="refresh")
+    assert settings().dir == first

@@ -74,7 +74,9 @@ def _seconds(text: str) -> float:
 
 def _remote(text: str) -> str:
     scheme, is_url, rest = text.partition("://")
-    if not is_url:
+    # Such as "off", "host:6379", or the "s3:/bucket" that pathlib makes of an address.
+    is_mistaken = text.lower() in (*_FLAGS, "none") or ":" in text.partition("/")[0]
+    if not is_url and (os.path.isabs(text) or not is_mistaken):
         return _folder(text)
     from urllib.parse import unquote, urlsplit
 
@@ -92,7 +94,8 @@ def _remote(text: str) -> str:
         return Confidential(f"{scheme}://{rest}")
     raise ValueError(
         "a folder, s3://BUCKET/PREFIX or redis://[:PASSWORD@]HOST[:PORT][/DATABASE], with a "
-        "password's special characters percent-encoded. S3's endpoint and keys go in AWS_*"
+        "password's special characters percent-encoded. S3's endpoint and keys go in AWS_*. "
+        "Leave it empty for no shared store"
     )
 
 
@@ -144,13 +147,16 @@ def _refuse_unknown_variables() -> None:
             raise SettingError(f"there is no variable {name!r}; choose from {', '.join(known)}")
 
 
-# Cached so that a relative folder keeps its meaning after os.chdir.
+# Cached so that a relative folder keeps its meaning after os.chdir, when another setting changes.
+_parse_variable = functools.cache(_parse)
+
+
 @functools.cache
 def _from_texts(*raw: str | bytes | None) -> Settings:
     _refuse_unknown_variables()
     texts = [os.fsdecode(text or "") for text in raw]
     given = {
-        name: _parse(name, text, variable)
+        name: _parse_variable(name, text, variable)
         for (name, variable), text in zip(_VARIABLES.items(), texts, strict=True)
         if text.strip()
     }
@@ -194,6 +200,18 @@ class _Restore:
         _export(self._previous)
 
 
+def _text_of(name: str, value: object) -> str:
+    if isinstance(value, str | bytes | os.PathLike):
+        text = os.fsdecode(value)
+    elif name == "secret":  # A wrapper that hides a secret prints as stars, the same for all.
+        raise SettingError(f"secret must be text, not {type(value).__name__}")
+    else:
+        text = str(value)
+    if "\0" in text:
+        raise SettingError(f"{name} must not hold a null character")
+    return text
+
+
 def configure(**settings: str | os.PathLike[str] | float | None) -> _Restore:
     """Change settings for this process and its children, or only for a `with` block.
 
@@ -204,9 +222,8 @@ def configure(**settings: str | os.PathLike[str] | float | None) -> _Restore:
     for name, value in settings.items():
         if name not in _PARSERS:
             raise SettingError(f"there is no setting {name!r}; choose from {', '.join(_PARSERS)}")
-        text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-        unset = value is None or not text.strip()
-        texts[_VARIABLES[name]] = None if unset else str(_parse(name, text, name))
+        text = "" if value is None else _text_of(name, value)
+        texts[_VARIABLES[name]] = str(_parse(name, text, name)) if text.strip() else None
     restore = _Restore({variable: os.environ.get(variable) for variable in texts})
     _export(texts)
     return restore
