@@ -130,3 +130,9 @@ def test_bad_paths_are_named(pipeline, command, bundle):
     assert "No such file" in command("import", bundle, status=1)
     assert "there is no folder" in command("export", bundle / "x", status=1)
     assert "not a regular file" in command("export", os.devnull, status=1)
+
+
+def test_a_pipe_is_refused_with_the_reason(project):
+    piped = ["sh", "-c", 'echo | "$@"', "-"]
+    done = project.run("-m", "keepwarm", "import", "/dev/stdin", within=piped, check=False)
+    assert "cannot be a pipe" in done.stderr

@@ -151,3 +151,15 @@ def test_doctor_tells_what_works_and_what_does_not(command, tmp_path):
 def test_a_mistyped_variable_is_named_with_the_choices(command, name):
     os.environ["KEEPWARM_MAXSIZE"] = "1g"
     assert re.search("'KEEPWARM_MAXSIZE'.*KEEPWARM_MAX_SIZE", command(name, status=1))
+
+
+def test_show_takes_a_key_that_two_names_share(command):
+    for name in "one", "two":
+        keepwarm.memoize(abs, name=name)(-1)
+    (key,) = {row["key"] for row in command.json("list")}
+    assert command.json("show", key)["key"] == key
+
+
+def test_a_closed_output_is_no_failure(pipeline):
+    closed = ["sh", "-c", 'exec "$@" >&-', "-"]
+    assert pipeline.run("-m", "keepwarm", "stats", within=closed).stderr == ""

@@ -70,6 +70,8 @@ def import_(file: str, as_json: bool) -> None:
 
     current = settings()
     with open(os.path.expanduser(file), "rb") as bundle, output.progress() as bar:
+        if not bundle.seekable():
+            raise output.failure(f"cannot import {file}: it is read twice, so it cannot be a pipe")
         try:
             signer = bundles.signer_of(bundle, current)
             task = bar.add_task("Verifying", total=os.fstat(bundle.fileno()).st_size)

@@ -108,8 +108,9 @@ def _key_for(subject: str, backend: str | None) -> Key:
     if re.fullmatch("[0-9a-fA-F]{4,64}", subject):
         choice = Choice(backend=backend, key_prefix=subject.lower())
         keys = list(catalog.keys(local_store(), choice))
-        if len(keys) > 1:
-            raise output.failure(f"{len(keys)} keys start with {subject}. Give more of it.")
+        if (count := len({key.address.key for key in keys})) > 1:
+            raise output.failure(f"{count} keys start with {subject}. Give more of it.")
+        del keys[1:]  # One function under several names, which depends on the same.
         if keys and not keys[0].entries and keys[0].damage:
             raise output.failure(f"the entry is damaged: {keys[0].damage[0]}")
     keys = [key for key in keys or keys_for(Choice((subject,), backend)) if key.entries]

@@ -30,7 +30,7 @@ def say(line: str, err: bool = False) -> None:
 
 
 def _encodable(line: str) -> str:
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding if sys.stdout else "ascii"  # It may have been closed.
     return printable(line).encode(encoding, "backslashreplace").decode(encoding)
 
 
