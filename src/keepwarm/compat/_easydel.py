@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from keepwarm._config import parse_flag
+from keepwarm._pickling import reduce_wrapper
 from keepwarm.jax import compile_lowered, load, save
 from keepwarm.jax._jit import Jitted, plain_jit
 from keepwarm.jax._overrides import Overrides, overrides
@@ -40,6 +41,19 @@ class _Adapted(Jitted[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         with _as_easydel_is_set(self.tag):
             return super().__call__(*args, **kwargs)
+
+    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Any:
+        job: Any = super().__keepwarm_job__(*args, **kwargs)
+        as_in_a_call = _as_easydel_is_set(self.tag)  # The job is asked after this has returned.
+        job.parts, job.settings = as_in_a_call(job.parts), as_in_a_call(job.settings)
+        return job
+
+    def __reduce__(self) -> Any:
+        return reduce_wrapper(self, (self._recipe, self.tag))
+
+    def __setstate__(self, state: Any) -> None:
+        recipe, self.tag = state
+        super().__setstate__(recipe)
 
 
 def _adapted(fn: Callable[P, R], **statics: object) -> _Adapted[P, R]:
