@@ -126,7 +126,7 @@ def test_views_attributes_and_inner_reductions():
         e = np.exp(inner - inner.max(axis=1, keepdims=True))
         e2 = e / e.sum(axis=1)[:, None]
         e2 *= p.scale
-        return e2 + u.T[i, 0] * len(u) + GRID[0], np.sqrt(np.sum(u * u))
+        return e2 + (u * 2).T[i, 0] * len(u) + GRID[0], np.sqrt(np.sum(u * u))
 
     same(f, (GRID, SimpleNamespace(scale=2), 1), (GRID + 5, SimpleNamespace(scale=3), -1), ulps=8)
 
@@ -139,6 +139,34 @@ def test_flags_none_and_functions_are_compiled_in():
     fused, n = fuse(f), np.arange(-2, 2)
     for options in [{"halve": True}, {"halve": False}] * 2 + [{"w": X}]:
         assert_close(fused(n, **options), f(n, **options))
+
+
+def test_a_test_of_numbers_keeps_the_type_and_shape_of_its_branch():
+    def f(a, b, k):
+        if k < 0:
+            raise ValueError("below zero")
+        return a if k and 1 / k < 1 else b / 2
+
+    fused = same(f, *((np.arange(4), GRID, k) for k in (2, 1, 0, 3)))
+    assert keepwarm.stats().misses == 2
+    with pytest.raises(ValueError, match="below zero"):
+        fused(X[:0], X[:0], -1)
+
+
+def test_functions_that_are_made_of_others():
+    def f(a, n):
+        close = np.isclose(a, np.round(a, 1)), np.nan_to_num(a / (n % 3), nan=7)
+        return *close, *np.divmod(n, 3), np.where(n > 3, n, 0).clip(-1, 300), np.count_nonzero(n)
+
+    same(f, (X.astype("f4") / 2 + 1, np.arange(11, dtype="u1")))
+
+
+def test_a_kept_plan_serves_only_its_own_layout():
+    def f(a, b, axis):
+        return np.sum(a * b, axis=axis)
+
+    grids = GRID, GRID + 1, np.asfortranarray(GRID), GRID[::-1], GRID.astype(">f8"), GRID[:0]
+    same(f, *((a, b, axis) for axis in (0, 1) for a in grids for b in (a, GRID[0], GRID[1])))
 
 
 def test_an_update_keeps_its_type_and_one_power_is_numpys():
@@ -164,7 +192,7 @@ def test_complex_numbers():
         ("t = a * 2\n u = t\n t += 1\n return u", "in place"),
         ("a[0] = 1\n return a", "cannot assign"),
         ("t = a * 2\n t = t + 1\n return t - t.mean()", "not known until"),
-        ("return (a + 1)[0]", "cannot be indexed"),
+        ("return np.sin(a)[0]", "cannot be indexed"),
         ("return np.cumsum(a)", "cannot call cumsum"),
         ("return sum(a)", "needs a tuple"),
         ("return a & 1", "not defined for float64"),
@@ -218,8 +246,18 @@ def test_blitz_compiles_once_for_any_arrays_and_numbers():
 
 
 def test_blitz_sees_names_that_an_inner_function_shadows():
-    for a in X, GRID:
-        assert_close(blitz(lambda: (lambda a: a * 2)(a + 1) - a), (a + 1) * 2 - a)  # noqa: B023
+    def evaluate(a):
+        def formula():
+            def double(v):
+                a = v * 2
+                return a
+
+            return (lambda a: double(a))(a + 1) - a
+
+        return blitz(formula)
+
+    for array in X, GRID:
+        assert_close(evaluate(array), (array + 1) * 2 - array)
 
 
 def test_a_method_reads_its_object_at_each_call():

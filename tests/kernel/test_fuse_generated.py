@@ -61,6 +61,16 @@ def test_functions_are_within_four_ulps_wherever_an_element_lies(target, dtype):
                 assert_close(got, whole[part])
 
 
+def test_sines_keep_their_range_and_their_accuracy_near_zeros():
+    fused = fuse(lambda x: (np.sin(x), np.cos(x)))
+    quarters = np.arange(0, 10**7, 499) * (np.pi / 2)
+    x = np.hstack([quarters, np.pi / 2 + np.linspace(-2e-8, 2e-8, 20_000)])
+    for got, function in zip(fused(x), (np.sin, np.cos), strict=True):
+        assert_close(got, function(x), 4)
+        assert abs(got).max() == 1
+    assert list(map(repr, map(float, fused(np.array(-0.0))))) == ["-0.0", "1.0"]
+
+
 def test_exact_is_the_c_librarys_result():
     x = np.random.default_rng(2).uniform(0, 9, 2000)
     fused = fuse(lambda x: np.sin(x) * np.exp(x) + x**1.7, exact=True)

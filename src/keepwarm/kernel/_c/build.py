@@ -22,6 +22,7 @@ _FLAGS = (
     "-fno-strict-aliasing",
 )
 _ENTRY = "kw_kernel"
+_CALLS_OF_NUMPY = ("kw_box", "PyArray_ScalarAsCtype", "NpyIter")
 
 
 def build(request: Request) -> tuple[bytes, Facts]:
@@ -39,7 +40,13 @@ def extension(
     dialect: Hosted, shared: str, call: str, is_parallel: bool, returns_arrays: bool = False
 ) -> bytes:
     """`call` defines `kw_call`. `shared` is seen both by it and by the dialect's functions."""
-    switches = {"KW_HAS_POOL": is_parallel, "KW_RETURNS_ARRAYS": returns_arrays}
+    switches = {  # What is left out need not be compiled.
+        "KW_HAS_POOL": is_parallel,
+        "KW_RETURNS_ARRAYS": returns_arrays,
+        "KW_PRINTS": dialect.uses("kw_print("),
+        "KW_ALLOCATES": dialect.uses("kw_allocate("),
+        "KW_CALLS_NUMPY": any(word in call for word in _CALLS_OF_NUMPY),
+    }
     support = [f"#define {name}" for name, is_on in switches.items() if is_on]
     support += [_read("extension.h"), *[_read("pool.h")] * is_parallel, call]
     sources = dialect.module(_read("declarations.h") + shared, support)

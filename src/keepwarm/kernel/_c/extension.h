@@ -1,9 +1,13 @@
 /* The part of a kernel's extension module that is the same for all. wrapper.py writes kw_call. */
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <Python.h>
 #include <numpy/ndarrayobject.h>
 #include <sys/mman.h>
+
+/* What follows gains nothing from more. Before the headers, this would slow their reading. */
+#pragma GCC optimize("O1")
 
 /* kw_call's `self` is a tuple of these, and then of the dtypes and arrays that it needs. */
 enum { KW_REPORTER, KW_POOL };
@@ -17,7 +21,7 @@ struct kw_host {
 static PyObject *kw_call(PyObject *context, PyObject *const *args, Py_ssize_t count);
 
 /* Has the reporter print or raise. */
-static PyObject *kw_tell(const kw_host *host, int count, const int64_t *words)
+static __attribute__((noinline)) PyObject *kw_tell(const kw_host *host, int count, const int64_t *words)
 {
     PyObject *numbers = PyTuple_New(count);
     for (int k = 0; numbers && k < count; k++) {
@@ -32,6 +36,7 @@ static PyObject *kw_tell(const kw_host *host, int count, const int64_t *words)
     return result;
 }
 
+#ifdef KW_PRINTS
 /* If printing raises, the kernel prints no more, and kw_call passes the exception on. */
 void kw_print(kw_error *report, int count, const int64_t *words)
 {
@@ -40,7 +45,9 @@ void kw_print(kw_error *report, int count, const int64_t *words)
         Py_XDECREF(kw_tell(report->host, count, words));
     PyGILState_Release(state);
 }
+#endif
 
+#ifdef KW_ALLOCATES
 /* As NumPy does: with huge pages, touching a large new array is many times cheaper. */
 void kw_advise(void *memory, size_t size)
 {
@@ -50,6 +57,7 @@ void kw_advise(void *memory, size_t size)
         madvise((char *)memory + skipped, size - skipped, MADV_HUGEPAGE);
 #endif
 }
+#endif
 
 static bool kw_overlap(PyArrayObject *a, PyArrayObject *b)
 {
@@ -110,7 +118,11 @@ static PyMethodDef kw_entry = {"kernel", (PyCFunction)(void (*)(void))kw_call, M
 
 static PyObject *kw_bind(PyObject *module, PyObject *context)
 {
-    return _import_array() < 0 ? NULL : PyCFunction_New(&kw_entry, context);
+#ifdef KW_CALLS_NUMPY
+    if (_import_array() < 0)
+        return NULL;
+#endif
+    return PyCFunction_New(&kw_entry, context);
 }
 
 #ifdef KW_HAS_POOL

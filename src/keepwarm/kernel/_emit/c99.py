@@ -62,8 +62,7 @@ _IN_ANY_ORDER = """\
 
 _BEFORE_WRAPPER = """\
 #define _GNU_SOURCE 1
-#define NDEBUG
-#pragma GCC optimize("O1")"""
+#define NDEBUG"""
 
 
 class C99(Dialect):
@@ -150,7 +149,7 @@ class C99(Dialect):
         ]
         return name
 
-    def _uses(self, word: str, *more: str) -> bool:
+    def uses(self, word: str, *more: str) -> bool:
         return any(word in text for text in (*self.definitions, *self.structs.values(), *more))
 
     def _has(self, kind: type) -> bool:
@@ -158,10 +157,10 @@ class C99(Dialect):
 
     def _assemble(self, opening: Sequence[str], body: Sequence[str]) -> str:
         helpers = self.helpers_for(body)
-        order = [_IN_ANY_ORDER] * self._uses("KW_IN_ANY_ORDER")
+        order = [_IN_ANY_ORDER] * self.uses("KW_IN_ANY_ORDER")
         includes = ["math.h", "stdbool.h", "stdint.h", "stdlib.h"]
         includes += ["stdio.h"] * self._has(ir.Report)
-        includes += ["complex.h"] * self._uses("_Complex", *helpers, *body)
+        includes += ["complex.h"] * self.uses("_Complex", *helpers, *body)
         lines = "\n".join(f"#include <{name}>" for name in sorted(includes))
         return "\n\n".join([lines, *opening, *helpers, *order, *body]) + "\n"
 

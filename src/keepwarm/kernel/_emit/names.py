@@ -94,6 +94,10 @@ class Names:
             self._taken.add(unique)
         return self._given[thing]
 
+    def fix(self, thing: object, name: str) -> None:
+        """For a name that is defined elsewhere, and that several things may stand for."""
+        self._given[thing] = name
+
     def release(self, thing: object) -> None:
         """Its scope has ended."""
         self._taken.discard(self._given.pop(thing, ""))

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
+from keepwarm.kernel._arguments import defaults_of
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front import elementwise, expressions, library, members, statements, texts
 from keepwarm.kernel._front.arrays import read
 from keepwarm.kernel._front.builder import Builder, Unreachable
+from keepwarm.kernel._front.composites import STAND_INS
 from keepwarm.kernel._front.conversions import is_oversized
 from keepwarm.kernel._front.frame import Binding, Frame, Unit
 from keepwarm.kernel._front.joins import (
@@ -63,7 +65,7 @@ def call(frame: Frame, node: ast.Call) -> Value:
         owner = expressions.evaluate(frame, node.func.value, defer=method is not None)
         if isinstance(owner, Number) and node.func.attr == "conjugate" and not node.args:
             return library.conjugate(frame, owner)
-        if method and elementwise.has_array(owner):
+        if method and (elementwise.has_array(owner) or _is_numpy_number(owner)):
             function, receiver = Known(method), [owner]
         else:
             with frame.at(node.func):
@@ -76,7 +78,8 @@ def call(frame: Frame, node: ast.Call) -> Value:
         texts.print_call(frame, node)
         return NONE
     if isinstance(function, Known):
-        library.refuse_if_unknown(function.value)
+        function = Known(STAND_INS.get(id(function.value), function.value))
+        library.refuse_if_unknown(function.value, frame.unit.is_fused)
     names = [keyword.arg for keyword in node.keywords if keyword.arg]
     if len(names) < len(node.keywords):
         raise Refusal("kernels have no ** arguments", "Pass each keyword by its name.")
@@ -85,6 +88,10 @@ def call(frame: Frame, node: ast.Call) -> Value:
     values = receiver + expressions.evaluate_all(frame, given, defer)
     count = len(values) - len(names)
     return _invoke(frame, function, values[:count], dict(zip(names, values[count:], strict=True)))
+
+
+def _is_numpy_number(value: Value) -> bool:
+    return isinstance(value, Number) and not ir.scalar_type(value).python
 
 
 def closure(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Closure:
@@ -104,11 +111,8 @@ def closure(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Closure:
 
 def callee_of(unit: Unit, live: object) -> Callee:
     function, types = function_of(live)
-    code, positional = function.__code__, function.__defaults__ or ()
-    names = code.co_varnames[: code.co_argcount]
-    defaults = dict(zip(reversed(names), reversed(positional), strict=False))
     declared = unit.reach.declared(function) | types
-    return Callee(unit.definition(function), declared, defaults | (function.__kwdefaults__ or {}))
+    return Callee(unit.definition(function), declared, defaults_of(function))
 
 
 def _invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:

@@ -155,8 +155,14 @@ def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
 
 def _may_have_another_name(function: ast.AST, name: str) -> bool:
     def bare(node: ast.AST | None) -> list[str]:
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("asarray"):
+            return [each for inner in node.args for each in bare(inner)]
+        if isinstance(node, ast.Attribute) and node.attr in ("real", "imag"):
+            return bare(node.value)
         if isinstance(node, ast.Tuple | ast.List | ast.IfExp | ast.Starred | ast.NamedExpr):
             return [each for inner in ast.iter_child_nodes(node) for each in bare(inner)]
+        if isinstance(node, ast.Subscript):
+            return bare(node.value)
         return [node.id] if isinstance(node, ast.Name) else []
 
     for node in ast.walk(function):
@@ -191,6 +197,14 @@ def _number_type(dtype: Value) -> Scalar:
 
 def _astype(frame: Frame, x: Value, /, dtype: Value) -> Value:
     return on_numbers(frame, lambda element: cast(element, _number_type(dtype)), x)
+
+
+def _same(frame: Frame, a: Value, /) -> Value:
+    return a
+
+
+def _copy(frame: Frame, a: Value, /) -> Value:
+    return on_numbers(frame, lambda element: element, a)
 
 
 def _clip(
@@ -240,10 +254,10 @@ _REDUCTIONS = ("sum", "prod", "mean", "min", "max", "any", "all")
 METHODS: dict[str, Any] = {
     name: getattr(np, name) for name in (*_REDUCTIONS, "clip", "dot", "round", "conj", "conjugate")
 }
-METHODS["astype"] = np.ndarray.astype
+METHODS |= {"astype": np.ndarray.astype, "copy": np.copy}
 """The function that each method of an array stands for."""
 
 _HANDLERS: dict[Any, Callable[..., Value]] = {METHODS[n]: _reduction(n) for n in _REDUCTIONS}
 _HANDLERS |= {np.amin: _reduction("min"), np.amax: _reduction("max"), np.clip: _clip}
-_HANDLERS |= {np.dot: _dot, np.ndarray.astype: _astype}
+_HANDLERS |= {np.dot: _dot, np.ndarray.astype: _astype, np.asarray: _same, np.copy: _copy}
 HANDLERS = {id(function): handler for function, handler in _HANDLERS.items()}

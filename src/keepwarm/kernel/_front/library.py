@@ -65,13 +65,15 @@ def _is_elementwise(live: object) -> bool:
     return is_cast or isinstance(live, np.ufunc) or id(live) in _ON_ARRAYS
 
 
-def refuse_if_unknown(live: object) -> None:
+def refuse_if_unknown(live: object, is_fused: bool) -> None:
     module = str(getattr(live, "__module__", "")).partition(".")[0]
     is_users = isinstance(live, FunctionType | MethodType) and module not in ("numpy", "random")
     if has(live) or is_users or is_kernel(live):
         return
     advice = "Call it outside the kernel and pass the result in, or write it as a plain function."
-    if module == "numpy" or isinstance(live, np.ufunc):
+    if is_fused:
+        advice = "Call it before, and pass the result in. Or write it with operators and ufuncs."
+    elif module == "numpy" or isinstance(live, np.ufunc):
         advice = f"{_WHOLE_ARRAYS} Or call it outside the kernel, and pass the result in."
     raise Refusal(f"a kernel cannot call {describe(Known(live))}", advice)
 
@@ -200,7 +202,11 @@ def _divmod(frame: Frame, a: Value, b: Value, /) -> Value:
 
 def _where(frame: Frame, condition: Value, a: Value, b: Value, /) -> Value:
     kind = promote(ir.scalar_type(number(each)) for each in (a, b)).numpy
-    return select(truth(condition), *(coerce(frame.builder, number(v), kind) for v in (a, b)))
+    try:
+        np.where(True, np.uint8(0), -1)
+    except OverflowError:  # Some releases of NumPy refuse an int that others let wrap.
+        return select(truth(condition), *(coerce(frame.builder, number(v), kind) for v in (a, b)))
+    return select(truth(condition), *(cast(number(v), kind) for v in (a, b)))
 
 
 def _shape(frame: Frame, shape: Value) -> list[ir.Expr]:

@@ -239,9 +239,18 @@ def _rare(builder: Builder, name: str, kind: Scalar, values: list[ir.Expr]) -> i
     return select(test("eq", x, zero), y, step)
 
 
-def _numpy_round(builder: Builder, x: ir.Expr, /) -> ir.Expr:
-    kind = ir.scalar_type(x).numpy
-    return cast(x, kind) if kind.is_integer else _ufunc(np.rint, "rint")(builder, x)
+def _numpy_round(builder: Builder, x: ir.Expr, /, decimals: ir.Expr = ir.ZERO) -> ir.Expr:
+    kind, rint = ir.scalar_type(x).numpy, _ufunc(np.rint, "rint")
+    if not isinstance(decimals, ir.Const) or decimals.type != INT or abs(decimals.value) > 22:
+        raise Refusal("the decimals must be a small constant int", "Scale, and use np.rint.")
+    if kind.is_integer and decimals.value >= 0:
+        return cast(x, kind)
+    if not decimals.value:
+        return rint(builder, x)
+    scale = ir.Const(10.0 ** abs(decimals.value), FLOAT)
+    there, back = ("mul", "div") if decimals.value > 0 else ("div", "mul")
+    whole = rint(builder, arithmetic.as_numpy(builder, there, x, scale))
+    return cast(arithmetic.as_numpy(builder, back, whole, scale), kind)
 
 
 def _table() -> dict[Any, Function]:

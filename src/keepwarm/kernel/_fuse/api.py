@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import Guards, dotted_name
 from keepwarm._pickling import reduce_wrapper
-from keepwarm.kernel._arguments import parameters_of
+from keepwarm.kernel._arguments import bind, defaults_of, parameters_of
 from keepwarm.kernel._fuse.core import Core
-from keepwarm.kernel._fuse.staging import Stage, stage_of
+from keepwarm.kernel._fuse.staging import Given, Stage, stage_of
 from keepwarm.kernel._kernel import Target
 from keepwarm.kernel._reach import Options
 from keepwarm.kernel._specialised import Specialised
@@ -60,7 +60,7 @@ def blitz(
     if stage is None:
         if len(_stages) >= _MOST_STAGES:
             _stages.clear()
-        stage = stage_of(fn, _options(target, exact), lifts_all=True)
+        stage = stage_of(fn, _options(target, exact), None)
         assert stage
         _stages[fn.__code__, target, exact] = stage
     result: R = stage.run(fn, stage.reader_for(fn), out=out)
@@ -78,22 +78,30 @@ class Fused(Core, Generic[R_co]):
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         super().__init__(function, options)
-        self._staged: tuple[Guards, Stage | None] | None = None
+        self._header: Guards | None = None
+        self._stages: dict[Given, Stage | None] = {}
 
     if TYPE_CHECKING:
 
         def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> R_co: ...
 
-    def _stage(self) -> tuple[Guards, Stage | None]:
-        if self._staged is None or not self._staged[0].hold():
-            function, guards = self.__wrapped__, Guards()
+    def _stage(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Guards, Stage | None]:
+        function, header = self.__wrapped__, self._header
+        if header is None or not header.hold():
+            header, self._stages = Guards(), {}
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
-                guards.attributes.append((function, name, getattr(function, name)))
-            self._staged = guards, stage_of(function, self._options, lifts_all=False)
-        return self._staged
+                header.attributes.append((function, name, getattr(function, name)))
+            self._header = header
+        named = {name: value for name, value in kwargs.items() if name != "out"}
+        call = bind(function, args, named, lambda value, frozen: None)
+        values = {name: value for (name, _), value in zip(call.signature, call.values, strict=True)}
+        given = Given.of(defaults_of(function) | values)
+        if given not in self._stages:
+            self._stages[given] = stage_of(function, self._options, given)
+        return header, self._stages[given]
 
     def _resolve(self, /, *args: Any, **kwargs: Any) -> Any:
-        guards, stage = self._stage()
+        guards, stage = self._stage(args, kwargs)
         if stage is None:
             return super()._resolve(*args, **kwargs)
         entry = functools.partial(stage.run, self.__wrapped__, stage.reader_for(self.__wrapped__))
@@ -102,7 +110,7 @@ class Fused(Core, Generic[R_co]):
         return entry(*args, **kwargs)
 
     def __keepwarm_job__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Job[Any]:
-        if stage := self._stage()[1]:
+        if stage := self._stage(args, kwargs)[1]:
             values = stage.reader_for(self.__wrapped__)(*args, **kwargs)
             return stage.core.__keepwarm_job__(*values, out=out)
         return super().__keepwarm_job__(*args, out=out, **kwargs)

@@ -20,6 +20,9 @@ from keepwarm.kernel._types import FLOAT16, INT, Scalar
 
 # In copies of one element. Below about this much work, waking a thread saves nothing.
 _WORTH_THREADS = 400_000
+# With vector maths, the processor fetches the next block in the time that this one takes.
+_SHORT_BLOCK = "64"
+_SERIES_LIMITS = {"sin": 2.0**23, "cos": 2.0**23, "exp": 707.0}
 
 
 def build(request: Request) -> tuple[bytes, Facts]:
@@ -32,7 +35,7 @@ def build(request: Request) -> tuple[bytes, Facts]:
         passes.append(
             Pass(tuple(range(len(recipe.arrays))), tuple(range(len(recipe.results))), None)
         )
-    dialect.definitions.append(_read("strip.h"))
+    dialect.definitions += _read("strip.h"), _read("series.h")
     with shallow(request):
         writer = _PassWriter(dialect, lowering, request.options.is_exact)
         rows = "".join(f"    {writer.add(*each)},\n" for each in enumerate(passes))
@@ -97,20 +100,28 @@ class _PassWriter:
         row = [f"kw_strip{number}", str(len(element.inputs)), str(len(element.outputs))]
         row += [f"{{{', '.join(str(kind.dtype.num) for kind in kinds)}}}"]
         row += [f"{{{', '.join(str(kind.size) for kind in kinds)}}}"]
-        row += [str(_WORTH_THREADS // strip.cost)]
+        row += [str(_WORTH_THREADS // strip.cost), _SHORT_BLOCK if strip.vectors else "KW_BLOCK"]
         if sweep.reduction:
             result = recipe.results[sweep.results[0]]
             row += [*self._define_reduction(number, sweep.reduction, result), str(result.dtype.num)]
         return f"{{{', '.join(row)}}}"
 
+    def _define_vector(self, call: ir.Op) -> str:
+        kind = ir.scalar_type(call)
+        function = call.name + "f" * (kind.size == 4)
+        name, real = f"kw_vector_{function}", self.dialect.scalar(kind)
+        definition = f"KW_VECTOR{len(call.operands)}({name}, {function}, {real})"
+        if function in _SERIES_LIMITS:
+            definition = f"KW_SERIES({name}, {function}, {_SERIES_LIMITS[function]})"
+        if definition not in self.dialect.definitions:
+            self.dialect.definitions.append(definition)
+        return name
+
     def _define_strip(self, name: str, strip: Strip, operands: int) -> None:
         dialect = self.dialect
         for function, call in strip.vectors.items():
-            kind = ir.scalar_type(call)
-            own = dialect.names.of(function, f"kw_vector_{call.name}")
+            dialect.names.fix(function, self._define_vector(call))
             dialect.defined.add(function)
-            scalar, arity = call.name + "f" * (kind.size == 4), len(call.operands)
-            dialect.definitions.append(f"KW_VECTOR{arity}({own}, {scalar}, {dialect.scalar(kind)})")
         lines, arguments = [], ["count", *(f"(void *)data[{k}]" for k in range(operands))]
         for k, buffer in enumerate(strip.buffers):
             lines.append(f"KW_BUFFER({dialect.pointee(ir.pointer_type(buffer))}, buffer{k});")

@@ -43,10 +43,10 @@ static PyObject *kw_map_any(PyObject *context, kw_work *work, PyArrayObject **op
 }
 
 /* Gives the flags of the orders in which all the arrays can be read where they are, or 0. */
-static int kw_common_order(const kw_pass *pass, PyArrayObject **operands)
+static int kw_common_order(const kw_pass *pass, int count, PyArrayObject **operands)
 {
     int orders = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS;
-    for (int k = 0; k < KW_OPERANDS; k++) {
+    for (int k = 0; k < count; k++) {
         PyArrayObject *array = operands[k];
         if (!array)
             continue;
@@ -119,8 +119,11 @@ static PyObject *kw_run_pass(PyObject *context, kw_work *work, PyObject *const *
         work->outer = PyLong_AsLongLong(request[2]);
         work->rows = PyLong_AsLongLong(request[3]);
         work->width = PyLong_AsLongLong(request[4]);
-        work->size = 1;
-        if (inputs && kw_open_iterator(work, inputs, operands, NPY_CORDER) < 0)
+        work->size = work->outer * work->rows * work->width;
+        for (int k = 0; k < inputs; k++)
+            work->data[k] = PyArray_BYTES(operands[k]);
+        bool are_alike = kw_common_order(work->pass, inputs, operands) & NPY_ARRAY_C_CONTIGUOUS;
+        if (!are_alike && kw_open_iterator(work, inputs, operands, NPY_CORDER) < 0)
             return NULL;
         int status = kw_reduce(context, work, PyArray_BYTES(outputs[0]), PyArray_BYTES(outputs[1]));
         return kw_close_iterators(work, status) ? NULL : Py_NewRef(Py_None);
@@ -148,7 +151,7 @@ static PyObject *kw_call(PyObject *context, PyObject *const *args, Py_ssize_t co
         goto in_general;
     kw_unpack(out, KW_RESULTS, operands + KW_ARRAYS);
     kw_prepare(&work, &kw_passes[KW_WHOLE_PASS], &numbers);
-    int orders = kw_common_order(work.pass, operands);
+    int orders = kw_common_order(work.pass, KW_OPERANDS, operands);
     work.size = KW_ARRAYS ? PyArray_SIZE(operands[0]) : 1;
     if (orders && (work.size || !KW_HAS_REDUCTIONS))
         return kw_run_alike(context, &work, operands, orders);

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,10 +27,12 @@ class Layout(NamedTuple):
             strides[axis], itemsize = itemsize, itemsize * max(self.shape[axis], 1)
         return tuple(strides)
 
-    def empty(self, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    def maker(self, dtype: np.dtype[Any]) -> Callable[[], np.ndarray[Any, Any]]:
+        """Of empty arrays."""
         if self.order == tuple(range(len(self.shape))) or 0 in self.shape:
-            return np.empty(self.shape, dtype)
-        return np.ndarray(self.shape, dtype, strides=self.strides(dtype.itemsize))
+            return functools.partial(np.empty, self.shape, dtype)
+        strides = self.strides(dtype.itemsize)
+        return lambda: np.ndarray(self.shape, dtype, strides=strides)
 
 
 def layout_of(arrays: Sequence[Any]) -> Layout:
@@ -42,7 +46,8 @@ def layout_of(arrays: Sequence[Any]) -> Layout:
         for each in arrays
     ]
     np.nditer(ghosts, ["zerosize_ok"])  # For its error.
-    shape = np.broadcast(*ghosts).shape
+    axes = itertools.zip_longest(*(each.shape[::-1] for each in ghosts), fillvalue=1)
+    shape = tuple(min(lengths) and max(lengths) for lengths in axes)[::-1]
     corners: Any = [each[(*[slice(2)] * each.ndim, ...)] for each in ghosts]
     types: Any = [None] * len(corners) + [np.uint8]
     strides = np.nditer([*corners, None], ["zerosize_ok"], op_dtypes=types).operands[-1].strides
@@ -59,7 +64,8 @@ class Folding(NamedTuple):
 
 def folding_of(layout: Layout, axis: Any, keepdims: bool) -> Folding:
     shape, order = layout
-    reduced = order if axis is None else normalize_axis_tuple(axis, len(shape))
+    is_all = axis is None or (not shape and axis in (0, -1))
+    reduced = order if is_all else normalize_axis_tuple(axis, len(shape))
     kept = [each for each in order if each not in reduced]
     last = max((order.index(each) for each in reduced if shape[each] != 1), default=-1)
     outer = [each for each in kept if order.index(each) < last]

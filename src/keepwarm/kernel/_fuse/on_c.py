@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from keepwarm.kernel._reach import Request
 from keepwarm.kernel._specialised import Entry
 
 _MOST_THREADS = 256  # As in sweep.h.
+_MOST_PLANS = 64
+_FORM = operator.attrgetter("shape", "strides")
 
 
 class _Job(CJob):
@@ -29,6 +32,8 @@ class _Runner(Runner):
         super().__init__(recipe, [*held, *given])
         self.entry = entry
         self.given = given
+        self.again: Callable[[Sequence[Any], Sequence[Any]], Any] | None = None
+        """Repeats the last reduction, for other arguments and arrays of the same layout."""
 
     def map(self, number: int, inputs: list[Any], outs: list[Any]) -> Sequence[Any]:
         results: Sequence[Any] = self.entry(*self.given, number, tuple(inputs), tuple(outs))
@@ -37,13 +42,48 @@ class _Runner(Runner):
     def fold(self, number: int, inputs: list[Any], layout: Layout, folding: Folding) -> Any:
         _, (place,), reduction = self.recipe.passes[number]
         assert reduction
-        kind, rank = self.recipe.results[place], len(layout.shape)
-        result = folding.result.empty(kind.dtype)
-        totals = result if reduction.total == kind else folding.result.empty(reduction.total.dtype)
-        whole = (each[(*[None] * (rank - each.ndim), ...)] for each in inputs)
-        views = tuple(each.transpose(folding.order) for each in whole)
-        self.entry(*self.given, number, views, (totals, result), *folding.lengths)
+        kind, entry, rank = self.recipe.results[place], self.entry, len(layout.shape)
+        new_result = folding.result.maker(kind.dtype)
+        new_totals = reduction.total != kind and folding.result.maker(reduction.total.dtype)
+        order, lengths = folding.order, folding.lengths
+        is_in_order = order == tuple(range(rank))
+
+        def again(given: Sequence[Any], arrays: Sequence[Any]) -> Any:
+            if not is_in_order:
+                arrays = [a[(*[None] * (rank - a.ndim), ...)].transpose(order) for a in arrays]
+            result = new_result()
+            totals = new_totals() if new_totals else result
+            entry(*given, number, tuple(arrays), (totals, result), *lengths)
+            return result
+
+        self.again = again
+        return again(self.given, inputs)
+
+
+def _in_general(recipe: Recipe, held: list[Any], entries: list[Entry]) -> Entry:
+    """For the calls that call.h leaves to Python. Planning a reduction can cost more than making
+    it, so the plans for a lone one are kept."""
+    reduction = recipe.passes[0].reduction if len(recipe.passes) == 1 else None
+    plans: dict[object, Any] = {}
+
+    def call(*given: Any) -> Any:
+        given, out, key = given[:-1], given[-1], None
+        if reduction and out is None and not recipe.is_tuple:
+            values = (*held, *given)
+            arrays = [each.among(values) for each in recipe.arrays]
+            key = reduction.settings(values), *map(_FORM, arrays)
+            if again := plans.get(key):
+                result = again(given, arrays)
+                return result if result.ndim else result[()]
+        runner = _Runner(recipe, entries[0], held, given)
+        result = runner.result(out)
+        if key:
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            plans[key] = runner.again
         return result
+
+    return call
 
 
 def job_for(request: Request, values: Sequence[Any]) -> CJob:
@@ -53,13 +93,12 @@ def job_for(request: Request, values: Sequence[Any]) -> CJob:
 def entry_for(request: Request, obtain: Callable[[Job[Compiled], Request], Compiled]) -> Entry:
     module, facts, _ = obtain(_Job(request), request)
     (recipe,), held = facts.constants, [each.array for each in request.reach.arrays]
-
-    def in_general(*given: Any) -> Any:
-        return _Runner(recipe, entry, held, given[:-1]).result(given[-1])
-
+    entries: list[Entry] = []
+    in_general = _in_general(recipe, held, entries)
     reporter = Reporter(facts.messages, request.reach.classes)
     threads = min(thread_count(), _MOST_THREADS)
     entry: Entry = module.bind((reporter, pool_of(module), *held, threads, in_general))
+    entries.append(entry)
     if recipe.names:
         return lambda *given: recipe.named(entry(*given), request.reach.classes)
     return entry

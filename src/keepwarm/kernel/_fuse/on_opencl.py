@@ -85,7 +85,7 @@ class _Runner(Runner):
 
     def _empty(self, layout: Layout, dtype: np.dtype[Any]) -> Any:
         if not self.is_resident or not layout.shape:
-            return layout.empty(dtype)
+            return layout.maker(dtype)()
         order = "F" if layout.order[0] else "C"
         return cl_array.empty(self.run.queue, layout.shape, dtype, order)
 

@@ -16,6 +16,7 @@ typedef struct {
     int inputs, outputs;
     int types[KW_OPERANDS], sizes[KW_OPERANDS];
     int64_t fewest_for_threads;
+    int64_t block; /* How many elements to give to `strip`. It divides KW_BLOCK. */
     /* For a reduction, whose one output is its terms. */
     void (*fold)(kw_tally *tally, const void *terms, int64_t count);
     void (*finish)(int64_t count, int64_t terms, void *totals, void *results);

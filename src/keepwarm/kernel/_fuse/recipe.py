@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +21,9 @@ class Operand(NamedTuple):
     type: Scalar
 
     def among(self, values: Sequence[Any]) -> Any:
-        return functools.reduce(operator.getitem, self.path, values)
+        for index in self.path:
+            values = values[index]
+        return values
 
 
 class Reduction(NamedTuple):
@@ -35,12 +35,13 @@ class Reduction(NamedTuple):
     keepdims: Any
 
     def settings(self, values: Sequence[Any]) -> tuple[Any, bool]:
-        def read(setting: Any) -> Any:
-            if isinstance(setting, list):
-                return tuple(map(read, setting))
-            return setting.among(values) if isinstance(setting, Operand) else setting
+        return _setting(self.axis, values), bool(_setting(self.keepdims, values))
 
-        return read(self.axis), bool(read(self.keepdims))
+
+def _setting(setting: Any, values: Sequence[Any]) -> Any:
+    if type(setting) is list:
+        return tuple(_setting(each, values) for each in setting)
+    return setting.among(values) if type(setting) is Operand else setting
 
 
 class Pass(NamedTuple):

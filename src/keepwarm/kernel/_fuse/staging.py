@@ -1,7 +1,8 @@
 """Takes out of a function what is not done element by element.
 
-Slices, attributes and inner reductions go to a *reader*, which is plain Python and runs at each
-call. What is left, the *core*, gets their values as arguments. For `blitz`, every name goes too.
+Slices, attributes, inner reductions and tests of single numbers go to a *reader*, which is plain
+Python and runs at each call. What is left, the *core*, gets their values as arguments. For `blitz`,
+every name goes too.
 """
 
 from __future__ import annotations
@@ -23,12 +24,15 @@ from keepwarm.kernel._fuse.core import Core
 from keepwarm.kernel._reach import Options
 from keepwarm.syntax import DecompileError, get_ast
 
-_REDUCTIONS = {"sum", "prod", "mean", "min", "max", "amin", "amax", "any", "all"}
-_COMPILED_METHODS = _REDUCTIONS | {"astype", "clip", "round", "conj", "conjugate", "dot"}
+_REDUCTIONS = {"count_nonzero", "sum", "prod", "mean", "min", "max", "amin", "amax", "any", "all"}
+_COMPILED_METHODS = _REDUCTIONS | {"astype", "clip", "round", "conj", "conjugate", "copy", "dot"}
 _LEFT_TO_NUMPY = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "view", "item"}
-_LEFT_TO_NUMPY |= {"std", "var", "asarray", "arange", "linspace"}
+_LEFT_TO_NUMPY |= {"std", "var", "norm", "array", "asarray", "arange", "linspace"}
 _OF_ARRAYS = {"T", "mT", "shape", "size", "ndim"}
 _SCOPES = (ast.FunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+_MOST_NODES = 1000  # Of a local that is written out in full. Each one can double the last.
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare)
 _Function = ast.FunctionDef | ast.Lambda
 
 
@@ -48,7 +52,7 @@ class Stage(NamedTuple):
     def run(self, function: Any, reader: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         try:
             values = reader(*args, **kwargs)
-        except (AttributeError, LookupError, NameError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError):
             if not self.is_eager:
                 raise
             return _stored(function(*args, **kwargs), out)
@@ -65,17 +69,50 @@ def _stored(result: Any, out: Any) -> Any:
     return result if out is None else out
 
 
-def stage_of(function: FunctionType, options: Options, lifts_all: bool) -> Stage | None:
-    """None if there is nothing to take out."""
+class Given(NamedTuple):
+    """The parameters that are arrays in a call, and those that are numbers but not flags."""
+
+    arrays: frozenset[str]
+    numbers: frozenset[str]
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> Given:
+        numbers = (n for n, v in values.items() if np.isscalar(v) and type(v) not in (bool, str))
+        return cls(frozenset(n for n, v in values.items() if _is_array(v)), frozenset(numbers))
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_device_array(value)
+
+
+def _verdict(test: Callable[..., Any], *values: Any) -> bool | None:
+    """None if the test is one for each element."""
+    if any(_is_array(value) and value.ndim for value in values):
+        return None
+    result = test(*values)
+    return None if _is_array(result) and result.ndim else bool(result)
+
+
+def stage_of(function: FunctionType, options: Options, given: Given | None) -> Stage | None:
+    """None if there is nothing to take out. Without `given`, every name is taken out."""
+    try:
+        return _stage_of(function, options, given)
+    except RecursionError:
+        raise KernelError(
+            f"{function.__qualname__} is nested too deeply\nSplit it into several statements."
+        ) from None
+
+
+def _stage_of(function: FunctionType, options: Options, given: Given | None) -> Stage | None:
     try:
         node = get_ast(function.__code__)
     except DecompileError as cause:
         raise KernelError(f"{cause}\nDefine the function in a file.") from None
     if isinstance(node, ast.AsyncFunctionDef):
         raise KernelError(f"{function.__qualname__} is async.\nMake it a plain def.")
-    lifter = _Lifter(function, options, lifts_all, set(parameters_of(function)), {})
+    lifter = _Lifter(function, options, given, set(parameters_of(function)), {})
     body = lifter.body(node)
-    if not lifts_all and set(lifter.inputs) <= lifter.parameters:
+    if given and set(lifter.inputs) <= lifter.parameters:
         return None
     header = copy.copy(node.args)
     header.defaults, header.kw_defaults = [], [None] * len(header.kwonlyargs)
@@ -111,16 +148,18 @@ def _header(names: list[str], model: ast.AST) -> ast.arguments:
     return ast.arguments(parameters, [], None, [], [], None, [])
 
 
-def _stores_in(node: ast.AST) -> Counter[str]:
-    """How often each name is bound in a function, or in those within it."""
-    found = Counter[str]()
-    for each in ast.walk(node):
+def _stores_in(function: ast.AST) -> Counter[str]:
+    """How often each of its own locals is bound."""
+    found, pending = Counter[str](), list(ast.iter_child_nodes(function))
+    for each in pending:
         if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load):
             found[each.id] += 1
-        elif isinstance(each, ast.FunctionDef) and each is not node:
-            found[each.name] += 1
-        elif isinstance(each, ast.alias):
-            found[each.asname or each.name] += 1
+        elif isinstance(each, ast.FunctionDef | ast.alias):
+            found[getattr(each, "asname", None) or each.name] += 1
+        elif isinstance(each, ast.Global | ast.Nonlocal):
+            found.update(each.names * 2)
+        if not isinstance(each, _SCOPES + _COMPREHENSIONS):
+            pending += ast.iter_child_nodes(each)
     return found
 
 
@@ -129,16 +168,17 @@ class _Lifter:
         self,
         function: FunctionType,
         options: Options,
-        lifts_all: bool,
+        given: Given | None,
         parameters: set[str],
-        inner: dict[str, Core],
+        inner: dict[str, object],
     ) -> None:
         self.function = function
         self.options = options
-        self.lifts_all = lifts_all
+        self.given = given
+        self.lifts_all = given is None
         self.parameters = parameters
         self.inner = inner
-        """The cores of inner reductions, by the texts that stand for them in the reader."""
+        """What the reader calls, by the texts that stand for it there."""
         self.inputs: dict[str, ast.expr] = {}
         """The core's parameters, and what the reader gives for each."""
         self.is_eager = False
@@ -163,7 +203,8 @@ class _Lifter:
                     if name not in self.parameters and self._is_readable(value):
                         settles[name] = self._substituted(value)
             changed.append(self._rewritten(statement, is_certain))
-            self._settled |= settles
+            if sum(1 for each in settles.values() for _ in ast.walk(each)) <= _MOST_NODES:
+                self._settled |= settles
             is_certain &= not any(isinstance(each, ast.Return) for each in ast.walk(statement))
         return changed
 
@@ -180,7 +221,7 @@ class _Lifter:
         """Changes the node in place. `is_certain` says that Python would surely evaluate it."""
         if isinstance(node, list):
             return [self._rewritten(each, is_certain) for each in node]
-        if not isinstance(node, ast.AST):
+        if not isinstance(node, ast.AST) or isinstance(node, _COMPREHENSIONS):
             return node
         if isinstance(node, ast.expr) and self._goes_out(node):
             return self._lifted(node, is_certain)
@@ -192,6 +233,8 @@ class _Lifter:
         for field, child in ast.iter_fields(node):
             if field in ("annotation", "returns"):
                 setattr(node, field, child and ast.copy_location(ast.Constant(None), child))
+            elif field == "test" and isinstance(node, ast.If | ast.IfExp):
+                node.test = self._test(child, is_certain)
             elif field == "func" and self._is_method(child):
                 child.value = self._rewritten(child.value, is_certain)
             else:
@@ -202,6 +245,34 @@ class _Lifter:
                 setattr(node, field, self._rewritten(child, is_certain and not is_optional))
                 self._shadowed = shadowed
         return node
+
+    def _test(self, node: ast.expr, is_certain: bool) -> ast.expr:
+        """A test of single numbers becomes a flag, as its branches may differ in type or shape."""
+        verdict = self._verdict_on(node) if self._is_readable(node) else None
+        rewritten: ast.expr = self._rewritten(node, is_certain)
+        if verdict is None:
+            return rewritten
+        flag = ast.Name(f"test {len(self.inputs)}", ast.Load())
+        self.inputs[flag.id] = verdict
+        self.is_eager |= not is_certain or isinstance(node, ast.BoolOp)
+        is_open = ast.Compare(flag, [ast.Is()], [ast.Constant(None)])
+        return ast.copy_location(ast.IfExp(is_open, rewritten, flag), node)
+
+    def _verdict_on(self, node: ast.expr) -> ast.expr | None:
+        lifter = _Lifter(self.function, self.options, None, set(), self.inner)
+        test = lifter._rewritten(self._substituted(node), True)
+        if given := self.given:
+            paths = [each for each in lifter.inputs.values() if not isinstance(each, ast.Name)]
+            varies = given.numbers & lifter.inputs.keys() or not all(map(self._is_constant, paths))
+            if not varies or given.arrays & lifter.inputs.keys():
+                return None
+        function = ast.Lambda(_header(list(lifter.inputs), node), test)
+        return self._call(_verdict, [function, *lifter.inputs.values()], node)
+
+    def _call(self, function: object, arguments: list[ast.expr], model: ast.AST) -> ast.expr:
+        self.inner[mark := f"\0{len(self.inner)}"] = function
+        callee = ast.Attribute(ast.Constant(mark), "__call__", ast.Load())
+        return ast.copy_location(ast.Call(callee, arguments, []), model)
 
     def _note_returned(self, node: ast.expr | None) -> None:
         if node and not self._shadowed:
@@ -225,6 +296,8 @@ class _Lifter:
                 return name not in self._settled or self._is_path(self._settled[name])
             case ast.Attribute(_, name) if name in _OF_ARRAYS:
                 return True
+            case ast.Subscript(owner) if isinstance(self._substituted(owner), _OPERATIONS):
+                return True
             case ast.Attribute(owner) | ast.Subscript(owner):
                 return self._is_path(owner)
             case ast.Call(ast.Name("len")) | ast.BinOp(op=ast.MatMult()):
@@ -246,12 +319,13 @@ class _Lifter:
         function = self.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         value = cell_value(cells[name]) if name in cells else function.__globals__.get(name)
-        return isinstance(value, np.ndarray) or is_device_array(value)
+        return _is_array(value)
 
     def _is_readable(self, node: ast.expr) -> bool:
         unknown = self._shadowed | self._locals.difference(self._settled)
         return not any(
-            isinstance(each, _SCOPES) or (isinstance(each, ast.Name) and each.id in unknown)
+            isinstance(each, _SCOPES + _COMPREHENSIONS)
+            or (isinstance(each, ast.Name) and each.id in unknown)
             for each in ast.walk(node)
         )
 
@@ -281,20 +355,28 @@ class _Lifter:
         return ast.copy_location(ast.Name(name, ast.Load()), node)
 
     def _for_reader(self, node: ast.expr) -> ast.expr:
-        """With each reduction made a call of a core of its own."""
+        """With each reduction, and each expression that it takes a view of, fused by itself."""
         match node:
-            case ast.Attribute() | ast.Subscript():
-                node.value = self._for_reader(node.value)
-                if isinstance(node, ast.Attribute):
-                    node.attr = _mangled(node.attr, self.function)
             case ast.Call(ast.Attribute(_, name)) if name in _REDUCTIONS:
-                lifter = _Lifter(self.function, self.options, True, set(), self.inner)
-                wrapped = ast.copy_location(ast.Lambda(_header([], node), node), node)
-                core = lifter.core(node, lifter.body(wrapped))
-                self.inner[mark := f"\0core {len(self.inner)}"] = core
-                callee = ast.Attribute(ast.Constant(mark), "__call__", ast.Load())
-                return ast.copy_location(ast.Call(callee, list(lifter.inputs.values()), []), node)
+                return self._fused(node)
+            case ast.BinOp(left, ast.MatMult(), right):
+                node.left, node.right = self._for_reader(left), self._for_reader(right)
+            case ast.BinOp() | ast.UnaryOp() | ast.Compare():
+                return self._fused(node)
+            case ast.Call(function):
+                node.func = self._for_reader(function)
+            case ast.Attribute(owner) | ast.Subscript(owner):
+                node.value = self._for_reader(owner)
+        for each in ast.walk(node):
+            if isinstance(each, ast.Attribute):
+                each.attr = _mangled(each.attr, self.function)
         return node
+
+    def _fused(self, node: ast.expr) -> ast.expr:
+        lifter = _Lifter(self.function, self.options, None, set(), self.inner)
+        wrapped = ast.copy_location(ast.Lambda(_header([], node), node), node)
+        core = lifter.core(node, lifter.body(wrapped))
+        return self._call(core, list(lifter.inputs.values()), node)
 
 
 def _mangled(name: str, function: FunctionType) -> str:

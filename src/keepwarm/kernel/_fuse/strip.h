@@ -32,7 +32,8 @@ static inline void *kw_find_vector_form(const char *name)
 typedef double kw_lanes_double __attribute__((vector_size(KW_VECTOR_BYTES), aligned(8)));
 typedef float kw_lanes_float __attribute__((vector_size(KW_VECTOR_BYTES), aligned(4)));
 
-/* The last few elements are padded to a whole vector, and so are rounded as all others are. */
+/* The last few elements are padded to a whole vector, and so are rounded as all others are.
+ * `results` is a buffer, and has room for that. */
 #define KW_VECTOR(name, function, T, letters, PICK)                                               \
     static kw_lanes_##T (*name##_form)(PICK(kw_lanes_##T, kw_lanes_##T));                         \
     static __attribute__((constructor)) void name##_find(void)                                    \

@@ -35,17 +35,20 @@ static int kw_run_blocks(kw_work *work, char *const *start, int64_t first, int64
     _Alignas(64) char terms[KW_BLOCK * 16];
     char *data[KW_OPERANDS];
     int operands = pass->inputs + (tally ? 0 : pass->outputs);
-    data[pass->inputs] = terms;
+    int64_t held = 0;
     do { /* Even with no elements, a number may be out of range. */
-        int64_t count = last - first < KW_BLOCK ? last - first : KW_BLOCK;
+        int64_t count = last - first < pass->block ? last - first : pass->block;
+        data[pass->inputs] = terms + held * pass->sizes[pass->inputs];
         for (int k = 0; k < operands; k++)
             data[k] = start[k] + first * pass->sizes[k];
         int status = pass->strip(count, data, work->numbers, report);
         if (status)
             return status;
-        if (tally)
-            pass->fold(tally, terms, count);
         first += count;
+        if (tally && ((held += count) == KW_BLOCK || first == last)) {
+            pass->fold(tally, terms, held);
+            held = 0;
+        }
     } while (first < last);
     return 0;
 }
