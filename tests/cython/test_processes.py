@@ -98,7 +98,7 @@ def test_lines_in_a_traceback_follow_the_file(work):
 
 def test_losing_the_utility_module_is_an_ordinary_miss(work):
     for record in list(work.store.rglob("*.json")):
-        if "utility" in json.loads(record.read_text())["name"]:
+        if "utility" in json.loads(record.read_text())["record"]["name"]:
             shutil.rmtree(record.parent)
     failed = work.run(check=False, KEEPWARM_MODE="require")
     assert "CacheMissError" in failed.stderr

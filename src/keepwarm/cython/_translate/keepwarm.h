@@ -316,10 +316,16 @@ KW_COLD double kw_math_in_python(const char *name, int count, double a, double b
     return kw_take_double(result);
 }
 
-//: double kw_sqrt(double) except -1
-KW_INLINE double kw_sqrt(double a)
+/* A double travels in a kw_checked as its bits. */
+typedef union { double number; kw_unsigned bits; } kw_either;
+//: double kw_double(kw_checked)
+#define kw_double(checked) ((kw_either){.bits = (kw_unsigned)(checked)}.number)
+#define KW_GIVE_DOUBLE(value) KW_GIVE((kw_either){.number = (value)}.bits)
+
+//: kw_checked kw_sqrt(double) except -1
+KW_INLINE kw_checked kw_sqrt(double a)
 {
-    return KW_RARE(a < 0) ? (kw_math_in_python("sqrt", 1, a, 0), -1) : sqrt(a);
+    return KW_RARE(a < 0) ? (kw_math_in_python("sqrt", 1, a, 0), -1) : KW_GIVE_DOUBLE(sqrt(a));
 }
 
 //: double kw_math(double (*)(double) noexcept, const char *name, double) except? -1
@@ -348,7 +354,7 @@ KW_INLINE double kw_modulus(double real, double imaginary)
 /* Cython reads an array's element as late as it can, which may be after a call has changed it.
  * It does not put off a function that can fail. */
 //: kw_checked kw_int_now "KW_GIVE"(long long) except -1
-//: double kw_double_now "(double)"(double) except? -113
+//: kw_checked kw_double_now "KW_GIVE_DOUBLE"(double) except -1
 
 //: double kw_as_double(object) except? -1
 KW_INLINE double kw_as_double(PyObject *value)

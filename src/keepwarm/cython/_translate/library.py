@@ -111,8 +111,10 @@ def _of_numbers(name: str, numbers: list[Value]) -> Value | None:
         return Value(f"kw_{function}({real})", BOOL if module == "math" else NUMPY_BOOL)
     if module == "numpy":
         return _of_numpy(function, first, kind)
-    if name in ("math.sqrt", "math.fabs"):
-        return Value(f"{'kw_sqrt' if function == 'sqrt' else 'kw_c_fabs'}({real})", FLOAT)
+    if name == "math.sqrt":
+        return Value(f"kw_double(kw_sqrt({real}))", FLOAT)
+    if name == "math.fabs":
+        return Value(f"kw_c_fabs({real})", FLOAT)
     if module == "math" and function in _OF_ONE:
         return Value(f"kw_math(kw_c_{function}, b'{function}', {real})", FLOAT)
     return None

@@ -223,8 +223,8 @@ def read_now(value: Value) -> Value:
     assert kind
     if kind.is_whole:
         return replace(value, text=cast(kind.c, f"kw_int_now({cast('long long', value.text)})"))
-    now = "kw_complex_now" if kind.family == "c" else "kw_double_now"
-    return replace(value, text=cast(kind.c, f"{now}({value.text})"))
+    now = "kw_complex_now({})" if kind.family == "c" else "kw_double(kw_double_now({}))"
+    return replace(value, text=cast(kind.c, now.format(value.text)))
 
 
 def unified(values: Sequence[Value]) -> list[Value] | None:
