@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+import threading
 
 import pytest
 
 from keepwarm._config import settings
 from keepwarm._remote import leases, link
 from tests.programs import BUILT, HIT, finish, program
+from tests.remote.test_sharing import builds
 
 SLOW = """
     import os, sys, time, keepwarm
@@ -93,3 +95,15 @@ def test_a_lease_that_has_lost_its_expiry_blocks_nobody(use):
         assert not leases.claim(service, "key", link.Pulse())
         redis.client.persist(*redis.names())
         assert leases.claim(service, "key", link.Pulse())
+
+
+def test_a_build_goes_on_when_no_thread_can_renew_its_lease(use, machine, monkeypatch):
+    def start(thread, start=threading.Thread.start):
+        if thread.name == "keepwarm-lease":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    store = use("folder")
+    monkeypatch.setattr(threading.Thread, "start", start)
+    assert [builds(machine), builds(machine)] == [True, False]
+    assert not [name for name in store.names() if "/leases/" in name]

@@ -6,8 +6,8 @@ import pytest
 
 import keepwarm
 from keepwarm._events import Tally
-from keepwarm._store import Address, LocalStore, Record, journal
-from keepwarm._store.record import entry_for
+from keepwarm._store import Address, DamageError, LocalStore, Record, journal
+from keepwarm._store.record import _frame, decode, entry_for
 from keepwarm._store.trim import remove, trim
 
 UNLIMITED = 1 << 40
@@ -154,3 +154,9 @@ def test_a_foreign_file_is_neither_damage_nor_deleted(store, cache_dir):
     assert len(list(store.entries(address(1)))) == 1
     write(store, address(1), record(), [b"b"])
     assert foreign.exists()
+
+
+@pytest.mark.parametrize("body", [b"{", b"[]", b"{}"])
+def test_a_record_of_the_wrong_shape_is_damage(body):
+    with pytest.raises(DamageError, match="malformed"):
+        decode(_frame(body), address(1))

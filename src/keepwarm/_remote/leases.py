@@ -38,7 +38,8 @@ class Lease:
         self._holder = os.getpid()
         self._is_over = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="keepwarm-lease", daemon=True)
-        self._keeper.start()
+        with suppress(RuntimeError):  # Out of threads, as in a deep recursion. It will lapse.
+            self._keeper.start()
 
     def _keep(self) -> None:
         with suppress(UnreachableError):
@@ -52,7 +53,8 @@ class Lease:
 
     def _release(self, service: Service, pulse: Pulse) -> None:
         self._is_over.set()
-        self._keeper.join()  # Or a renewal could bring it back.
+        if self._keeper.is_alive():
+            self._keeper.join()  # Or a renewal could bring it back.
         for name in reversed(self._names):
             service.release(name)
             pulse.beat()

@@ -155,7 +155,7 @@ def _entry_in(header: bytes) -> Entry:
             and all(type(size) is int and size >= 0 for size in entry.sizes)
             and all(map(isinstance, entry.record, kinds))
         )
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (TypeError, RecursionError):
         is_sound = False
     if not is_sound:
         raise DamageError("its record is malformed")

@@ -73,11 +73,14 @@ def decode(content: bytes, address: Address) -> Entry:
     body = content[_BODY_START : -len(_CLOSING)]
     if content != _frame(body):
         raise DamageError("its record fails its checksum")
-    fields = loads(body)
-    if fields["key"] != address.key:
-        raise DamageError("its record belongs to another key")
-    record = Record(*(fields[name] for name in Record._fields))
-    return Entry(address, record, fields["data"], fields["sizes"])
+    try:
+        fields = loads(body)
+        if fields["key"] != address.key:
+            raise DamageError("its record belongs to another key")
+        record = Record(*(fields[name] for name in Record._fields))
+        return Entry(address, record, fields["data"], fields["sizes"])
+    except (ValueError, KeyError, TypeError):
+        raise DamageError("its record is malformed") from None
 
 
 def variant_of(record: Record) -> str:
