@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import os
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -121,3 +122,10 @@ def test_compiling_saving_and_loading_by_folder(tmp_path):
     )
     assert compat.load_compiled_fn(tmp_path / "new", "triple")(x).tolist() == [3] * 4
     assert compat.load_compiled_fn(tmp_path / "new")(x=x).tolist() == [-1] * 4
+
+
+def test_a_tag_is_in_the_key_of_a_copy_too():
+    first, second = (compat.cache_compiles(tag)(lambda x: x + 1) for tag in "ab")
+    first(1.0)
+    copies = [pickle.loads(pickle.dumps(each)) for each in (first, second)]
+    assert [keepwarm.explain(each, 1.0).hit for each in copies] == [True, False]

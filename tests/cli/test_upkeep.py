@@ -23,6 +23,7 @@ def test_clear_asks_before_it_takes_all_and_spares_what_is_not_keepwarms(
     (mine := cache_dir / "thesis.tex").touch()
     for answer in "n\n", "":
         assert "Delete all 4 entries" in command("clear", input=answer, status=1)
+    command("clear", "*", input="n\n", status=1)
     assert command.functions() == FIT + LOAD
     command("clear", input="y\n")
     assert (command.functions(), command.json("stats")["functions"], mine.exists()) == (

@@ -265,3 +265,14 @@ def test_an_entry_that_redis_evicts_as_it_is_read_is_a_plain_miss(use, machine, 
     evict = functools.partial(redis.client.delete, *redis.entries())
     monkeypatch.setattr(seal.Sealed, "chunks", lambda sealed: evict() and chunks(sealed))
     assert builds(machine, value)
+
+
+@pytest.mark.parametrize(("ahead", "expected"), [(20, HIT), (3000, BUILT)])
+def test_ttl_allows_for_a_clock_that_is_a_little_ahead(project, use, machine, ahead, expected):
+    use("folder")
+    clock = "import os, time; time.time = lambda now=time.time: now() + int(os.environ['AHEAD'])"
+    project.write("main.py", program("memoize", clock).replace("@cached", "@cached(ttl=3600)"))
+    assert [run(project, AHEAD=ahead)[:2], run(project, **machine(), AHEAD=0)[:2]] == [
+        BUILT,
+        expected,
+    ]

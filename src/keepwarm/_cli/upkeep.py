@@ -30,7 +30,7 @@ def clear(choice: Choice, everything: bool, yes: bool, as_json: bool) -> None:
     keys, store = keys_for(choice), local_store()
     count, size = sum(len(key.entries) for key in keys), sum(key.usage.size for key in keys)
     amount = f"{output.entries_in_words(count)} ({output.size_in_words(size)})"
-    if choice == Choice() and keys and not yes:
+    if choice in (Choice(), Choice(("*",))) and keys and not yes:
         question = output.text(f"Delete all {amount} in {settings().dir}?").plain
         click.confirm(question, abort=True, err=True)
     for key in output.tracked(keys, "Deleting"):

@@ -22,6 +22,8 @@ from keepwarm._memo.options import Options
 from keepwarm._store import LocalStore, Record
 
 BACKEND = "memoize"
+# An entry may come from a machine whose clock is this many seconds ahead.
+_CLOCK_SKEW = 60
 
 
 def settings_for(options: Options) -> Settings:
@@ -73,7 +75,7 @@ class Call(Job[Any]):
 
     def refuses(self, record: Record) -> Miss | None:
         ttl = self.keys.options.ttl
-        if ttl is not None and not 0 <= time.time() - record.created < ttl:
+        if ttl is not None and not -min(ttl, _CLOCK_SKEW) <= time.time() - record.created < ttl:
             return Miss("expired", f"the entry expired: it is older than ttl, {ttl:g} s")
         return changed_input(record.conditions)
 
