@@ -55,9 +55,9 @@ def expressions(seed, dtypes, count):
 
 
 def _has_open_cases(text):
-    """Where NumPy leaves the sign of a zero open, or lets an int wrap that a kernel refuses."""
+    """Where NumPy leaves the sign of a zero open, or Python deprecates the form."""
     divides_by_choice = "/" in text and any(word in text for word in ("imum", "clip"))
-    return divides_by_choice or "~True" in text or ("where" in text and "-" in text)
+    return divides_by_choice or "~True" in text
 
 
 def values(rng, shape, dtype):

@@ -249,8 +249,8 @@ def test_blitz_sees_names_that_an_inner_function_shadows():
     def evaluate(a):
         def formula():
             def double(v):
-                a = v * 2
-                return a
+                a = v / 2
+                return a * 4
 
             return (lambda a: double(a))(a + 1) - a
 

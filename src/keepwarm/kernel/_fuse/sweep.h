@@ -1,7 +1,7 @@
 /* Runs a pass over all the elements, on threads if there are enough.
  *
  * Arrays of one shape that lie alike in memory are read where they are. For all others, NumPy's
- * iterator broadcasts, orders the axes, and copies through its buffers what has to be. */
+ * iterator broadcasts, orders the axes, and converts through its buffers what it must. */
 
 enum {
     KW_FEWEST_WITHOUT_GIL = 32, /* As a fraction of the fewest for threads. */
@@ -28,22 +28,45 @@ typedef struct {
     char *totals;
 } kw_work;
 
-static int kw_run_blocks(kw_work *work, char *const *start, int64_t first, int64_t last,
-                         kw_tally *tally, kw_error *report)
+#define KW_COPY(size)                                                                             \
+    case size:                                                                                    \
+        for (; count; count--, to += to_stride, from += from_stride)                              \
+            memcpy(to, from, size);                                                               \
+        break;
+
+static void kw_copy(char *to, npy_intp to_stride, const char *from, npy_intp from_stride,
+                    int64_t count, int size)
+{
+    switch (size) { KW_COPY(1) KW_COPY(2) KW_COPY(4) KW_COPY(8) KW_COPY(16) }
+}
+
+/* `strides` is NULL if all elements are adjacent. The iterator could be asked to make them so, but
+ * before NumPy 2.3 it does not always. */
+static int kw_run_blocks(kw_work *work, char *const *start, const npy_intp *strides, int64_t first,
+                         int64_t last, kw_tally *tally, kw_error *report)
 {
     const kw_pass *pass = work->pass;
-    _Alignas(64) char terms[KW_BLOCK * 16];
-    char *data[KW_OPERANDS];
+    _Alignas(64) char buffers[KW_OPERANDS][KW_BLOCK * 16];
+    char *data[KW_OPERANDS], *terms = buffers[pass->inputs];
     int operands = pass->inputs + (tally ? 0 : pass->outputs);
-    int64_t held = 0;
+    int64_t held = 0, origin = first;
     do { /* Even with no elements, a number may be out of range. */
         int64_t count = last - first < pass->block ? last - first : pass->block;
         data[pass->inputs] = terms + held * pass->sizes[pass->inputs];
-        for (int k = 0; k < operands; k++)
-            data[k] = start[k] + first * pass->sizes[k];
+        for (int k = 0; k < operands; k++) {
+            int size = pass->sizes[k];
+            bool is_adjacent = !strides || strides[k] == size;
+            data[k] = is_adjacent ? start[k] + first * size : buffers[k];
+            if (!is_adjacent && k < pass->inputs && (strides[k] || first == origin))
+                kw_copy(data[k], size, start[k] + first * strides[k], strides[k], count, size);
+        }
         int status = pass->strip(count, data, work->numbers, report);
         if (status)
             return status;
+        for (int k = pass->inputs; k < operands; k++)
+            if (data[k] == buffers[k])
+                kw_copy(start[k] + first * strides[k], strides[k], data[k], pass->sizes[k], count,
+                        pass->sizes[k]);
         first += count;
         if (tally && ((held += count) == KW_BLOCK || first == last)) {
             pass->fold(tally, terms, held);
@@ -56,7 +79,7 @@ static int kw_run_blocks(kw_work *work, char *const *start, int64_t first, int64
 static int kw_run_span(kw_work *work, int64_t first, int64_t last, kw_tally *tally, kw_error *report)
 {
     if (!work->iterator_count || !work->size)
-        return kw_run_blocks(work, work->data, first, last, tally, report);
+        return kw_run_blocks(work, work->data, NULL, first, last, tally, report);
     int own = 0, status = KW_ITERATOR_FAILED;
     while (atomic_exchange(&work->is_taken[own], true))
         own = (own + 1) % work->iterator_count;
@@ -65,9 +88,10 @@ static int kw_run_span(kw_work *work, int64_t first, int64_t last, kw_tally *tal
     NpyIter_IterNextFunc *next = NpyIter_GetIterNext(iterator, &why);
     if (next && NpyIter_ResetToIterIndexRange(iterator, first, last, &why)) {
         char **data = NpyIter_GetDataPtrArray(iterator);
+        npy_intp *strides = NpyIter_GetInnerStrideArray(iterator);
         npy_intp *count = NpyIter_GetInnerLoopSizePtr(iterator);
         do
-            status = kw_run_blocks(work, data, 0, *count, tally, report);
+            status = kw_run_blocks(work, data, strides, 0, *count, tally, report);
         while (!status && next(iterator));
     }
     work->is_taken[own] = false;
@@ -190,7 +214,7 @@ static int kw_open_iterator(kw_work *work, int count, PyArrayObject **operands, 
     npy_uint32 flags[KW_OPERANDS];
     for (int k = 0; k < count; k++) {
         types[k] = PyArray_DescrFromType(work->pass->types[k]);
-        flags[k] = NPY_ITER_CONTIG | NPY_ITER_NBO | NPY_ITER_ALIGNED | NPY_ITER_OVERLAP_ASSUME_ELEMENTWISE;
+        flags[k] = NPY_ITER_NBO | NPY_ITER_ALIGNED | NPY_ITER_OVERLAP_ASSUME_ELEMENTWISE;
         flags[k] |= k < work->pass->inputs ? NPY_ITER_READONLY
             : NPY_ITER_WRITEONLY | NPY_ITER_ALLOCATE | NPY_ITER_NO_SUBTYPE | NPY_ITER_NO_BROADCAST;
     }
