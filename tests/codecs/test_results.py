@@ -7,6 +7,7 @@ import pytest
 
 from keepwarm import KeepwarmWarning, memoize
 from keepwarm._store import mapping
+from tests.warned import keepwarms
 
 MISSING = object()
 
@@ -61,7 +62,7 @@ def test_a_result_without_a_pickle_is_returned_with_one_warning(make):
     f = memoize(lambda x: make())
     with pytest.warns(KeepwarmWarning, match="cannot be pickled") as caught:
         assert type(f(1)) is type(f(2)) is type(make())
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
 
 
 def test_local_classes_and_sentinels_come_back_as_the_live_ones():

@@ -12,6 +12,7 @@ import pytest
 import keepwarm
 from keepwarm._engine import run
 from tests.engine.jobs import BytesJob
+from tests.warned import keepwarms
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -97,7 +98,7 @@ def test_what_has_no_key_runs_with_one_warning_or_raises_under_strict():
     generator = (x for x in "a")
     with pytest.warns(keepwarm.KeepwarmWarning, match="global G: builtins.generator") as caught:
         assert [builds(global_G=generator), builds(global_G=generator)] == [1, 1]
-    assert [warning.filename for warning in caught] == [__file__]
+    assert [warning.filename for warning in keepwarms(caught)] == [__file__]
     with keepwarm.configure(strict=True), pytest.raises(keepwarm.UncacheableError):
         builds(global_G=generator)
 
@@ -121,7 +122,7 @@ def test_damage_is_a_named_miss_with_one_warning(cache_dir):
     next(cache_dir.rglob("*.bin")).unlink()
     with pytest.warns(keepwarm.KeepwarmWarning, match="its data is missing") as caught:
         builds()
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
     assert keepwarm.stats().misses_by_reason["damaged"] == 1
 
 
@@ -143,7 +144,7 @@ def test_a_store_that_cannot_be_written_warns_once(tmp_path):
         pytest.warns(keepwarm.KeepwarmWarning) as caught,
     ):
         assert [builds(global_K=1), builds(global_K=2)] == [1, 1]
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
 
 
 def test_a_write_that_fails_half_way_leaves_nothing(project, cache_dir):

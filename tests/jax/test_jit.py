@@ -19,6 +19,7 @@ import keepwarm
 from keepwarm import KeepwarmWarning
 from keepwarm.jax import _call, compile_lowered, jit
 from tests.project import Project
+from tests.warned import keepwarms
 
 X = np.arange(3, dtype="float32")
 SCALE = 2
@@ -276,7 +277,7 @@ def test_ref_is_left_to_jax_with_one_warning(closed_over):
     call = jit(lambda x: add(total, x)) if closed_over else functools.partial(jit(add), total)
     with pytest.warns(KeepwarmWarning, match="Ref") as caught:
         call(X), call(X)
-    assert len(caught) == 1 and total[...].tolist() == [0, 2, 4]
+    assert len(keepwarms(caught)) == 1 and total[...].tolist() == [0, 2, 4]
 
 
 def test_executable_that_cannot_be_serialized_runs_with_one_warning(monkeypatch, restart):
@@ -286,21 +287,21 @@ def test_executable_that_cannot_be_serialized_runs_with_one_warning(monkeypatch,
     monkeypatch.setattr(_call.compiling, "serialize", refuse)
     with pytest.warns(KeepwarmWarning, match="cannot serialize") as caught:
         assert affine(X)[1] == affine(X[:2])[1] == 3
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
 
 
 def test_fault_in_jaxs_private_api_ends_in_one_warning(monkeypatch, restart):
     monkeypatch.setattr(_call.compiling, "cache_key", object())
     with pytest.warns(KeepwarmWarning, match="AttributeError") as caught:
         assert affine(X)[1] == affine(X)[1] == 3
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
 
 
 def test_store_that_cannot_be_written_warns_once(tmp_path, restart):
     (tmp_path / "file").touch()
     with keepwarm.configure(dir=tmp_path / "file"), pytest.warns(KeepwarmWarning) as caught:
         assert affine(X)[1] == 3
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
 
 
 def test_threads_compile_once(compilations):

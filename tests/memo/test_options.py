@@ -6,6 +6,7 @@ import pytest
 
 import keepwarm
 from keepwarm import KeepwarmWarning, SettingError, explain, memoize
+from tests.warned import keepwarms
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
@@ -62,7 +63,7 @@ def test_what_has_no_key_runs_uncached_and_names_the_path(space):
     """)
     with pytest.warns(KeepwarmWarning, match=r"work.f -> work.load -> global work.DB") as caught:
         assert [work.f(), work.f()] == [1, 1]
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
     assert not work.f.is_cached()
 
 

@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 from keepwarm import KeepwarmWarning
+from tests.warned import keepwarms
 
 # The state, and a statement that adds to it.
 TALLIES = {
@@ -60,7 +61,7 @@ def test_a_call_that_changes_state_that_it_reads_is_not_stored(space, state):
     f = space.load(program(*state)).f
     with pytest.warns(KeepwarmWarning, match="is not cached: it changes") as caught:
         assert [f(1), f(1), f(1)] == [1, 2, 3]
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
     assert f.cache_info().entries == 0
 
 
@@ -282,7 +283,7 @@ def test_a_private_dict_warns_once_and_hits(space, outcome):
     """).f
     with pytest.warns(KeepwarmWarning, match=r"adds keys to a dict \(global work._seen") as caught:
         assert [outcome(f, n)[0] for n in (5, 9, 12, 5, 9)] == ["miss"] * 3 + ["hit"] * 2
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
     assert outcome(space.load().f, 12) == ("hit", 144)
 
 
@@ -336,7 +337,7 @@ def test_an_unseeded_draw_is_stored_and_warns_once(space, outcome, draw):
     with pytest.warns(KeepwarmWarning, match="seed is not in the key") as caught:
         first = f(1)
         f(2)
-    assert len(caught) == 1
+    assert len(keepwarms(caught)) == 1
     assert outcome(f, 1) == ("hit", first)
 
 

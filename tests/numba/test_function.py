@@ -19,6 +19,7 @@ import keepwarm
 from keepwarm.numba import _versions, jit, njit, prange
 from keepwarm.numba._internals.types import kind_of_type
 from keepwarm.numba._kinds import UnknownKindError, kind_of, may_convert
+from tests.warned import keepwarms
 
 
 def triple(x):
@@ -118,7 +119,7 @@ CALLBACK = numba.cfunc("int64(int64)")(lambda x: abs(x))
 def test_what_cannot_be_cached_runs_with_one_warning(function, options, cause, cache_dir):
     with pytest.warns(keepwarm.KeepwarmWarning, match=cause) as caught:
         assert [jit(**options)(function)(3) for _ in range(2)] == [3, 3]
-    assert [w.filename for w in caught if w.category is keepwarm.KeepwarmWarning] == [__file__]
+    assert [w.filename for w in keepwarms(caught)] == [__file__]
     assert not list(cache_dir.rglob("*.json"))
 
 
