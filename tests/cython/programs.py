@@ -4,7 +4,9 @@ import asyncio
 import collections
 import contextlib
 import enum
+import inspect
 import math
+import types
 from math import sqrt
 
 import numpy as np
@@ -78,6 +80,14 @@ def int_powers(a: int, b: int):
 @case((2.0, 0.5), (-8.0, 1 / 3), (0.0, -1.0), (1e200, 2.0), (-2.0, 3.0))
 def float_powers(a: float, b: float):
     return a**b, a**3, a**-1
+
+
+@case((-4.0,))
+def complex_roots(x: float):
+    root: complex = x**0.5
+    roots = np.zeros(1, complex)
+    roots[0] = 1 - x**0.5
+    return root, roots
 
 
 @case((2**53 + 1, 2.0**53), (BIG, 2.0**63), (3, NAN), (3, 3.0), (-3, INF))
@@ -162,6 +172,29 @@ def names_that_cython_reserves(long: int, cdef: int, double: float, include):
     return sizeof, range, kw_1, NULL, größe
 
 
+@case(("a",), ("b",), (1,), (None,))
+def results_that_are_no_number(other) -> bool:
+    if isinstance(other, int):
+        return NotImplemented
+    return None if other is None else other == "a"
+
+
+@case((2.0,))
+def annotations_with_exceptions(x: float, limit: int = INF, is_strict: bool = "auto"):
+    best: float = None
+    if best is None or x > best:
+        best = x
+    return best, limit, is_strict
+
+
+@case((types.SimpleNamespace(include=1, IF=2),))
+def members_that_cython_reserves(item):
+    item.include += 1
+    item.cdef = dict(include=item.include, sizeof=3, NULL=4)  # noqa: C408
+    del item.IF
+    return item
+
+
 # Objects
 
 
@@ -234,6 +267,19 @@ def inner_functions(n: int):
 
     makers = [lambda k=k: k + n for k in range(3)]
     return bump(), bump(by=2, times=3), count, [f() for f in makers], bump.__doc__, bump.__name__
+
+
+@case(())
+def unusual_inner_functions():
+    def nothing(x, scale=2):
+        return
+        yield
+
+    endless = lambda n: endless(n + 1) + 1  # noqa: E731
+    try:
+        endless(0)
+    except RecursionError:
+        return list(nothing(1)), str(inspect.signature(nothing))
 
 
 @case(([1, 2],), (5,))
@@ -477,7 +523,7 @@ def histogram(values: np.ndarray, counts: np.ndarray):
     counts[0] = values[0] + 2**40
 
 
-@case((np.ma.masked_less(VECTOR, 0),), (VECTOR.astype(">f8"),), (VECTOR.astype(object),))
+@case((np.ma.masked_less(VECTOR, 0),), *((VECTOR.astype(each),) for each in (">f8", "O", "T")))
 def unusual_arrays(x: np.ndarray):
     return [x[i] for i in range(len(x))]
 

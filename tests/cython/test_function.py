@@ -140,7 +140,7 @@ def test_annotated_ints_have_64_bits_and_never_wrap():
     for too_large in (2**62, 2**63):
         with pytest.raises(OverflowError, match="64-bit"):
             doubled(too_large)
-    with pytest.raises(TypeError, match="'float' object cannot be interpreted as an integer"):
+    with pytest.raises(TypeError, match=r"doubled\(\) argument 'n' is declared as int, .* float"):
         doubled(2.5)
 
 
@@ -218,6 +218,33 @@ def test_an_array_that_is_not_as_declared_is_refused(array):
 
     with pytest.raises(TypeError, match="'x' must be: C-contiguous 2-d array of float64"):
         corner(array)
+
+
+def test_a_local_array_refuses_bytes_whose_items_would_wrap():
+    @jit
+    def checksum(text):
+        data: "const unsigned char[:]" = text.encode()  # noqa: F722
+        return data[0] + data[1] + data[2]
+
+    with pytest.raises(TypeError, match=r"'data' is declared as an array, .* type bytes"):
+        checksum("abc")
+
+
+def test_a_parameter_can_be_annotated_in_the_body():
+    @jit
+    def same(x):
+        x: float
+        return x
+
+    assert "double x)" in same.source(1)
+
+
+def test_an_edit_to_an_inner_docstring_rebuilds():
+    def usage(text):
+        exec(f"def f():\n    def g():\n        {text!r}\n    return g.__doc__", namespace := {})
+        return jit(namespace["f"])()
+
+    assert [usage("old"), usage("new")] == ["old", "new"]
 
 
 def test_index_options_apply_to_arrays_only():

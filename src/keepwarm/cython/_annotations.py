@@ -81,14 +81,14 @@ def local_annotations(function: FunctionType) -> Notes:
 
 def _read(function: FunctionType) -> Notes:
     code = function.__code__
-    if not _has_locals(code):
-        return ()
     definition = find_definition(code, function.__globals__)
     if definition is None:
-        return None
+        return None if _has_locals(code) else ()
     pending, found = list(ast.iter_child_nodes(definition.node)), []
     for node in pending:
         if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+            if isinstance(node.value, ast.Constant) and node.value.value is None:
+                continue  # As with a parameter's default, it is an old way to write Optional.
             name = mangle(node.target.id, owner_of(code))
             used = {each.id for each in ast.walk(node.annotation) if isinstance(each, ast.Name)}
             outer = frozenset(used & definition.local_names())
@@ -149,8 +149,9 @@ def declarations_of(
         except _Misspelt as fault:
             advice = 'Write one such as "double[:, ::1]" or NDArray[np.float64].'
             raise error_at(code, line, f"the type of {name!r} {fault}", advice) from None
-        # `n: int = None` is an old way to write Optional.
-        if declared is None or (isinstance(declared, Scalar) and defaults.get(name, 0) is None):
+        # `n: int = None` and `limit: int = math.inf` say that it is not always an int.
+        is_loose = isinstance(declared, Scalar) and not declared.takes(defaults.get(name, 0))
+        if declared is None or is_loose:
             continue
         if found.setdefault(name, declared) != declared:
             problem = f"{name!r} is declared as {declared} here, and as {found[name]} before"

@@ -10,7 +10,7 @@ from typing import Any
 
 from keepwarm.cython._annotations import parameters_of
 from keepwarm.cython._errors import ArgumentError
-from keepwarm.cython._types import MAX_RANK, Array, Declared, Order, Wanted, element_of
+from keepwarm.cython._types import MAX_RANK, Array, Declared, Order, Scalar, Wanted, element_of
 
 Signature = tuple[Array | None, ...]
 """For each parameter, the view that it gets, if any."""
@@ -45,13 +45,16 @@ def _template(only_positional: int, positional: int, keywords: int, flags: int) 
 def signature_of(
     function: FunctionType, declared: Mapping[str, Declared], values: Sequence[Any]
 ) -> Signature:
-    names = parameters_of(function.__code__)
-    return tuple(
-        _view_of(value, wanted, f"{function.__qualname__}() argument {name!r}")
-        if isinstance(wanted := declared.get(name), Wanted)
-        else None
-        for name, value in zip(names, values, strict=True)
-    )
+    signature = []
+    for name, value in zip(parameters_of(function.__code__), values, strict=True):
+        wanted, subject = declared.get(name), f"{function.__qualname__}() argument {name!r}"
+        if isinstance(wanted, Scalar) and wanted.family != "b" and not wanted.takes(value):
+            raise TypeError(
+                f"{subject} is declared as {wanted}, and gets a value of type "
+                f"{type(value).__name__}. Convert the value, or change the annotation."
+            )
+        signature.append(_view_of(value, wanted, subject) if isinstance(wanted, Wanted) else None)
+    return tuple(signature)
 
 
 def declared_signature(function: FunctionType, declared: Mapping[str, Declared]) -> Signature:
@@ -73,7 +76,8 @@ def _view_of(array: Any, wanted: Wanted, subject: str) -> Array | None:
     # Other subclasses, such as masked arrays, index in their own ways.
     if numpy is None or type(array) not in (numpy.ndarray, numpy.memmap):
         return None
-    flags, element = array.flags, element_of(array.dtype.newbyteorder("="))
+    dtype, flags = array.dtype, array.flags
+    element = element_of(dtype if dtype.isnative else dtype.newbyteorder("="))
     orders: dict[Order | None, bool] = {"C": flags.c_contiguous, "F": flags.f_contiguous}
     is_same_type = wanted.element in (None, element)
     # Cython reads an array of bool as bytes.
@@ -84,10 +88,10 @@ def _view_of(array: Any, wanted: Wanted, subject: str) -> Array | None:
     if not (is_same_type or is_bytes) or not is_right_shape:
         layout = "" if orders.get(wanted.order, True) else ", with other strides"
         raise ArgumentError(
-            f"{subject} must be: {wanted}. It is: {array.ndim}-d array of {array.dtype}{layout}. "
+            f"{subject} must be: {wanted}. It is: {array.ndim}-d array of {dtype}{layout}. "
             "Convert it, or annotate the parameter as np.ndarray."
         )
-    if not (element and array.dtype.isnative and flags.aligned and 0 < array.ndim <= MAX_RANK):
+    if not (element and dtype.isnative and flags.aligned and 0 < array.ndim <= MAX_RANK):
         return None
     order = wanted.order or ("C" if flags.c_contiguous else "any")
     return Array(element, array.ndim, order, flags.writeable and not wanted.is_const)

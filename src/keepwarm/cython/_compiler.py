@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ from Cython.Compiler import Errors, Main, Options
 
 from keepwarm._native.errors import BuildError
 from keepwarm._native.toolchain import build_extension, tuning_flags
+from keepwarm.cython._locks import lock_that_delays_forks
 
 if TYPE_CHECKING:
     from keepwarm.cython._translate import Translation
@@ -35,10 +34,7 @@ _FLAGS = (
 _SETTINGS = {"error_on_uninitialized": False, "docstrings": True, "fast_fail": False}
 
 # Cython keeps its settings and its caches in globals.
-_turn = threading.Lock()
-os.register_at_fork(
-    before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
-)
+_turn = lock_that_delays_forks()
 
 
 @contextmanager

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import marshal
-import os
 import sys
-import threading
 from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -22,6 +20,7 @@ from keepwarm._native.loading import load_extension
 from keepwarm._store import Record
 from keepwarm.cython import _utilities
 from keepwarm.cython._arguments import Signature
+from keepwarm.cython._locks import lock_that_delays_forks
 from keepwarm.cython._places import Locator, Places
 from keepwarm.cython._reach import Reach
 
@@ -29,10 +28,7 @@ MODULE = "_keepwarm_jitted"
 
 # A process cannot unload an extension, so the closures of one function share theirs.
 _modules: dict[bytes, ModuleType] = {}
-_loading = threading.Lock()
-os.register_at_fork(
-    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
-)
+_loading = lock_that_delays_forks()
 
 
 def compiler() -> Any:

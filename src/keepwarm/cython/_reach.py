@@ -11,7 +11,7 @@ import math
 import os
 import sys
 from collections.abc import Sequence
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple
 
 from keepwarm._fingerprint import Guards, Parts, Walk, digest_of_text, dotted_name
@@ -122,6 +122,8 @@ class Reach:
         self._walk.bind(f"code {name}", (summary.digest, defaults, tuple(summary.objects)))
         digests = self._walk.parts.digests
         digests[f"annotations of {name}"] = digest_of_text(repr(sorted(unit.declared.items())))
+        if docstrings := _inner_docstrings(code):
+            digests[f"inner docstrings of {name}"] = digest_of_text(ascii(docstrings))
         digests[f"options of {name}"] = digest_of_text(repr(unit.options))
         for path, meaning in unit.meanings.items():
             digests[f"name {'.'.join(path)} in {name}"] = digest_of_text(repr(meaning))
@@ -157,6 +159,16 @@ class Reach:
                 return Meaning("constant", value)
             return Meaning("number", kind)
         return Meaning("library", name) if (name := _library_name(value)) else None
+
+
+def _inner_docstrings(code: CodeType) -> list[tuple[str, str]]:
+    """A fingerprint leaves them out, but they are compiled in, and code may read them."""
+    found = []
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            first = [each for each in inner.co_consts[:1] if isinstance(each, str)]
+            found += [(inner.co_name, each) for each in first] + _inner_docstrings(inner)
+    return found
 
 
 def _read(holder: Any, name: str) -> Any:

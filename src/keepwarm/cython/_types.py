@@ -28,6 +28,15 @@ class Scalar(NamedTuple):
         half = 1 << (self.bits - 1)
         return (-half, half - 1) if self.family == "i" else (0, 2 * half - 1)
 
+    def takes(self, value: object) -> bool:
+        """Whether it is a number of a type that converts to this one."""
+        given = type(value)
+        if hasattr(given, "__index__") or (given.__module__, given.__name__) == ("numpy", "bool"):
+            return True
+        if self.family == "c" and hasattr(given, "__complex__"):
+            return True
+        return not self.is_whole and hasattr(given, "__float__")
+
 
 BOOL = Scalar("bool", "b", 1, "bint", False)
 INT = Scalar("int", "i", 64, "long long", False)

@@ -55,8 +55,8 @@ class _Job(NativeJob[bytes]):
 
 def _found(lookup: Lookup[bytes]) -> bytes | None:
     hit = None if lookup.settings.mode == "off" else lookup.find(lookup.job.load)
-    if hit and lookup.settings.mode != "readonly":
-        lookup.store.touch(hit.entry)
+    if hit:
+        lookup.note_use(hit.entry)
     return hit.value if hit else None
 
 

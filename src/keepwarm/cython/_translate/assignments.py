@@ -20,6 +20,7 @@ from keepwarm.cython._translate.values import (
     cast,
     converted,
     literal,
+    quick_for,
 )
 from keepwarm.cython._types import INT, Array, Scalar, Wanted
 
@@ -112,7 +113,7 @@ class Assignments(Calls):
 
     def _store(self, base: Value, indices: Sequence[Value], is_tuple: bool, value: Value) -> None:
         array, index = base.array, indices[0] if len(indices) == 1 and not is_tuple else None
-        number = value.quick or value
+        number = (array and quick_for(value, array.element)) or value
         if (
             array
             and array.is_writable

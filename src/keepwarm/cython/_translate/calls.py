@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from keepwarm.cython._annotations import parameters_of
 from keepwarm.cython._translate import arrays, library
 from keepwarm.cython._translate.expressions import Expressions
+from keepwarm.cython._translate.frame import RESERVED
 from keepwarm.cython._translate.values import Refusal, Value, boxed, converted
 from keepwarm.cython._types import Array, Scalar, Wanted
 
@@ -30,10 +31,7 @@ class Calls(Expressions):
             function = self._untyped(self.expression(node.func))
         given = list(map(self.expression, node.args))
         named = [(each.arg, self.expression(each.value)) for each in node.keywords]
-        texts = [
-            *map(boxed, given),
-            *(f"{k}={boxed(v)}" if k else f"**{self._untyped(v)}" for k, v in named),
-        ]
+        texts = [*map(boxed, given), *(self._keyword(*each) for each in named)]
         in_python = f"{function}({', '.join(texts)})"
         if receiver:
             like = receiver.array if function.endswith(".copy") and not texts else None
@@ -47,6 +45,11 @@ class Calls(Expressions):
         if name and given and (made := self._new_array(name, node, given[0])):
             return Value(in_python, array=made)
         return library.call(name, given, in_python) if name and not named else Value(in_python)
+
+    def _keyword(self, name: str | None, value: Value) -> str:
+        if name in RESERVED:
+            return f"**{{{name!a}: {boxed(value)}}}"
+        return f"{name}={boxed(value)}" if name else f"**{self._untyped(value)}"
 
     def _about_the_frame(self, name: str | None, node: ast.Call) -> Value | None:
         if name in _NEED_A_FRAME and len(node.args) <= _NEED_A_FRAME[name] and not node.keywords:

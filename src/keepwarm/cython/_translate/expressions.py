@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from keepwarm.cython._translate import arithmetic, arrays, integers
-from keepwarm.cython._translate.frame import Frame, parameter
+from keepwarm.cython._translate.frame import RESERVED, Frame, parameter
 from keepwarm.cython._translate.scopes import Scope, names_in
 from keepwarm.cython._translate.values import (
     UNKNOWN,
@@ -122,7 +122,7 @@ class Expressions(Frame):
     def live(self, node: ast.expr) -> str:
         """For a global or a module's attribute, reading which runs no Python code."""
         if isinstance(node, ast.Attribute):
-            return f"{self.live(node.value)}.{node.attr}"
+            return self.member(Value(self.live(node.value)), node.attr)
         assert isinstance(node, ast.Name)
         return self.read(node).text
 
@@ -136,8 +136,10 @@ class Expressions(Frame):
         return arrays.attribute(base, node.attr) or Value(self.member(base, node.attr))
 
     def member(self, base: Value, name: str) -> str:
-        # What Cython knows the type of, it would treat in C's way.
         text = boxed(base)
+        if name in RESERVED:
+            return f"kw_members({text})[{name!a}]"
+        # What Cython knows the type of, it would treat in C's way.
         return f"{text if text.isidentifier() else f'kw_opaque({text})'}.{name}"
 
     def _BinOp(self, node: ast.BinOp) -> Value:
@@ -351,7 +353,8 @@ class Expressions(Frame):
         names = {name: inner.spelled(name) for name in scope.locals}
         header = self.header(node.args, names)
         with self._shadowed(names, is_deferred=True):
-            return Value(f"(lambda {header}: {self.obj(node.body)})")
+            body = self._untyped(self.expression(node.body))
+        return Value(f"(lambda {header}: None if kw_check_stack() else {body})")
 
     def _ListComp(
         self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -30,10 +30,10 @@ if TYPE_CHECKING:
     from keepwarm.cython._translate.bounds import Bounds
     from keepwarm.cython._translate.module import Module, Variant
 
-_KEYWORDS = {
-    *("cdef", "cpdef", "ctypedef", "cimport", "include", "DEF", "IF", "ELIF", "ELSE", "NULL"),
-    *("sizeof", "typeid", "cython", "__class__"),
-}
+RESERVED = {"cdef", "cpdef", "ctypedef", "cimport", "include", "DEF", "IF", "ELIF", "ELSE"}
+RESERVED |= {"NULL", "sizeof", "typeid"}
+"""Cython does not take these as keywords in a call, nor most of them after a dot."""
+_KEYWORDS = {*RESERVED, "cython", "__class__"}
 # Cython reads these as types, or the generated code needs them.
 _TAKEN = {
     *("range", "object", "list", "dict", "bint", "char", "short", "int", "long", "float", "double"),

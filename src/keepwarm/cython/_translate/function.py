@@ -51,10 +51,7 @@ class _Function(Statements):
             header = f"cdef object {name}({listed})"
         options = ", ".join(f"{key}={on}" for key, on in self.unit.options._asdict().items())
         remark = Line(0, f"# {self.unit.function.__qualname__!a}, with {options}", None)
-        lines = self.all_lines()
-        if scope.is_resumable and not isinstance(tree, ast.AsyncFunctionDef):
-            lines += [Line(1, "return", None), Line(1, "yield", None)]  # Its own may be dead code.
-        return [remark, Line(0, f"{header}:", tree), *lines, Line(1, "pass", None)]
+        return [remark, Line(0, f"{header}:", tree), *self.all_lines(), Line(1, "pass", None)]
 
     def _assume_kinds(self) -> None:
         scope, kinds = self.scope, self.kinds

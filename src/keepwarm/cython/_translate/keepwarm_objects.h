@@ -105,12 +105,12 @@ KW_INLINE PyObject *kw_unchanged(PyObject *value, const char *type_name, PyObjec
 //: object kw_array(object value, object name)
 KW_INLINE PyObject *kw_array(PyObject *value, PyObject *name)
 {
-    PyTypeObject *type = Py_TYPE(value);
-    int is_plain = !strcmp(type->tp_name, "numpy.ndarray") || !strcmp(type->tp_name, "memmap");
-    /* A class written in Python, such as a masked array, may index in its own way. */
-    if (!is_plain && (!PyObject_CheckBuffer(value) || !(type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE)))
-        return PyErr_Format(PyExc_TypeError, "%R is declared as an array, and gets a %s", name,
-                            type->tp_name);
+    const char *type = Py_TYPE(value)->tp_name;
+    /* A masked array indexes in its own way, and the items of bytes do not wrap as NumPy's do. */
+    if (strcmp(type, "numpy.ndarray") && strcmp(type, "memmap"))
+        return PyErr_Format(PyExc_TypeError, "%R is declared as an array, and gets a value of type "
+                            "%s. Convert it with np.asarray or np.frombuffer, or drop the "
+                            "annotation.", name, type);
     return Py_NewRef(value);
 }
 

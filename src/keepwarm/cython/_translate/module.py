@@ -20,11 +20,11 @@ from keepwarm.cython._translate.library import OF_TWO
 from keepwarm.cython._translate.scopes import Scope, mangle_names, own_nodes
 from keepwarm.cython._translate.values import Value, boxed, unboxed
 from keepwarm.cython._types import NUMPY_SCALARS, Array, Scalar
-from keepwarm.syntax._nodes import Def
+from keepwarm.syntax._nodes import Def, FunctionNode
 from keepwarm.syntax._recompile import owner_of
 
 _PREAMBLE = """\
-# cython: language_level=3, infer_types=False, annotation_typing=False, binding=False
+# cython: language_level=3, infer_types=False, annotation_typing=False, binding={}
 # cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
 # cython: auto_pickle=False, emit_code_comments=False, optimize.inline_defnode_calls=False
 # Cython's own checks are off: the kw_ functions make those that each function asks for.
@@ -33,6 +33,14 @@ cdef extern from "keepwarm.h":
     ctypedef long long kw_wide
     ctypedef long long kw_checked
     ctypedef unsigned long long kw_unsigned
+"""
+_MEMBERS = """
+cdef class kw_members:
+    cdef object holder
+    def __init__(self, holder): self.holder = holder
+    def __getitem__(self, name): return getattr(self.holder, name)
+    def __setitem__(self, name, value): setattr(self.holder, name, value)
+    def __delitem__(self, name): delattr(self.holder, name)
 """
 
 
@@ -105,7 +113,9 @@ class Module:
 
     def result_of(self, number: int) -> Scalar | None:
         declared, scope = self.reach.units[number].declared.get("return"), self.scope(number)
-        is_number = isinstance(declared, Scalar) and not (scope.returns_none or scope.is_resumable)
+        is_number = isinstance(declared, Scalar) and not (
+            scope.returns_object or scope.is_resumable
+        )
         return declared if is_number and isinstance(declared, Scalar) else None
 
     def variant(self, number: int, views: tuple[tuple[Array | None, bool], ...]) -> Variant:
@@ -161,7 +171,10 @@ class Module:
 
     def _assembled(self, sections: list[tuple[int, list[Line]]]) -> Translation:
         body = "\n".join(line.text for _, lines in sections for line in lines)
-        texts = [*_PREAMBLE.splitlines(), *_declarations(set(re.findall(r"\bkw_\w+", body, re.I)))]
+        # It gives inner functions a signature, and takes long to compile.
+        nodes = (node for n, _ in sections for node in own_nodes(self.tree(n).body))
+        preamble = _PREAMBLE.format(any(isinstance(node, FunctionNode) for node in nodes))
+        texts = [*preamble.splitlines(), *_declarations(set(re.findall(r"\bkw_\w+", body, re.I)))]
         root = self.reach.functions[0].__code__
         places: Places = {}
         origins = {0: (root, self.tree(0).lineno)}
@@ -192,6 +205,8 @@ def _declarations(used: set[str]) -> list[str]:
         f"cdef object {name} = kw_numpy.{n}" for name, n in members.items() if name in used
     ]:
         lines += ["", "import numpy as kw_numpy", *wanted]
+    if "kw_members" in used:
+        lines += _MEMBERS.splitlines()
     return lines
 
 

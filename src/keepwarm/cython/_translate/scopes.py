@@ -48,6 +48,16 @@ def assigned_by(node: ast.AST | None) -> set[str]:
     return {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
 
 
+def may_be_no_number(result: ast.expr | None) -> bool:
+    """Whether a `return` spells out None or NotImplemented, which no annotation converts."""
+    match result:
+        case None | ast.Constant(None) | ast.Name("NotImplemented"):
+            return True
+        case ast.IfExp(_, body, orelse):
+            return may_be_no_number(body) or may_be_no_number(orelse)
+    return False
+
+
 class Scope:
     def __init__(self, function: FunctionNode) -> None:
         body: Sequence[ast.AST] = function.body if isinstance(function, Def) else [function.body]
@@ -63,10 +73,11 @@ class Scope:
         self.stored_into: set[str] = set()
         self.reshaped: set[str] = set()
         """Perhaps changed in place, in a way that a memoryview would not follow."""
-        self.is_resumable = isinstance(function, ast.AsyncFunctionDef)
-        self.returns_none = False
+        self.is_generator = False
+        self.returns_object = False
         for node in own_nodes(body):
             self._note(node)
+        self.is_resumable = self.is_generator or isinstance(function, ast.AsyncFunctionDef)
         self.locals = {*self.parameters, *self.assigned, *self.irregular}
         self.locals -= self.globals | self.nonlocals
         for node in (each for statement in body for each in ast.walk(statement)):
@@ -75,7 +86,8 @@ class Scope:
         """The reads that may come before any assignment."""
         self._breaks: list[list[Bound]] = []
         if isinstance(function, Def):
-            self.returns_none |= self._block(function.body, frozenset(self.parameters)) is not None
+            at_the_end = self._block(function.body, frozenset(self.parameters))
+            self.returns_object |= at_the_end is not None
         self.maybe_unbound = {node.id for node in self.unsure}
 
     def _note(self, node: ast.AST) -> None:
@@ -97,9 +109,9 @@ class Scope:
             case ast.Nonlocal(names):
                 self.nonlocals.update(names)
             case ast.Yield() | ast.YieldFrom():
-                self.is_resumable = True
-            case ast.Return(None | ast.Constant(None)):
-                self.returns_none = True
+                self.is_generator = True
+            case ast.Return(result):
+                self.returns_object |= may_be_no_number(result)
             case ast.Subscript(ast.Name(name) | ast.Subscript(ast.Name(name)), ctx=context):
                 self.indexed.add(name)
                 self.stored_into.update([name] * isinstance(context, ast.Store))

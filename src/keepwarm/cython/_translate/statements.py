@@ -13,7 +13,13 @@ from keepwarm.cython._translate import arrays
 from keepwarm.cython._translate.assignments import Assignments, Pending
 from keepwarm.cython._translate.bounds import Bounds, is_innermost
 from keepwarm.cython._translate.frame import Line
-from keepwarm.cython._translate.scopes import Scope, assigned_by, imported_name, own_nodes
+from keepwarm.cython._translate.scopes import (
+    Scope,
+    assigned_by,
+    imported_name,
+    may_be_no_number,
+    own_nodes,
+)
 from keepwarm.cython._translate.values import (
     UNKNOWN,
     Refusal,
@@ -108,9 +114,15 @@ class Statements(Assignments):
     _Continue = _Break
 
     def _Return(self, node: ast.Return) -> None:
-        value = self.expression(node.value) if node.value else literal(None)
         declared = None if self.scope.is_resumable else self.declared.get("return")
-        if isinstance(declared, Scalar) and value.constant is not None:
+        is_other = may_be_no_number(node.value)
+        if isinstance(declared, Scalar) and is_other and isinstance(node.value, ast.IfExp):
+            with self.indented(f"if {self.test(node.value.test)}"):
+                self._Return(ast.Return(node.value.body))
+            self._Return(ast.Return(node.value.orelse))
+            return
+        value = self.expression(node.value) if node.value else literal(None)
+        if isinstance(declared, Scalar) and not is_other:
             value = converted(value, declared, "the result")
         is_in_c = not self.parent and self.module.result_of(self.variant.number)
         self.emit(f"return {value.text if is_in_c else boxed(value)}" if node.value else "return")
@@ -320,7 +332,10 @@ class Statements(Assignments):
         lines = [
             Line(self.depth, f"cdef {c} {name}", None) for name, c in self.declarations.items()
         ]
-        return lines + self._flattened()
+        lines += self._flattened()
+        if self.scope.is_generator:  # Its own `yield` may be dead code.
+            lines += (Line(self.depth, text, None) for text in ("return", "yield"))
+        return lines
 
     def _flattened(self) -> list[Line]:
         return [

@@ -185,9 +185,14 @@ def always_fits(value: Value, kind: Scalar) -> bool:
     return kind.limits[0] <= least and most <= kind.limits[1]
 
 
+def quick_for(value: Value, kind: Scalar) -> Value | None:
+    """The quick form of `x ** 0.5` fails on a complex result, which a complex place can hold."""
+    return None if kind.family == "c" else value.quick
+
+
 def converted(value: Value, kind: Scalar, subject: str) -> Value:
     """What a variable, a parameter or a result that is declared as `kind` makes of a value."""
-    quick = value.quick
+    quick = quick_for(value, kind)
     if quick and quick.kind and (kind.family == "b" or _widens(quick.kind, kind)):
         value = quick
     if value.kind and (kind.family == "b" or _widens(value.kind, kind)):
