@@ -44,6 +44,22 @@ def test_a_deployment_proves_that_it_builds_nothing(project, command, bundle, el
     assert run(project, KEEPWARM_MODE="require", PATH="")[:2] == HIT
 
 
+def test_cythons_utility_module_goes_with_a_function_that_needs_it(
+    project, command, bundle, elsewhere, tmp_path
+):
+    text = program("cython", "import numpy as np").replace("compute(6)", "compute(np.full(1, 6))")
+    project.write(
+        "main.py", text.replace("compute(x)", "compute(x: np.ndarray)").replace("x *", "x[0] *")
+    )
+    shared = {"KEEPWARM_REMOTE": tmp_path / "shared", "KEEPWARM_REMOTE_TIMEOUT": 60}
+    assert run(project, **shared)[:2] == BUILT
+    assert command.json("export", bundle, "compute")["entries"] == 2
+    elsewhere()
+    assert run(project, **shared, KEEPWARM_MODE="require", PATH="")[:2] == HIT
+    command("import", bundle)
+    assert run(project, KEEPWARM_MODE="require", PATH="")[:2] == HIT
+
+
 def test_export_chooses_by_function_and_age(pipeline, command, bundle, elsewhere):
     assert command.json("export", bundle, "--newer-than", "1h")["entries"] == 4
     assert command.json("export", bundle, "--function", "load")["entries"] == 1

@@ -9,10 +9,17 @@ import click
 from keepwarm._cli import output
 from keepwarm._cli.choosing import json_option, keys_for, local_store, with_choice
 from keepwarm._config import settings
-from keepwarm._store import DamageError
-from keepwarm._store.catalog import Choice
+from keepwarm._store import DamageError, catalog
+from keepwarm._store.catalog import Choice, Key
 from keepwarm._store.local import room_in
-from keepwarm._store.record import encode
+from keepwarm._store.record import NEEDS, encode
+
+
+def _with_what_they_need(keys: list[Key]) -> list[Key]:
+    records = [entry.record for key in keys for entry in key.entries]
+    needed = {Choice((r.conditions[NEEDS],), r.backend) for r in records if NEEDS in r.conditions}
+    more = [key for choice in needed for key in catalog.keys(local_store(), choice)]
+    return list({key.address: key for key in more + keys}.values())
 
 
 @click.command()
@@ -30,7 +37,7 @@ def export(file: str, choice: Choice, as_json: bool) -> None:
     from keepwarm._remote.seal import signer_for
 
     signer, file = signer_for(settings()), os.path.expanduser(file)
-    keys = keys_for(choice)
+    keys = _with_what_they_need(keys_for(choice))
     # Oldest first, so that the order of use is the same after an import.
     entries = [entry for key in reversed(keys) for entry in reversed(key.entries)]
     if not entries:

@@ -18,6 +18,9 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 Segment = bytes | bytearray | memoryview
 
+NEEDS = "needs"
+"""A condition that names another function of the back end, without which the entry is useless."""
+
 _ALIGNMENT = 64  # Enough for any array that is used in place.
 CHUNK = 1 << 18
 _OPENING, _MIDDLE, _CLOSING = b'{"check":"', b'","record":', b"}"

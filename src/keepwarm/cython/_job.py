@@ -18,6 +18,7 @@ from keepwarm._fingerprint.parts import PLAIN_MARSHAL, digest_of_buffer
 from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
 from keepwarm._store import Record
+from keepwarm._store.record import NEEDS
 from keepwarm.cython import _utilities
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._locks import lock_that_delays_forks
@@ -111,6 +112,8 @@ class CythonJob(NativeJob[Compiled]):
     def dump(self, value: Compiled) -> Payload:
         payload = self.payload([value.binary, marshal.dumps(tuple(value.facts), PLAIN_MARSHAL)])
         ours = {"cython": _installed_cython(), "utilities": value.utilities}
+        if value.utilities:
+            ours[NEEDS] = _utilities.NAME
         return payload._replace(conditions={**(payload.conditions or {}), **ours})
 
     def load(self, segments: list[memoryview]) -> Compiled:

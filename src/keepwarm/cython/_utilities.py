@@ -18,6 +18,7 @@ from keepwarm._native.host import add_host
 from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
 
+NAME = "Cython's shared utility module"
 # Raise it when the module is built in another way.
 _FORMAT = 1
 _built: dict[str, bytes] = {}
@@ -29,7 +30,7 @@ def name_for(version: str) -> str:
 
 class _Job(NativeJob[bytes]):
     backend = "cython"
-    name = "Cython's shared utility module"
+    name = NAME
 
     def __init__(self, version: str, build: Callable[[str], bytes] | None = None) -> None:
         self._version = version
