@@ -179,6 +179,32 @@ def test_an_update_keeps_its_type_and_one_power_is_numpys():
     same(f, *((np.ones(4, "f4"), b, p) for p in (0.5, 2.0, -1.0)))
 
 
+def test_an_update_never_grows_its_array(target):
+    def f(a, b):
+        a = a * 2
+        a += b
+        return a
+
+    fused = fuse(f, target=target)
+    for a, b in (GRID, GRID), (GRID, GRID[0]), (np.array(2.0), GRID):
+        assert_close(fused(a, b), f(a, b))
+    for a, b in (GRID[0], GRID), (X[:1], X), (X, X[None]):
+        with pytest.raises(ValueError, match="non-broadcastable output operand"):
+            fused(a, b)
+
+
+def test_a_name_may_be_assigned_again_and_a_ufunc_sliced():
+    def f(a, b):
+        first = a[0]
+        a = np.asarray(a)
+        a = a - a.mean()
+        a = np.abs(a / a.std())
+        b = np.expand_dims(b, 1)
+        return sum((a[1:], a[:-1], first, b - np.median(b)))
+
+    same(f, (X, GRID[0]), ulps=8)
+
+
 def test_complex_numbers():
     z = X + 1j * X[::-1]
     got = fuse(lambda z, a: (np.exp(1j * a) * z.conj() / (z + 9) + abs(z) * z.imag).mean())(z, X)
@@ -190,9 +216,14 @@ def test_complex_numbers():
     [
         ("a += 1\n return a", "in place"),
         ("t = a * 2\n u = t\n t += 1\n return u", "in place"),
+        ("a += 1\n a = a * 2\n return a", "in place"),
+        ("u = a\n a = u\n a += 1\n return u", "in place"),
         ("a[0] = 1\n return a", "cannot assign"),
-        ("t = a * 2\n t = t + 1\n return t - t.mean()", "not known until"),
-        ("return np.sin(a)[0]", "cannot be indexed"),
+        ("t = a * 2\n t += 1\n return t - t.mean()", "not known until"),
+        ("t = a * 2\n u = t[1:]\n t += 1\n return u", "cannot be indexed"),
+        ("g = lambda: a[0]\n a = a * 2\n return g()", "cannot be indexed"),
+        ("for _ in range(2):\n  a = a - a[0]\n return a", "cannot be indexed"),
+        ("x, y = a\n return x", "Take each row"),
         ("return np.cumsum(a)", "cannot call cumsum"),
         ("return sum(a)", "needs a tuple"),
         ("return a & 1", "not defined for float64"),
@@ -331,5 +362,8 @@ def test_arrays_on_a_device_choose_opencl(opencl):
     mix(line[:-1], line[:-1], out=line[1:])
     assert_close(line.get()[1:], 3 * X[:-1])
     assert_close(blitz(lambda: (by_columns * 2).sum(axis=0)).get(), 2 * GRID.sum(axis=0))
+    for formula in lambda: line / line.std(), lambda: np.asarray(line) * 2, lambda: X @ line:
+        with pytest.raises(KernelError, match="left to NumPy"):
+            blitz(formula)
     with pytest.raises(KernelError, match="on an OpenCL device"):
         fuse(mix, target="c")(line, line)

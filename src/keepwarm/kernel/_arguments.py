@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from keepwarm.kernel._types import (
     element_of,
     scalar_of,
 )
+
+if TYPE_CHECKING:
+    import ast
 
 _VARARGS = 0x4
 
@@ -80,6 +83,21 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
     return dict(positional) | (function.__kwdefaults__ or {})
+
+
+def tree_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
+    import ast  # A kernel's warm start needs neither.
+
+    from keepwarm.syntax import DecompileError, get_ast
+
+    try:
+        # The code, since a decorator's wrapper must not be taken for what it wraps.
+        node = get_ast(function.__code__)
+    except DecompileError as cause:
+        raise KernelError(f"{cause}\nDefine the function in a file.") from None
+    if isinstance(node, ast.AsyncFunctionDef):
+        raise KernelError(f"{function.__qualname__} is async.\nMake it a plain def.")
+    return node
 
 
 def is_device_array(value: object) -> bool:

@@ -60,7 +60,7 @@ def _element_of(value: Value) -> Value:
         raise Refusal(
             f"{describe(value)} is not known until the pass over it has ended",
             "Return it, or write the reduction in the fused function itself, of values that are "
-            "assigned once and outside any loop or branch.",
+            "assigned with = and outside any loop or branch.",
         )
     return value.element if isinstance(value, Each) else value
 
@@ -150,6 +150,8 @@ def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
             f"Write {name} = {name} + ..., with the operator that you need.",
         )
     _check_same_kind(result.element, kind)
+    if result.arrays != old.arrays and not frame.unit.tested:  # Else it is a matter of elements.
+        frame.unit.updates.append((old.arrays, result.arrays))
     return replace(result, element=cast(result.element, kind))
 
 
@@ -165,8 +167,9 @@ def _may_have_another_name(function: ast.AST, name: str) -> bool:
             return bare(node.value)
         return [node.id] if isinstance(node, ast.Name) else []
 
+    is_own = _is_assigned_first(function, name)
     for node in ast.walk(function):
-        if isinstance(node, ast.arg) and node.arg == name:
+        if isinstance(node, ast.arg) and node.arg == name and not is_own:
             return True
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr | ast.For):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -174,6 +177,18 @@ def _may_have_another_name(function: ast.AST, name: str) -> bool:
             names = copied + [each for target in targets for each in bare(target)]
             if name in names and (copied or len(targets) > 1):
                 return True
+    return False
+
+
+def _is_assigned_first(function: ast.AST, name: str) -> bool:
+    """Whether something like `name = name.copy()` comes before every update of it."""
+    for statement in ast.iter_child_nodes(function):
+        match statement:
+            case ast.Assign([ast.Name(target)]) if target == name:
+                return True
+        updates = (each for each in ast.walk(statement) if isinstance(each, ast.AugAssign))
+        if any(getattr(each.target, "id", None) == name for each in updates):
+            break
     return False
 
 

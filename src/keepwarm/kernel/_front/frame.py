@@ -50,6 +50,8 @@ class Unit:
     """Whether arrays are `Each`, and not `View`."""
     tested: frozenset[ir.Var] = frozenset()
     """The arrays whose elements have decided a branch within the expression at hand."""
+    updates: list[tuple[frozenset[ir.Var], frozenset[ir.Var]]] = field(default_factory=list)
+    """For each `t += x` of a fused function, the arrays that shape `t` before it and after."""
     arrays: dict[int, Value] = field(default_factory=dict)
     """The arrays that it reads from globals and cells, by their id."""
     definitions: dict[object, Definition] = field(default_factory=dict)

@@ -187,8 +187,8 @@ def _extreme(name: str) -> Handler:
 
 
 def _sum(frame: Frame, values: Value, /, start: Value = ir.ZERO) -> Value:
-    add = functools.partial(arithmetic.apply, frame.builder, "add")
-    return functools.reduce(add, map(number, _members(values)), number(start))
+    add = functools.partial(elementwise.operate, frame, "add")
+    return functools.reduce(add, _members(values), start)
 
 
 def _operator(name: str) -> Handler:

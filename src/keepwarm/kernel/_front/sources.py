@@ -1,4 +1,4 @@
-"""A function's syntax tree, and errors that point into it."""
+"""What is known of a function from its tree, and errors that point into it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import os
 from types import FunctionType
 
 from keepwarm._events import printable
+from keepwarm.kernel._arguments import tree_of
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front.liveness import Liveness, assigned_names
-from keepwarm.syntax import DecompileError, get_ast
 
 
 class Definition:
@@ -32,14 +32,7 @@ class Definition:
 
     @classmethod
     def of(cls, function: FunctionType) -> Definition:
-        try:
-            # The code, since a decorator's wrapper must not be taken for what it wraps.
-            node = get_ast(function.__code__)
-        except DecompileError as cause:
-            raise KernelError(f"{cause}\nDefine the function in a file.") from None
-        if isinstance(node, ast.AsyncFunctionDef):
-            raise KernelError(f"{function.__qualname__} is async.\nMake it a plain def.")
-        return cls(node, function)
+        return cls(tree_of(function), function)
 
     def error(self, refusal: Refusal, node: ast.AST) -> KernelError:
         file = self.home.__code__.co_filename

@@ -120,9 +120,12 @@ def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
         return [arrays.row(value, integer(k)) for k in range(count)]
     if isinstance(value, Group) and len(value.members) == count:
         return value.members
-    raise Refusal(
-        f"{describe(value)} cannot be unpacked into {count} names", "Give each member one name."
+    advice = (
+        "Take each row, as in x = a[0]."
+        if isinstance(value, Each)
+        else "Give each member one name."
     )
+    raise Refusal(f"{describe(value)} cannot be unpacked into {count} names", advice)
 
 
 def _place(frame: Frame, target: ast.expr) -> View | arrays.Place:

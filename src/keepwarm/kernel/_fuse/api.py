@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import Guards, dotted_name
 from keepwarm._pickling import reduce_wrapper
 from keepwarm.kernel._arguments import bind, defaults_of, parameters_of
-from keepwarm.kernel._fuse.core import Core
-from keepwarm.kernel._fuse.staging import Given, Stage, stage_of
+from keepwarm.kernel._fuse.core import Core, Stage
+from keepwarm.kernel._fuse.staging import Given, stage_of
 from keepwarm.kernel._kernel import Target
 from keepwarm.kernel._reach import Options
 from keepwarm.kernel._specialised import Specialised
 
+P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
@@ -26,12 +27,12 @@ _stages: dict[tuple[CodeType, Target | None, bool], Stage] = {}
 
 @overload
 def fuse(
-    fn: Callable[..., R], /, *, target: Target | None = ..., exact: bool = ...
-) -> Fused[R]: ...
+    fn: Callable[P, R], /, *, target: Target | None = ..., exact: bool = ...
+) -> Fused[P, R]: ...
 @overload
 def fuse(
     *, target: Target | None = ..., exact: bool = ...
-) -> Callable[[Callable[..., R]], Fused[R]]: ...
+) -> Callable[[Callable[P, R]], Fused[P, R]]: ...
 def fuse(fn: Any = None, /, *, target: Target | None = None, exact: bool = False) -> Any:
     """Compile a function of arrays to one pass over memory. The result also takes `out=`.
 
@@ -73,20 +74,22 @@ def _options(target: Target | None, exact: bool) -> Options:
     return Options(target or "", True, {}, bool(exact))
 
 
-class Fused(Core, Generic[R_co]):
+class Fused(Core, Generic[P, R_co]):
     """A function of arrays that runs in one pass. `fuse` makes one."""
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         super().__init__(function, options)
+        self._function = function
         self._header: Guards | None = None
         self._stages: dict[Given, Stage | None] = {}
 
     if TYPE_CHECKING:
+        __wrapped__: Callable[P, R_co]
 
         def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> R_co: ...
 
     def _stage(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Guards, Stage | None]:
-        function, header = self.__wrapped__, self._header
+        function, header = self._function, self._header
         if header is None or not header.hold():
             header, self._stages = Guards(), {}
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
@@ -104,14 +107,14 @@ class Fused(Core, Generic[R_co]):
         guards, stage = self._stage(args, kwargs)
         if stage is None:
             return super()._resolve(*args, **kwargs)
-        entry = functools.partial(stage.run, self.__wrapped__, stage.reader_for(self.__wrapped__))
+        entry = functools.partial(stage.run, self._function, stage.reader_for(self._function))
         self._guard(guards)
         self._remember(entry, None, *args, **kwargs)
         return entry(*args, **kwargs)
 
     def __keepwarm_job__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Job[Any]:
         if stage := self._stage(args, kwargs)[1]:
-            values = stage.reader_for(self.__wrapped__)(*args, **kwargs)
+            values = stage.reader_for(self._function)(*args, **kwargs)
             return stage.core.__keepwarm_job__(*values, out=out)
         return super().__keepwarm_job__(*args, out=out, **kwargs)
 

@@ -51,7 +51,7 @@ def build(request: Request) -> tuple[bytes, Facts]:
         "KW_RESULTS": len(recipe.results),
         "KW_IS_TUPLE": int(recipe.is_tuple),
         "KW_HAS_REDUCTIONS": int(has_reductions),
-        "KW_IS_ONE_PASS": int(len(passes) == 1),
+        "KW_TAKES_ANY_SHAPES": int(len(passes) == 1 and not recipe.updates),
         "KW_WHOLE_PASS": len(passes) - 1 if is_whole else -1,
     }
     members = "".join(

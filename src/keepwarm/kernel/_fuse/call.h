@@ -155,7 +155,7 @@ static PyObject *kw_call(PyObject *context, PyObject *const *args, Py_ssize_t co
     work.size = KW_ARRAYS ? PyArray_SIZE(operands[0]) : 1;
     if (orders && (work.size || !KW_HAS_REDUCTIONS))
         return kw_run_alike(context, &work, operands, orders);
-    if (KW_IS_ONE_PASS && !KW_HAS_REDUCTIONS)
+    if (KW_TAKES_ANY_SHAPES && !KW_HAS_REDUCTIONS)
         return kw_map_any(context, &work, operands, KW_IS_TUPLE);
 in_general:
     return PyObject_Vectorcall(PyTuple_GET_ITEM(context, KW_IN_GENERAL), args, count, NULL);

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -125,6 +125,41 @@ class Core(Specialised):
         request = Request(_Reach(self, call.frozen), call.signature)
         job: Job[Any] = _runtime(self._target(call, out)).job_for(request, [*call.values, out])
         return job
+
+
+class Stage(NamedTuple):
+    """A core, and the Python code that works out its arguments."""
+
+    reader: CodeType
+    core: Core
+    is_eager: bool
+    """Whether the reader evaluates something that the function might not."""
+
+    def reader_for(self, function: FunctionType) -> Callable[..., tuple[Any, ...]]:
+        reader = FunctionType(
+            self.reader, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        reader.__kwdefaults__ = function.__kwdefaults__
+        return reader
+
+    def run(self, function: Any, reader: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        try:
+            values = reader(*args, **kwargs)
+        except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError):
+            if not self.is_eager:
+                raise
+            return _stored(function(*args, **kwargs), out)
+        return self.core(*values, out=out)
+
+
+def _stored(result: Any, out: Any) -> Any:
+    if isinstance(out, tuple):
+        results = result if isinstance(result, tuple) else (result,)
+        stored = tuple(_stored(*pair) for pair in zip(results, out, strict=True))
+        return stored if isinstance(result, tuple) else stored[0]
+    if out is not None:
+        np.copyto(out, result)
+    return result if out is None else out
 
 
 def _runtime(target: str) -> Any:

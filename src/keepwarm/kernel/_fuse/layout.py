@@ -54,6 +54,14 @@ def layout_of(arrays: Sequence[Any]) -> Layout:
     return Layout(shape, tuple(sorted(range(len(shape)), key=lambda axis: -strides[axis])))
 
 
+def check_shape(output: Axes, shape: Axes) -> None:
+    if output != shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {output} "
+            f"doesn't match the broadcast shape {shape}"
+        )
+
+
 class Folding(NamedTuple):
     """In `order`, the elements form a C array of the shape `lengths`, to be reduced on axis 1."""
 

@@ -102,9 +102,13 @@ class Lowering:
         passes = []
         for positions in groups.values():
             first = results[positions[0]]
-            arrays = tuple(k for k, array in enumerate(used) if array in first.arrays)
             reduction = first.fold and self._reduction(first.fold, first.element)
-            passes.append(Pass(arrays, tuple(positions), reduction))
+            passes.append(Pass(_places(first.arrays, used), tuple(positions), reduction))
+        updates = [
+            (_places(before, used), _places(after, used))
+            for before, after in dict.fromkeys(self._unit.updates)
+            if after.issubset(used)
+        ]
         return Recipe(
             [self._operands[each] for each in used],
             [self._operands[each] for each in self.numbers],
@@ -113,6 +117,7 @@ class Lowering:
                 for each in results
             ],
             passes,
+            updates,
             is_tuple,
             getattr(result, "names", ()),
         )
@@ -144,6 +149,10 @@ class Lowering:
         function = ir.Function("element", (*inputs, *self.numbers), tuple(outputs), body)
         body = optimise(function, True, []).body
         return Element(inputs, [each for each in body if not isinstance(each, ir.Return)], outputs)
+
+
+def _places(arrays: frozenset[ir.Var], among: list[ir.Var]) -> tuple[int, ...]:
+    return tuple(k for k, array in enumerate(among) if array in arrays)
 
 
 def _as_array(value: Value) -> Each:

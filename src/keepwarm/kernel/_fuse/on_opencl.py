@@ -13,7 +13,7 @@ import numpy as np
 
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._fuse.core import Core
-from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, layout_of, may_overlap
+from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, check_shape, layout_of, may_overlap
 from keepwarm.kernel._fuse.running import Runner
 from keepwarm.kernel._opencl.plan import Plan
 from keepwarm.kernel._opencl.runtime import Obtain, OpenCLJob, queue_for
@@ -182,11 +182,7 @@ def _check_out(out: Any, dtype: np.dtype[Any], shape: Axes) -> None:
         _readable(out)
     elif not out.flags.writeable:
         raise ValueError("output array is read-only")
-    if out.shape != shape:
-        raise ValueError(
-            f"non-broadcastable output operand with shape {out.shape} "
-            f"doesn't match the broadcast shape {shape}"
-        )
+    check_shape(out.shape, shape)
     if not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast a result of {dtype} to {out.dtype} by the rule 'same_kind'")
 

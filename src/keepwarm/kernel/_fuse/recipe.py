@@ -57,6 +57,8 @@ class Recipe(NamedTuple):
     numbers: list[Operand]
     results: list[Scalar]
     passes: list[Pass]
+    updates: list[tuple[tuple[int, ...], tuple[int, ...]]]
+    """For each `t += x`, the arrays that shape `t` before it and after. It must not grow."""
     is_tuple: bool
     names: tuple[str, ...]
     """Those of a named tuple."""

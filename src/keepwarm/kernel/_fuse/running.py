@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from keepwarm.kernel._fuse.layout import Folding, Layout, folding_of, layout_of, may_overlap
+from keepwarm.kernel._fuse.layout import (
+    Folding,
+    Layout,
+    check_shape,
+    folding_of,
+    layout_of,
+    may_overlap,
+)
 from keepwarm.kernel._fuse.recipe import Recipe, outs_of
 
 
@@ -35,6 +42,10 @@ class Runner(ABC):
 
     def result(self, out: Any) -> Any:
         recipe, outs = self.recipe, outs_of(out, len(self.recipe.results))
+        for update in recipe.updates:
+            before, after = (layout_of([self.arrays[k] for k in each]).shape for each in update)
+            if before:  # With no axes it is a scalar, which += replaces.
+                check_shape(before, after)
         # A later pass must see the inputs as they were.
         waits = len(recipe.passes) > 1 and any(
             may_overlap(each, array) for each in outs if each is not None for array in self.arrays

@@ -18,55 +18,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keepwarm._fingerprint.guards import cell_value
-from keepwarm.kernel._arguments import is_device_array, parameters_of
+from keepwarm.kernel._arguments import is_device_array, parameters_of, tree_of
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._fuse.core import Core
+from keepwarm.kernel._fuse.core import Core, Stage
 from keepwarm.kernel._reach import Options
-from keepwarm.syntax import DecompileError, get_ast
 
 _REDUCTIONS = {"count_nonzero", "sum", "prod", "mean", "min", "max", "amin", "amax", "any", "all"}
 _COMPILED_METHODS = _REDUCTIONS | {"astype", "clip", "round", "conj", "conjugate", "copy", "dot"}
-_LEFT_TO_NUMPY = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "view", "item"}
-_LEFT_TO_NUMPY |= {"std", "var", "norm", "array", "asarray", "arange", "linspace"}
+_VIEWS = {"reshape", "ravel", "transpose", "squeeze", "view", "item"}  # pyopencl has these too.
+_LEFT_TO_NUMPY = {"std", "var", "norm", "array", "asarray", "arange", "linspace", "dot", "swapaxes"}
+_LEFT_TO_NUMPY |= {"flatten", "expand_dims", "broadcast_to", "moveaxis", "roll", "matmul", "outer"}
+_LEFT_TO_NUMPY |= {"median", "percentile", "quantile", "argmin", "argmax"}
+_LEFT_TO_NUMPY |= {f"nan{name}" for name in ("sum", "mean", "min", "max", "std", "var", "median")}
 _OF_ARRAYS = {"T", "mT", "shape", "size", "ndim"}
 _SCOPES = (ast.FunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 _MOST_NODES = 1000  # Of a local that is written out in full. Each one can double the last.
-_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare)
 _Function = ast.FunctionDef | ast.Lambda
-
-
-class Stage(NamedTuple):
-    reader: CodeType
-    core: Core
-    is_eager: bool
-    """Whether the reader evaluates something that the function might not."""
-
-    def reader_for(self, function: FunctionType) -> Callable[..., tuple[Any, ...]]:
-        reader = FunctionType(
-            self.reader, function.__globals__, None, function.__defaults__, function.__closure__
-        )
-        reader.__kwdefaults__ = function.__kwdefaults__
-        return reader
-
-    def run(self, function: Any, reader: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        try:
-            values = reader(*args, **kwargs)
-        except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError):
-            if not self.is_eager:
-                raise
-            return _stored(function(*args, **kwargs), out)
-        return self.core(*values, out=out)
-
-
-def _stored(result: Any, out: Any) -> Any:
-    if isinstance(out, tuple):
-        results = result if isinstance(result, tuple) else (result,)
-        stored = tuple(_stored(*pair) for pair in zip(results, out, strict=True))
-        return stored if isinstance(result, tuple) else stored[0]
-    if out is not None:
-        np.copyto(out, result)
-    return result if out is None else out
 
 
 class Given(NamedTuple):
@@ -83,6 +51,16 @@ class Given(NamedTuple):
 
 def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_device_array(value)
+
+
+def _on_host(value: object, operation: str) -> object:
+    """NumPy would take an array on a device for a sequence, and fetch each element by itself."""
+    if is_device_array(value):
+        raise KernelError(
+            f"{operation} is left to NumPy, which cannot read an array on a device\n"
+            "Write it with operators and reductions, as in (a * b).sum(), or pass x.get()."
+        )
+    return value
 
 
 def _verdict(test: Callable[..., Any], *values: Any) -> bool | None:
@@ -104,12 +82,7 @@ def stage_of(function: FunctionType, options: Options, given: Given | None) -> S
 
 
 def _stage_of(function: FunctionType, options: Options, given: Given | None) -> Stage | None:
-    try:
-        node = get_ast(function.__code__)
-    except DecompileError as cause:
-        raise KernelError(f"{cause}\nDefine the function in a file.") from None
-    if isinstance(node, ast.AsyncFunctionDef):
-        raise KernelError(f"{function.__qualname__} is async.\nMake it a plain def.")
+    node = tree_of(function)
     lifter = _Lifter(function, options, given, set(parameters_of(function)), {})
     body = lifter.body(node)
     if given and set(lifter.inputs) <= lifter.parameters:
@@ -163,6 +136,31 @@ def _stores_in(function: ast.AST) -> Counter[str]:
     return found
 
 
+def _is_elementwise(node: ast.expr) -> bool:
+    """Whether it is an operator or the like of `np.sin(x)`, and so gives no tuple."""
+    match node:
+        case ast.Call(ast.Attribute(_, name)):
+            found = vars(np).get(name)
+            if isinstance(found, np.ufunc):
+                return found.nout == 1 and not found.signature
+            return name in ("clip", "astype") or (name == "where" and len(node.args) == 3)
+    return isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare)
+
+
+def _substituted(node: Any, values: dict[str, ast.expr]) -> Any:
+    """A copy in which each of these names has given way to its value."""
+    if isinstance(node, list):
+        return [_substituted(each, values) for each in node]
+    if isinstance(node, ast.Name) and node.id in values:
+        return _substituted(values[node.id], {})
+    if not isinstance(node, ast.AST):
+        return node
+    clone = copy.copy(node)
+    for field, child in ast.iter_fields(node):
+        setattr(clone, field, _substituted(child, values))
+    return clone
+
+
 class _Lifter:
     def __init__(
         self,
@@ -185,7 +183,7 @@ class _Lifter:
         self._locals: set[str] = set()
         self._shadowed: set[str] = set()
         self._settled: dict[str, ast.expr] = {}
-        """Locals that are assigned once, in terms of what the reader can see."""
+        """What locals hold at the statement in hand, in terms of what the reader can see."""
         self._returned: set[ast.AST] = set()
 
     def body(self, node: _Function) -> list[ast.stmt]:
@@ -196,17 +194,30 @@ class _Lifter:
             body = node.body
         stores, changed, is_certain = _stores_in(node), [], True
         self._locals = set(stores)
+        # An update shows through views, and an inner function reads a name only when it is called.
+        updated = (each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign))
+        unsteady = {each.id for each in updated if isinstance(each, ast.Name)}
+        cells = self.function.__code__.co_cellvars
+        unsteady |= {name for name in cells if stores[name] + (name in self.parameters) > 1}
+        self._settled = {
+            name: ast.Name(name, ast.Load()) for name in self.parameters & self._locals - unsteady
+        }
         for statement in body:
-            settles = {}
+            bound, settles = set(_stores_in(ast.Module([statement], []))), {}
             match statement:
-                case ast.Assign([ast.Name(name)], value) if stores[name] == 1:
-                    if name not in self.parameters and self._is_readable(value):
-                        settles[name] = self._substituted(value)
+                case ast.Assign([ast.Name(name)], value) if bound == {name} - unsteady:
+                    if self._is_readable(value) and _stores_in(statement)[name] == 1:
+                        settles[name] = _substituted(value, self._settled)
+            self._forget(bound.difference(settles))
             changed.append(self._rewritten(statement, is_certain))
+            self._forget(bound)
             if sum(1 for each in settles.values() for _ in ast.walk(each)) <= _MOST_NODES:
                 self._settled |= settles
             is_certain &= not any(isinstance(each, ast.Return) for each in ast.walk(statement))
         return changed
+
+    def _forget(self, names: set[str]) -> None:
+        self._settled = {name: each for name, each in self._settled.items() if name not in names}
 
     def core(self, model: ast.AST, body: list[ast.stmt]) -> Core:
         tree = _def(model, _header(list(self.inputs), model), body)
@@ -260,7 +271,7 @@ class _Lifter:
 
     def _verdict_on(self, node: ast.expr) -> ast.expr | None:
         lifter = _Lifter(self.function, self.options, None, set(), self.inner)
-        test = lifter._rewritten(self._substituted(node), True)
+        test = lifter._rewritten(_substituted(node, self._settled), True)
         if given := self.given:
             paths = [each for each in lifter.inputs.values() if not isinstance(each, ast.Name)]
             varies = given.numbers & lifter.inputs.keys() or not all(map(self._is_constant, paths))
@@ -287,16 +298,18 @@ class _Lifter:
         if isinstance(node, ast.Name):
             is_free = node.id not in self.parameters | self._locals | self._shadowed
             return is_free and (self.lifts_all or self._names_array(node.id))
-        return self._is_path(node) and self._is_readable(node) and not self._is_constant(node)
+        is_member = isinstance(node, ast.Attribute | ast.Subscript)
+        is_path = self._is_path(_substituted(node, self._settled) if is_member else node)
+        return is_path and self._is_readable(node) and not self._is_constant(node)
 
     def _is_path(self, node: ast.expr) -> bool:
         """Whether it is for the reader to work out, if it can."""
         match node:
-            case ast.Name(name):
-                return name not in self._settled or self._is_path(self._settled[name])
+            case ast.Name():
+                return True
             case ast.Attribute(_, name) if name in _OF_ARRAYS:
                 return True
-            case ast.Subscript(owner) if isinstance(self._substituted(owner), _OPERATIONS):
+            case ast.Subscript(owner) if _is_elementwise(owner):
                 return True
             case ast.Attribute(owner) | ast.Subscript(owner):
                 return self._is_path(owner)
@@ -304,7 +317,7 @@ class _Lifter:
                 return True
             case ast.Call(ast.Attribute(_, name)):
                 is_inner = name in _REDUCTIONS and node not in self._returned
-                return is_inner or name in _LEFT_TO_NUMPY or name == "dot"
+                return is_inner or name in _LEFT_TO_NUMPY or name in _VIEWS
         return False
 
     def _is_constant(self, node: ast.expr) -> bool:
@@ -329,21 +342,8 @@ class _Lifter:
             for each in ast.walk(node)
         )
 
-    def _substituted(self, node: Any) -> Any:
-        """A copy in which each settled local has given way to its value."""
-        if isinstance(node, list):
-            return list(map(self._substituted, node))
-        if isinstance(node, ast.Name) and node.id in self._settled:
-            return self._substituted(self._settled[node.id])
-        if not isinstance(node, ast.AST):
-            return node
-        clone = copy.copy(node)
-        for field, child in ast.iter_fields(node):
-            setattr(clone, field, self._substituted(child))
-        return clone
-
     def _lifted(self, node: ast.expr, is_certain: bool) -> ast.Name:
-        value = self._substituted(node)
+        value = _substituted(node, self._settled)
         name = sys.intern(ast.unparse(value))
         indices = (each.slice for each in ast.walk(value) if isinstance(each, ast.Subscript))
         # Two of `x[next(turns)]` are not the same.
@@ -360,9 +360,14 @@ class _Lifter:
             case ast.Call(ast.Attribute(_, name)) if name in _REDUCTIONS:
                 return self._fused(node)
             case ast.BinOp(left, ast.MatMult(), right):
-                node.left, node.right = self._for_reader(left), self._for_reader(right)
-            case ast.BinOp() | ast.UnaryOp() | ast.Compare():
+                node.left, node.right = (
+                    self._for_numpy(self._for_reader(each), "@") for each in (left, right)
+                )
+            case _ if _is_elementwise(node):
                 return self._fused(node)
+            case ast.Call(ast.Attribute(owner, name) as method) if name in _LEFT_TO_NUMPY:
+                method.value = self._for_numpy(self._for_reader(owner), name)
+                node.args = [self._for_numpy(each, name) for each in node.args]
             case ast.Call(function):
                 node.func = self._for_reader(function)
             case ast.Attribute(owner) | ast.Subscript(owner):
@@ -371,6 +376,11 @@ class _Lifter:
             if isinstance(each, ast.Attribute):
                 each.attr = _mangled(each.attr, self.function)
         return node
+
+    def _for_numpy(self, node: ast.expr, operation: str) -> ast.expr:
+        if isinstance(node, ast.Starred):
+            return node
+        return self._call(_on_host, [node, ast.Constant(operation)], node)
 
     def _fused(self, node: ast.expr) -> ast.expr:
         lifter = _Lifter(self.function, self.options, None, set(), self.inner)
