@@ -23,7 +23,7 @@ def test_a_large_array_is_mapped_writable_and_private(cache_dir, order):
     f = memoize(lambda: {"a": np.ones((600, 500), order=order), "small": np.ones(3)})
     f()
     first, second = f()["a"], f()
-    assert is_mapped(first) == mapping._is_local(str(cache_dir))
+    assert is_mapped(first) == mapping.is_local(str(cache_dir))
     assert first.flags[order] and first.flags.aligned
     first[:] = second["small"][:] = 0
     f.cache_clear()

@@ -12,6 +12,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 
 from keepwarm._config import settings
 from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint.parts import digest_of_buffer
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
 _FEATURE_LINES = ("flags", "Features", "isa")
@@ -44,6 +45,18 @@ def host_features() -> tuple[str, ...]:
     except OSError:
         pass
     return ()
+
+
+@functools.cache
+def digest_of_folder(top: str, but: str = "") -> bytes:
+    """For a back end's own files, so that no change to its compiler can leave an entry stale."""
+    content = []
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in folders if name not in ("__pycache__", but))
+        for name in sorted(names):
+            with open(os.path.join(folder, name), "rb") as file:
+                content.append(file.read())
+    return digest_of_buffer(b"\0".join(content))
 
 
 def words_of(variable: str) -> list[str]:

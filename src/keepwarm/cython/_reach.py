@@ -6,7 +6,6 @@ translator is told about a name, which is its `Meaning`, and never the value of 
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import sys
@@ -18,8 +17,7 @@ from keepwarm._fingerprint import Guards, Parts, Walk, digest_of_text, dotted_na
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.packages import PYTHON
-from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._native.host import add_host
+from keepwarm._native.host import add_host, digest_of_folder
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._types import PYTHON_SCALARS, Declared, Scalar, numpy_scalar
 
@@ -58,7 +56,9 @@ class Reach:
         self._walk = Walk()
         for jitted in self._jitted:  # It grows.
             self._add(jitted)
-        self._walk.bind("cython translator", (_translator_digest(), __debug__))
+        self._walk.bind(
+            "cython translator", (digest_of_folder(os.path.dirname(__file__)), __debug__)
+        )
         self._walk.depend_on(PYTHON)
         self.functions = tuple(unit.function for unit in self.units)
         self.guards = self._guards_now()
@@ -207,15 +207,3 @@ def _library_name(value: Any) -> str | None:
     if module not in _LIBRARIES or vars(sys.modules[module]).get(name) is not value:
         return None
     return f"{module}.{name}".removeprefix("builtins.")
-
-
-@functools.cache
-def _translator_digest() -> bytes:
-    """Of this package's own files, so that no change to them can leave an entry stale."""
-    content = []
-    for folder, folders, names in os.walk(os.path.dirname(__file__)):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(names):
-            with open(os.path.join(folder, name), "rb") as file:
-                content.append(file.read())
-    return digest_of_buffer(b"\0".join(content))

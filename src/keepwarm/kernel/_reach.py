@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Mapping, Sequence
 from types import FunctionType
@@ -13,8 +12,8 @@ import numpy as np
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Parts, Rule, Walk, dotted_name
 from keepwarm._fingerprint.packages import Package, package_of
-from keepwarm._fingerprint.parts import digest_of_buffer
 from keepwarm._fingerprint.rules import Constant
+from keepwarm._native.host import digest_of_folder
 from keepwarm.kernel._annotations import Declared, declarations_of
 from keepwarm.kernel._arguments import kind_of_array
 from keepwarm.kernel._errors import Refusal
@@ -103,7 +102,9 @@ class Reach:
             )
             if is_followed and (declared := self.declared(node)):
                 walk.bind(f"annotations of {name}", repr(declared))
-        walk.bind("kernel compiler", (digest_of_folder(os.path.dirname(__file__)), __debug__))
+        walk.bind(
+            "kernel compiler", (digest_of_folder(os.path.dirname(__file__), but="_fuse"), __debug__)
+        )
         if numpy := package_of(vars(np)):
             walk.depend_on(numpy)
         return walk
@@ -150,15 +151,3 @@ class Request(NamedTuple):
         parts = self.reach.parts()
         parts.update(machine.parts)
         return parts
-
-
-@functools.cache
-def digest_of_folder(top: str) -> bytes:
-    """For this package's own files, so that no change to the compiler can leave an entry stale."""
-    content = []
-    for folder, folders, names in os.walk(top):
-        folders[:] = sorted(name for name in folders if name not in ("__pycache__", "_fuse"))
-        for name in sorted(names):
-            with open(os.path.join(folder, name), "rb") as file:
-                content.append(file.read())
-    return digest_of_buffer(b"\0".join(content))

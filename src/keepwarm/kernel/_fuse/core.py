@@ -11,6 +11,7 @@ import numpy as np
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import Parts
+from keepwarm._native.host import digest_of_folder
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._arguments import (
     Call,
@@ -22,7 +23,7 @@ from keepwarm.kernel._arguments import (
 )
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._fuse.recipe import check_out
-from keepwarm.kernel._reach import Options, Reach, Request, digest_of_folder
+from keepwarm.kernel._reach import Options, Reach, Request
 from keepwarm.kernel._specialised import Entry, Specialised, identity_of
 from keepwarm.kernel._types import Array, Frozen, Kind, Signature, Struct, Tuple, element_of
 
