@@ -9,7 +9,16 @@ from matplotlib.figure import Figure
 from timing import RESULTS
 
 # The start of a benchmark's label, and what the chart calls it.
-BARS = {}
+BARS = {
+    "1 kernel, warm": "Numba: a warm process, against cache=True",
+    "stumpy, second run": "keepwarm run: stumpy's second run, against python",
+    "transformer, warm": "JAX: a transformer's first result, against JAX's cache",
+    "diffrax, warm": "JAX: a Diffrax gradient, against JAX's cache",
+    "Repeated small call": "memoize: a small hit, against the best of four",
+    "100 MB array argument": "memoize: a 100 MB argument, against the best of four",
+    "a warm process, cython.inline": "Cython: a warm process, against cython.inline",
+    "a cold process, Numba's": "kernel.jit: a cold process, against Numba",
+}
 
 latest = {}
 for line in RESULTS.read_text().splitlines():

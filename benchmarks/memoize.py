@@ -153,7 +153,7 @@ def main(folder):
     decorators = decorators_in(folder)
     report(hits("Repeated small call", decorators, add, 1, 2, at_least=10, repeats=500))
     report(hits("100 MB array argument", decorators, length_of, array, at_least=4))
-    report(memory_of_a_hit(array))
+    print(memory_of_a_hit(array))
     report(hits("100 MB array result", decorators, numbers, ELEMENTS, at_least=2))
     as_objects = frame.astype({"name": object})
     for label, each in {"1M-row frame": frame, "The same, object strings": as_objects}.items():
