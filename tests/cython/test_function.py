@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import os
 import pickle
 import sys
 import threading
@@ -237,6 +238,14 @@ def test_a_parameter_can_be_annotated_in_the_body():
         return x
 
     assert "double x)" in same.source(1)
+
+
+def test_a_reload_sees_an_edit_that_keeps_the_files_size_and_mtime(project):
+    for written, spelled in ("int  ", "long long"), ("float", "double"):
+        path = project.write("made.py", f"def f():\n    x: {written} = 1\n    return x\n")
+        os.utime(path, (1, 1))
+        exec(compile(path.read_text(), str(path), "exec"), namespace := {})
+        assert f"cdef {spelled} x" in jit(namespace["f"]).source()
 
 
 def test_an_edit_to_an_inner_docstring_rebuilds():

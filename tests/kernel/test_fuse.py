@@ -294,13 +294,13 @@ def test_blitz_sees_names_that_an_inner_function_shadows():
 def test_a_method_reads_its_object_at_each_call():
     class Line:
         def __init__(self, slope):
-            self.__slope = slope
+            self.__slope, self.other__slope = slope, 10.0
 
         @fuse
         def at(self, x):
-            return self.__slope * x
+            return self.other__slope + self.__slope * x
 
-    assert [Line(k).at(X)[0] for k in (1.0, 2.0)] == [-2, -4]
+    assert [Line(k).at(X)[0] for k in (1.0, 2.0)] == [8, 6]
     assert keepwarm.stats().misses == 1
 
 

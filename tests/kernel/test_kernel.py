@@ -3,6 +3,7 @@
 import ctypes
 import os
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +100,25 @@ def test_an_edit_to_a_locals_annotation_rebuilds_and_a_hit_loads_no_compiler(pro
     assert [project.output(), project.output(PATH="")] == ["False True", "False False"]
     project.edit("main.py", "float32", "float64")
     assert project.output() == "True True"
+
+
+def test_a_locals_annotation_is_read_from_the_file_as_it_is(project):
+    def load(text):
+        path = project.write("made.py", text)
+        os.utime(path, (1, 1))
+        exec(compile(text, str(path), "exec"), namespace := {})
+        return namespace["f"]
+
+    def declared(function):
+        return re.search(r"(\w+) \*result", jit(function).source())[1]
+
+    one_line = "def f(): s: 'float32' = 0.5; return s"
+    assert declared(load(one_line)) == "float"
+    assert declared(load(one_line.replace("32", "64"))) == "double", "same size and mtime"
+    text = "def f():\n    s: 'float32' = 0.5\n    return s\n"
+    moved = load(text)
+    project.write("made.py", "\n" * 9 + text)
+    assert declared(moved) == "float"
 
 
 def test_explain_verify_and_pickle():

@@ -29,6 +29,15 @@ def test_results_have_numpys_types():
     assert list(map(type, jit(f)(*args))) == list(map(type, f(*args)))
 
 
+def test_a_parameter_of_a_default_lambda_is_no_local():
+    shift = 3
+
+    def f(x, g=lambda shift: shift * 2):
+        return g(x) + shift
+
+    agree(f, (1,))
+
+
 def test_an_int_that_outgrows_64_bits_raises():
     kernel = jit(defined("def f(n):\n p = 1\n for i in range(1, n + 1): p *= i\n return p"))
     assert kernel(20) == 2432902008176640000

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import struct
 import sys
-import weakref
-from types import CodeType, FrameType, FunctionType, UnionType
-from typing import Annotated, Any, Final, NamedTuple, Union, get_args, get_origin
+from types import FrameType, FunctionType, UnionType
+from typing import Annotated, Any, Final, Union, get_args, get_origin
 
 from keepwarm._events import warn_once
-from keepwarm._fingerprint.guards import Unbound, cell_value
+from keepwarm._fingerprint.guards import Unbound
+from keepwarm._native.annotations import Notes, array_arguments, header_annotations
+from keepwarm._native.functions import closure_values, defaults_of
 from keepwarm.cython._errors import error_at
 from keepwarm.cython._types import (
     BOOL,
@@ -29,7 +29,6 @@ from keepwarm.cython._types import (
 )
 from keepwarm.syntax._nodes import mangle
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS, owner_of
-from keepwarm.syntax._source import find_definition
 
 _C_INTEGERS = {"char": "b", "short": "h", "int": "i", "long": "l", "longlong": "q"}
 _C_NAMES = {
@@ -53,49 +52,8 @@ _MOST_ALIASES = 20
 _USUAL = ("np", "numpy", "npt", "NDArray", "ndarray")
 
 
-class Note(NamedTuple):
-    name: str
-    text: str
-    line: int
-    outer: frozenset[str]
-    """The names in it that mean a variable of an enclosing function."""
-
-
-Notes = tuple[Note, ...] | None
-# By identity: code objects that differ only in the annotations of locals are equal.
-_notes: dict[int, tuple[weakref.ref[CodeType], Notes]] = {}
-
-
 class _Misspelt(Exception):
     pass
-
-
-def local_annotations(function: FunctionType) -> Notes:
-    """From the source as it stood at the first asking. None if no source matches the code."""
-    code = function.__code__
-    if id(code) not in _notes:
-        number = id(code)
-        _notes[number] = weakref.ref(code, lambda _: _notes.pop(number, None)), _read(function)
-    return _notes[id(code)][1]
-
-
-def _read(function: FunctionType) -> Notes:
-    code = function.__code__
-    definition = find_definition(code, function.__globals__)
-    if definition is None:
-        return None if _has_locals(code) else ()
-    pending, found = list(ast.iter_child_nodes(definition.node)), []
-    for node in pending:
-        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
-            if isinstance(node.value, ast.Constant) and node.value.value is None:
-                continue  # As with a parameter's default, it is an old way to write Optional.
-            name = mangle(node.target.id, owner_of(code))
-            used = {each.id for each in ast.walk(node.annotation) if isinstance(each, ast.Name)}
-            outer = frozenset(used & definition.local_names())
-            found.append(Note(name, ast.unparse(node.annotation), node.lineno, outer))
-        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
-            pending += ast.iter_child_nodes(node)
-    return tuple(found)
 
 
 def enclosing_values(function: FunctionType, notes: Notes) -> dict[str, Any]:
@@ -115,35 +73,24 @@ def enclosing_values(function: FunctionType, notes: Notes) -> dict[str, Any]:
     return values | {name: variables[name] for name in names if name in variables}
 
 
-def _has_locals(code: CodeType) -> bool:
-    return bool({*code.co_varnames, *code.co_cellvars}.difference(parameters_of(code)))
-
-
-def parameters_of(code: CodeType) -> tuple[str, ...]:
-    """Positional, keyword-only, and then any `*args` and `**kwargs`."""
-    variadic = (code.co_flags & 0x0C).bit_count()
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
-
-
 def declarations_of(
     function: FunctionType, notes: Notes, enclosing: dict[str, Any]
 ) -> dict[str, Declared]:
     """For the parameters, the locals and "return"."""
-    code, header = function.__code__, _header_annotations(function)
+    code, header = function.__code__, header_annotations(function)
     if notes is None and header:
         warn_once(
             f"{function.__qualname__} has no source that matches its code, so annotations on its "
             "locals are not seen, and they stay Python objects."
         )
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    defaults = dict(
-        zip(named[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
-    )
-    defaults |= function.__kwdefaults__ or {}
     written = [(n, header[n], code.co_firstlineno) for n in (*named, "return") if n in header]
+    # As with a parameter's default, `x: float = None` is an old way to write Optional.
+    typed = (note for note in notes or () if not note.is_given_none)
+    written += ((mangle(note.name, owner_of(code)), note.text, note.line) for note in typed)
     found: dict[str, Declared] = {}
-    scope = _Scope(function, enclosing)
-    for name, annotation, line in (*written, *(note[:3] for note in notes or ())):
+    scope, defaults = _Scope(function, enclosing), defaults_of(function)
+    for name, annotation, line in written:
         try:
             declared = _declared_by(annotation, scope)
         except _Misspelt as fault:
@@ -157,19 +104,6 @@ def declarations_of(
             problem = f"{name!r} is declared as {declared} here, and as {found[name]} before"
             raise error_at(code, line, problem, "Give the two values different names.")
     return found
-
-
-def _header_annotations(function: FunctionType) -> dict[str, Any]:
-    if hasattr(function, "__wrapped__"):  # They are those of the function within.
-        return {}
-    try:
-        return dict(function.__annotations__)
-    except Exception:  # Since 3.14 they are lazy, and may name what only a type checker imports.
-        if sys.version_info >= (3, 14):
-            from annotationlib import Format, get_annotations
-
-            return get_annotations(function, format=Format.STRING)
-        raise
 
 
 def _declared_by(written: Any, scope: _Scope) -> Declared | None:
@@ -203,17 +137,13 @@ def _shadow_text(written: Any) -> str:
 
 
 def _declared_by_object(written: Any) -> Declared | None:
-    origin, arguments = get_origin(written), get_args(written)
-    array = getattr(sys.modules.get("numpy"), "ndarray", Unbound)
-    if written is array:
+    if written is getattr(sys.modules.get("numpy"), "ndarray", Unbound):
         return Wanted()
-    if getattr(origin, "__name__", "") == "NDArray":  # An alias of its own in newer NumPy.
-        return Wanted(numpy_scalar(arguments[0]))
-    if origin is array:
-        shape, dtype = (*arguments, None, None)[:2]
+    if arguments := array_arguments(written):
+        shape, scalar = arguments
         axes = get_args(shape)
         rank = len(axes) if 0 < len(axes) <= MAX_RANK and ... not in axes else None
-        return Wanted(numpy_scalar(next(iter(get_args(dtype)), None)), rank)
+        return Wanted(numpy_scalar(scalar), rank)
     if isinstance(written, type):
         return PYTHON_SCALARS.get(written) or numpy_scalar(written)
     return None
@@ -264,9 +194,7 @@ class _Scope(dict[str, Any]):
     """Cells, and the usual names for NumPy where only a type checker imports them."""
 
     def __init__(self, function: FunctionType, enclosing: dict[str, Any]) -> None:
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        super().__init__(enclosing)
-        self.update((n, v) for n, cell in cells if (v := cell_value(cell)) is not Unbound)
+        super().__init__(enclosing | closure_values(function))
         self.globals = function.__globals__
 
     def __missing__(self, name: str) -> Any:

@@ -8,22 +8,21 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-from keepwarm.cython._annotations import parameters_of
+from keepwarm._introspection import VARARGS, VARKEYWORDS
+from keepwarm._native.functions import parameter_names
 from keepwarm.cython._errors import ArgumentError
 from keepwarm.cython._types import MAX_RANK, Array, Declared, Order, Scalar, Wanted, element_of
 
 Signature = tuple[Array | None, ...]
 """For each parameter, the view that it gets, if any."""
 
-_VARARGS, _VARKEYWORDS = 0x04, 0x08
-
 
 def forwarder(function: FunctionType, target: Callable[..., Any]) -> Callable[..., Any]:
     """Takes arguments as `function` does, with the same errors, and passes each on by position."""
     code = function.__code__
     shape = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
-    template = _template(*shape, code.co_flags & (_VARARGS | _VARKEYWORDS))
-    named = template.replace(co_varnames=parameters_of(code), co_name=code.co_name)
+    template = _template(*shape, code.co_flags & (VARARGS | VARKEYWORDS))
+    named = template.replace(co_varnames=parameter_names(code), co_name=code.co_name)
     made = FunctionType(named, {"target": target}, None, function.__defaults__)
     made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
     return made
@@ -34,9 +33,9 @@ def _template(only_positional: int, positional: int, keywords: int, flags: int) 
     names = [f"p{number}" for number in range(positional + keywords)]
     listed = names[:positional]
     listed[only_positional:only_positional] = ["/"] * bool(only_positional)
-    listed += ["*args"] if flags & _VARARGS else ["*"] * bool(keywords)
-    listed += names[positional:] + ["**kwargs"] * bool(flags & _VARKEYWORDS)
-    names += ["args"] * bool(flags & _VARARGS) + ["kwargs"] * bool(flags & _VARKEYWORDS)
+    listed += ["*args"] if flags & VARARGS else ["*"] * bool(keywords)
+    listed += names[positional:] + ["**kwargs"] * bool(flags & VARKEYWORDS)
+    names += ["args"] * bool(flags & VARARGS) + ["kwargs"] * bool(flags & VARKEYWORDS)
     text = f"lambda {', '.join(listed)}: target({', '.join(names)})"
     code: CodeType = eval(compile(text, "<keepwarm>", "eval")).__code__
     return code
@@ -46,7 +45,7 @@ def signature_of(
     function: FunctionType, declared: Mapping[str, Declared], values: Sequence[Any]
 ) -> Signature:
     signature = []
-    for name, value in zip(parameters_of(function.__code__), values, strict=True):
+    for name, value in zip(parameter_names(function.__code__), values, strict=True):
         wanted, subject = declared.get(name), f"{function.__qualname__}() argument {name!r}"
         if isinstance(wanted, Scalar) and wanted.family != "b" and not wanted.takes(value):
             raise TypeError(
@@ -60,7 +59,7 @@ def signature_of(
 def declared_signature(function: FunctionType, declared: Mapping[str, Declared]) -> Signature:
     """For when there is no call."""
     signature: list[Array | None] = []
-    for name in parameters_of(function.__code__):
+    for name in parameter_names(function.__code__):
         if not isinstance(wanted := declared.get(name), Wanted):
             signature.append(None)
         elif wanted.element and wanted.rank:

@@ -17,6 +17,7 @@ from keepwarm._fingerprint import Guards, Parts, Walk, digest_of_text, dotted_na
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.packages import PYTHON
+from keepwarm._native.functions import cells_of
 from keepwarm._native.host import add_host, digest_of_folder
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._types import PYTHON_SCALARS, Declared, Scalar, numpy_scalar
@@ -28,8 +29,8 @@ _LIBRARIES = ("builtins", "math", "numpy")
 
 
 class Options(NamedTuple):
-    boundscheck: bool = True
-    wraparound: bool = True
+    boundscheck: bool
+    wraparound: bool
 
 
 class Meaning(NamedTuple):
@@ -107,7 +108,7 @@ class Reach:
         for attribute in ("__code__", "__defaults__", "__kwdefaults__"):
             if value := getattr(function, attribute):
                 self._fixed.attributes.append((function, attribute, value))
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        cells = cells_of(function)
         for use in summary.global_uses:
             is_builtin = use[0] not in function.__globals__
             holder = function.__builtins__ if is_builtin else function.__globals__

@@ -6,11 +6,18 @@ import linecache
 import re
 import weakref
 from types import CodeType, FunctionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import numpy as np
 
 from keepwarm._events import warn_once
+from keepwarm._native.annotations import (
+    array_arguments,
+    forget_lines,
+    header_annotations,
+    local_annotations,
+)
+from keepwarm._native.functions import closure_values
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._types import PYTHON_SCALARS, Array, Scalar, element_of
 
@@ -18,7 +25,7 @@ Declared = Scalar | Array
 ANY_RANK = -1
 
 _ARRAY_TEXT = r"\s*(\w+)\s*\[([\s:,1]*)\]\s*"
-# Finds every annotated local and a little more, so that most functions need no parsing.
+# Finds every annotated local, and a little more.
 _ANNOTATED = r"(?:^|[;:])[\s(]*(?!(?:else|try|finally)\b)\w+[\s)]*:\s*[^\s#]"
 _of_locals: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, dict[str, str] | None]]
 _of_locals = weakref.WeakKeyDictionary()
@@ -28,8 +35,9 @@ def declared_by(written: Any) -> Declared | None:
     """None for what says nothing that a kernel can use, such as `np.ndarray` or `Callable`."""
     if isinstance(written, str):
         return _declared_by_text(written)
-    if get_origin(written) is not None:
-        return _declared_by_generic(written)
+    if arguments := array_arguments(written):
+        scalar = declared_by(arguments[1])
+        return Array(scalar.numpy, ANY_RANK, "C") if isinstance(scalar, Scalar) else None
     if isinstance(written, type) and written in PYTHON_SCALARS:
         return PYTHON_SCALARS[written]
     is_numpy = isinstance(written, type) and written in np.sctypeDict.values()
@@ -49,18 +57,6 @@ def _declared_by_text(text: str) -> Declared | None:
     return Array(element.numpy, len(axes), order)
 
 
-def _declared_by_generic(written: Any) -> Declared | None:
-    origin, arguments = get_origin(written), get_args(written)
-    if getattr(origin, "__name__", "") == "NDArray":  # An alias of its own in newer NumPy.
-        scalar = arguments[0]
-    elif origin is np.ndarray and len(arguments) == 2 and get_args(arguments[1]):
-        scalar = get_args(arguments[1])[0]
-    else:
-        return None
-    element = declared_by(scalar)
-    return Array(element.numpy, ANY_RANK, "C") if isinstance(element, Scalar) else None
-
-
 def conform_to(name: str, declared: Declared, actual: Declared) -> Declared:
     """The type that a value takes under a declaration."""
     if isinstance(declared, Array) and isinstance(actual, Array):
@@ -71,7 +67,9 @@ def conform_to(name: str, declared: Declared, actual: Declared) -> Declared:
         if ranks[actual.kind] <= ranks[declared.kind]:
             # `float` says how wide it is, and an array's element divides by zero as before.
             return declared._replace(python=declared.python and actual.python)
-    wanted = f"an array of {declared.element}" if getattr(declared, "ndim", 0) < 0 else declared  # type: ignore[union-attr]
+    wanted = str(declared)
+    if isinstance(declared, Array) and declared.ndim == ANY_RANK:
+        wanted = f"an array of {declared.element}"
     subject = "the result" if name == "return" else repr(name)
     raise Refusal(
         f"{subject} is declared as {wanted}, and gets {actual}",
@@ -81,15 +79,11 @@ def conform_to(name: str, declared: Declared, actual: Declared) -> Declared:
 
 def declarations_of(function: FunctionType) -> dict[str, Declared]:
     """For the parameters, the locals and "return"."""
-    try:
-        written = {} if hasattr(function, "__wrapped__") else dict(function.__annotations__)
-    except NameError:  # Lazy annotations name what only type checkers see.
-        written = {}
-    texts = note_local_annotations(function)
+    written, texts = header_annotations(function), note_local_annotations(function)
     if texts is None and written:
         warn_once(
-            f"{function.__qualname__} has no source, so annotations on its locals are not seen. "
-            "Give their types with types=, if they have any."
+            f"{function.__qualname__} has no source that matches its code, so annotations on its "
+            "locals are not seen. Give their types with types=, if they have any."
         )
     found = {}
     for name, annotation in (written | (texts or {})).items():
@@ -104,9 +98,8 @@ def declarations_of(function: FunctionType) -> dict[str, Declared]:
 def _evaluated(annotation: Any, function: FunctionType) -> Any:
     if not isinstance(annotation, str):
         return annotation
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     try:
-        return eval(annotation, function.__globals__, {n: c.cell_contents for n, c in cells})
+        return eval(annotation, function.__globals__, closure_values(function))
     except Exception:  # Then it may still be in our own spelling, such as "float64[:]".
         return annotation.removeprefix("np.")
 
@@ -114,7 +107,7 @@ def _evaluated(annotation: Any, function: FunctionType) -> Any:
 def note_local_annotations(
     function: FunctionType, known: dict[str, str] | None = None
 ) -> dict[str, str] | None:
-    """As text, from the source as it stood at the first asking. None if there is no source."""
+    """As text, from the source as it stood at the first asking. None if no source matches."""
     code = function.__code__
     if function not in _of_locals or _of_locals[function][0] is not code:
         _of_locals[function] = code, _read_local_annotations(function) if known is None else known
@@ -123,25 +116,18 @@ def note_local_annotations(
 
 def _read_local_annotations(function: FunctionType) -> dict[str, str] | None:
     code = function.__code__
-    linecache.checkcache(code.co_filename)
+    forget_lines(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
-    if not lines:
-        return None
-    last = max(line or 0 for _, _, line in code.co_lines())
-    if not re.search(_ANNOTATED, "".join(lines[code.co_firstlineno : last]), re.MULTILINE):
+    if lines and _plainly_has_none(code, lines):
         return {}
-    import ast
+    notes = local_annotations(function) if lines else None
+    return None if notes is None else {note.name: note.text for note in notes}
 
-    from keepwarm.syntax import DecompileError, get_ast
 
-    try:
-        pending: list[ast.AST] = list(ast.iter_child_nodes(get_ast(code)))
-    except DecompileError:
-        return None
-    found = {}
-    for node in pending:
-        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
-            found[node.target.id] = ast.unparse(node.annotation)
-        elif not isinstance(node, ast.FunctionDef | ast.expr):
-            pending += ast.iter_child_nodes(node)
-    return found
+def _plainly_has_none(code: CodeType, lines: list[str]) -> bool:
+    """Spares most warm starts the parsing. An edit since the import may have moved the function."""
+    last = max(line or 0 for _, _, line in code.co_lines())
+    first, *rest = lines[code.co_firstlineno - 1 : last] or [""]
+    if not first.lstrip().startswith(("@", f"def {code.co_name}")):
+        return code.co_name == "<lambda>"
+    return not re.search(_ANNOTATED, "".join(rest) or first, re.MULTILINE)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from keepwarm._introspection import VARARGS
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._types import (
     INT,
@@ -21,11 +22,6 @@ from keepwarm.kernel._types import (
     element_of,
     scalar_of,
 )
-
-if TYPE_CHECKING:
-    import ast
-
-_VARARGS = 0x4
 
 
 class Call(NamedTuple):
@@ -49,7 +45,7 @@ def bind(
     code = function.__code__
     given = [*args, *kwargs.values()]
     places: dict[str, Any] = dict(zip(names[: code.co_argcount], range(len(args)), strict=False))
-    if code.co_flags & _VARARGS or len(places) < len(names) or len(given) > len(places):
+    if code.co_flags & VARARGS or len(places) < len(names) or len(given) > len(places):
         import inspect
 
         try:
@@ -74,38 +70,36 @@ def bind(
 
 
 def parameters_of(function: FunctionType) -> tuple[str, ...]:
+    """But for `**kwargs`, which the compiler refuses."""
     code = function.__code__
-    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & _VARARGS)
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & VARARGS)
     return code.co_varnames[:count]
-
-
-def defaults_of(function: FunctionType) -> dict[str, Any]:
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
-    return dict(positional) | (function.__kwdefaults__ or {})
-
-
-def tree_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
-    import ast  # A kernel's warm start needs neither.
-
-    from keepwarm.syntax import DecompileError, get_ast
-
-    try:
-        # The code, since a decorator's wrapper must not be taken for what it wraps.
-        node = get_ast(function.__code__)
-    except DecompileError as cause:
-        raise KernelError(f"{cause}\nDefine the function in a file.") from None
-    if isinstance(node, ast.AsyncFunctionDef):
-        raise KernelError(f"{function.__qualname__} is async.\nMake it a plain def.")
-    return node
 
 
 def is_device_array(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
 
 
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_device_array(value)
+
+
+def device_arrays(values: Sequence[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from device_arrays(value)
+        elif is_device_array(value):
+            yield value
+
+
 def on_device(values: Sequence[Any]) -> bool:
-    return any(on_device(v) if isinstance(v, tuple) else is_device_array(v) for v in values)
+    return next(device_arrays(values), None) is not None
+
+
+def is_aligned(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.flags.aligned
+    return not any(each % array.dtype.alignment for each in (array.offset, *array.strides))
 
 
 def kind_of(value: Any, frozen: list[Any], target: str) -> Kind:
@@ -144,17 +138,17 @@ def refuse_subclass(array: np.ndarray[Any, Any]) -> None:
 
 def kind_of_array(array: np.ndarray[Any, Any]) -> Array:
     refuse_subclass(array)
-    flags = array.flags
-    order: Any = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
-    return Array(element_of(array.dtype), array.ndim, order, flags.aligned, flags.writeable)
+    return _kind_of_any_array(array, array.flags.writeable)
 
 
 def _kind_of_device_array(array: Any, target: str) -> Array:
     if target != "opencl":
         raise Refusal("it is on an OpenCL device", 'Use target="opencl", or pass x.get().')
-    flags, alignment = array.flags, array.dtype.alignment
-    order: Any = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
-    aligned = not any(each % alignment for each in (array.offset, *array.strides))
-    memory_flags = sys.modules["pyopencl"].mem_flags
-    writable = array.base_data is None or not array.base_data.flags & memory_flags.READ_ONLY
-    return Array(element_of(array.dtype), array.ndim, order, aligned, writable)
+    read_only = sys.modules["pyopencl"].mem_flags.READ_ONLY
+    writable = array.base_data is None or not array.base_data.flags & read_only
+    return _kind_of_any_array(array, writable)
+
+
+def _kind_of_any_array(array: Any, writable: bool) -> Array:
+    order: Any = "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else "any"
+    return Array(element_of(array.dtype), array.ndim, order, is_aligned(array), writable)

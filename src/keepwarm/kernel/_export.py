@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from keepwarm._native.functions import defaults_of
 from keepwarm.kernel._annotations import ANY_RANK
 from keepwarm.kernel._arguments import Call, parameters_of
 from keepwarm.kernel._errors import KernelError
@@ -93,23 +94,14 @@ def _as_declared(kernel: Kernel[..., Any]) -> Request:
     """A request whose types come from declarations alone. A default stands for an untyped one."""
     function, reach = kernel.__wrapped__, Reach(kernel, ())
     declared = reach.declared(function) | dict(kernel._options.types)
-    names, count = parameters_of(function), function.__code__.co_argcount
-    optional = {
-        *names[count - len(function.__defaults__ or ()) : count],
-        *(function.__kwdefaults__ or ()),
-    }
     signature: list[tuple[str, Kind]] = []
-    for name in names:
+    for name in parameters_of(function):
         kind = declared.get(name)
+        if isinstance(kind, Array) and kind.ndim == ANY_RANK:
+            kind = Array(kind.element, 1, "C")
         if kind:
-            is_vague = isinstance(kind, Array) and kind.ndim == ANY_RANK
-            signature.append(
-                (
-                    name,
-                    Array(kind.element, 1, "C") if isinstance(kind, Array) and is_vague else kind,
-                )
-            )
-        elif name not in optional:
+            signature.append((name, kind))
+        elif name not in defaults_of(function):
             raise KernelError(
                 f"the type of {name!r} in {function.__qualname__} is not known\n"
                 'Annotate it, or give it in types=, such as float or "float64[:]".'

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from keepwarm.cython._annotations import parameters_of
+from keepwarm._native.functions import parameter_names
 from keepwarm.cython._translate import arrays, library
 from keepwarm.cython._translate.expressions import Expressions
 from keepwarm.cython._translate.frame import RESERVED
@@ -113,7 +113,7 @@ class Calls(Expressions):
         """The value of each parameter in order, if the call is sound and has no variable part."""
         function = self.module.reach.units[number].function
         code = function.__code__
-        names = parameters_of(code)
+        names = parameter_names(code)
         keywords = [each.arg or "" for each in node.keywords]
         if (
             len(names) > code.co_argcount + code.co_kwonlyargcount

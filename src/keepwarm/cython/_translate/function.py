@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from keepwarm.cython._annotations import parameters_of
+from keepwarm._native.functions import parameter_names
 from keepwarm.cython._translate.frame import Lessons, Line, StartAgain
 from keepwarm.cython._translate.scopes import own_nodes
 from keepwarm.cython._translate.statements import Statements
@@ -55,7 +55,7 @@ class _Function(Statements):
 
     def _assume_kinds(self) -> None:
         scope, kinds = self.scope, self.kinds
-        names = parameters_of(self.unit.function.__code__)
+        names = parameter_names(self.unit.function.__code__)
         given = dict(zip(names, (kind for kind, _ in self.variant.views), strict=True))
         for name in scope.locals:
             declared = self.declared.get(name)
@@ -84,7 +84,7 @@ class _Function(Statements):
 
     def _parameters(self) -> list[str]:
         listed = ["kw_functions", "int kw_depth"]
-        names = parameters_of(self.unit.function.__code__)
+        names = parameter_names(self.unit.function.__code__)
         for name, (given, has_view) in zip(names, self.variant.views, strict=True):
             text, declared, kind = self.spelled(name), self.declared.get(name), self.kinds[name]
             if isinstance(declared, Scalar) and kind is None:

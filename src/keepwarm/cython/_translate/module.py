@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
-from keepwarm.cython._annotations import parameters_of
+from keepwarm._native.functions import parameter_names
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._errors import CompileError, error_at
 from keepwarm.cython._places import Places, statements_of, tree_of
@@ -146,7 +146,7 @@ class Module:
 
     def _entry(self, root: Variant) -> list[Line]:
         unit, tree = self.reach.units[0], self.tree(0)
-        names = parameters_of(unit.function.__code__)
+        names = parameter_names(unit.function.__code__)
         given = [f"kw_{number}" for number in range(len(names))]
         arguments = [
             unboxed(text, kind).text

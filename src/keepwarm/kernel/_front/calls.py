@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
+from keepwarm._native.functions import defaults_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
-from keepwarm.kernel._arguments import defaults_of
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front import elementwise, expressions, library, members, statements, texts
 from keepwarm.kernel._front.arrays import read
@@ -44,6 +44,7 @@ from keepwarm.kernel._front.values import (
     within,
 )
 from keepwarm.kernel._reach import function_of
+from keepwarm.syntax._nodes import parameters as parameter_nodes
 
 _DEEPEST = 24
 _Parameter = inspect.Parameter
@@ -178,7 +179,7 @@ def _bind(
 def enter(frame: Frame, arguments: dict[str, Value], are_own: bool) -> None:
     """Give the parameters their values. `are_own` says that these are the function's to change."""
     definition = frame.definition
-    nodes = {each.arg: each for each in ast.walk(definition.node.args) if isinstance(each, ast.arg)}
+    nodes = {each.arg: each for each in parameter_nodes(definition.node.args)}
     if definition.node.args.kwarg:
         refusal = Refusal("kernels have no ** parameters", "Name each parameter.")
         raise definition.error(refusal, definition.node.args.kwarg)

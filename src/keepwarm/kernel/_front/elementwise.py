@@ -6,7 +6,6 @@ they need, sweeps.py and folds.py, is imported when an array expression is met.
 
 from __future__ import annotations
 
-import ast
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +19,7 @@ from keepwarm.kernel._front import arithmetic, arrays, maths
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, coerce, named_type, resolve
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.names import may_have_another_name
 from keepwarm.kernel._front.values import (
     NONE,
     Deferred,
@@ -144,7 +144,7 @@ def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
     kind = ir.scalar_type(old.element)
     if kind.python or not isinstance(result, Each):
         return result
-    if _may_have_another_name(frame.definition.node, name):
+    if may_have_another_name(frame.definition.node, name):
         raise Refusal(
             f"this would change {name!r} in place, and so an argument or another variable too",
             f"Write {name} = {name} + ..., with the operator that you need.",
@@ -153,43 +153,6 @@ def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
     if result.arrays != old.arrays and not frame.unit.tested:  # Else it is a matter of elements.
         frame.unit.updates.append((old.arrays, result.arrays))
     return replace(result, element=cast(result.element, kind))
-
-
-def _may_have_another_name(function: ast.AST, name: str) -> bool:
-    def bare(node: ast.AST | None) -> list[str]:
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("asarray"):
-            return [each for inner in node.args for each in bare(inner)]
-        if isinstance(node, ast.Attribute) and node.attr in ("real", "imag"):
-            return bare(node.value)
-        if isinstance(node, ast.Tuple | ast.List | ast.IfExp | ast.Starred | ast.NamedExpr):
-            return [each for inner in ast.iter_child_nodes(node) for each in bare(inner)]
-        if isinstance(node, ast.Subscript):
-            return bare(node.value)
-        return [node.id] if isinstance(node, ast.Name) else []
-
-    is_own = _is_assigned_first(function, name)
-    for node in ast.walk(function):
-        if isinstance(node, ast.arg) and node.arg == name and not is_own:
-            return True
-        if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr | ast.For):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            copied = bare(node.iter if isinstance(node, ast.For) else node.value)
-            names = copied + [each for target in targets for each in bare(target)]
-            if name in names and (copied or len(targets) > 1):
-                return True
-    return False
-
-
-def _is_assigned_first(function: ast.AST, name: str) -> bool:
-    """Whether something like `name = name.copy()` comes before every update of it."""
-    for statement in ast.iter_child_nodes(function):
-        match statement:
-            case ast.Assign([ast.Name(target)]) if target == name:
-                return True
-        updates = (each for each in ast.walk(statement) if isinstance(each, ast.AugAssign))
-        if any(getattr(each.target, "id", None) == name for each in updates):
-            break
-    return False
 
 
 def _check_same_kind(value: ir.Expr, kind: Scalar) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keepwarm._native.functions import cells_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared, conform_to
 from keepwarm.kernel._arguments import kind_of_array
@@ -18,7 +19,7 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.conversions import cast, constant, convert, is_oversized
 from keepwarm.kernel._front.joins import Mismatch, common_type, join, move
-from keepwarm.kernel._front.liveness import names_computed_with
+from keepwarm.kernel._front.names import names_computed_with
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
     Group,
@@ -168,7 +169,7 @@ class Frame:
 
     def _read_outside(self, name: str) -> Value:
         function = self.definition.home
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        cells = cells_of(function)
         try:
             if name in cells:
                 return self.unit.value_of(cells[name].cell_contents)

@@ -11,7 +11,7 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import expressions, iteration, reductions, statements
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import Binding, Edge, Frame, Names, Turn
-from keepwarm.kernel._front.liveness import assigned_names
+from keepwarm.kernel._front.names import assigned_names
 from keepwarm.kernel._front.values import Group, Range, Series, Value
 from keepwarm.kernel._logic import negation, test
 from keepwarm.kernel._types import INT

@@ -12,7 +12,7 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arithmetic, expressions, maths
 from keepwarm.kernel._front.conversions import cast, constant
 from keepwarm.kernel._front.frame import Frame, Names
-from keepwarm.kernel._front.liveness import assigned_names, own_nodes
+from keepwarm.kernel._front.names import assigned_names, own_nodes
 from keepwarm.kernel._front.values import Known
 from keepwarm.kernel._types import Scalar
 

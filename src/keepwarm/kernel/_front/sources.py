@@ -8,26 +8,23 @@ import os
 from types import FunctionType
 
 from keepwarm._events import printable
-from keepwarm.kernel._arguments import tree_of
 from keepwarm.kernel._errors import KernelError, Refusal
-from keepwarm.kernel._front.liveness import Liveness, assigned_names
+from keepwarm.kernel._front.liveness import Liveness
+from keepwarm.kernel._front.names import assigned_names
+from keepwarm.kernel._tree import Function, body_of, parameters_in, tree_of
 
 
 class Definition:
     """What is worked out once for a def or a lambda, whatever it is called with."""
 
-    def __init__(self, node: ast.FunctionDef | ast.Lambda, home: FunctionType) -> None:
+    def __init__(self, node: Function, home: FunctionType) -> None:
         self.node = node
         self.home = home
         """The function itself, or for one that is defined within a kernel, that kernel."""
-        if isinstance(node, ast.Lambda):
-            self.name = "lambda"
-            self.body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
-        else:
-            self.name, self.body = node.name, node.body
-        parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        self.name = getattr(node, "name", "lambda")
+        self.body = body_of(node)
         self.assigned = assigned_names(self.body)
-        self.local_names = self.assigned | parameters
+        self.local_names = self.assigned | parameters_in(node)
         self.liveness = Liveness(self.body)
 
     @classmethod
@@ -69,4 +66,5 @@ def _span_in_source(line: str, node: ast.AST) -> tuple[str, int, int] | None:
         return None
     if getattr(node, "end_lineno", None) != getattr(node, "lineno", None):
         end = len(encoded)
-    return line, *(len(encoded[:at].decode(errors="replace")) for at in (start, end))  # type: ignore[return-value]
+    first, last = (len(encoded[:at].decode(errors="replace")) for at in (start, end))
+    return line, first, last

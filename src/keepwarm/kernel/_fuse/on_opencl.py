@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from keepwarm.kernel._arguments import is_aligned
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._fuse.core import Core
+from keepwarm.kernel._fuse.call_path import Core
 from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, check_shape, layout_of, may_overlap
 from keepwarm.kernel._fuse.running import Runner
 from keepwarm.kernel._opencl.plan import Plan
@@ -171,10 +172,7 @@ def _readable(array: Any) -> Any:
 
 
 def _is_native(array: Any) -> bool:
-    if isinstance(array, np.ndarray):
-        return array.dtype.isnative and array.flags.aligned
-    steps = array.offset, *array.strides
-    return array.dtype.isnative and not any(each % array.dtype.alignment for each in steps)
+    return array.dtype.isnative and is_aligned(array)
 
 
 def _check_out(out: Any, dtype: np.dtype[Any], shape: Axes) -> None:

@@ -11,17 +11,21 @@ import ast
 import copy
 import sys
 from collections import Counter
-from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keepwarm._fingerprint.guards import cell_value
-from keepwarm.kernel._arguments import is_device_array, parameters_of, tree_of
+from keepwarm._native.functions import cells_of
+from keepwarm.kernel._arguments import is_array, parameters_of
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._fuse.core import Core, Stage
+from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.reader import Stage, on_host, verdict_of
 from keepwarm.kernel._reach import Options
+from keepwarm.kernel._tree import Function, body_of, parameters_in, tree_of
+from keepwarm.syntax._nodes import make_def, mangle
+from keepwarm.syntax._recompile import owner_of
 
 _REDUCTIONS = {"count_nonzero", "sum", "prod", "mean", "min", "max", "amin", "amax", "any", "all"}
 _COMPILED_METHODS = _REDUCTIONS | {"astype", "clip", "round", "conj", "conjugate", "copy", "dot"}
@@ -34,7 +38,6 @@ _OF_ARRAYS = {"T", "mT", "shape", "size", "ndim"}
 _SCOPES = (ast.FunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 _MOST_NODES = 1000  # Of a local that is written out in full. Each one can double the last.
-_Function = ast.FunctionDef | ast.Lambda
 
 
 class Given(NamedTuple):
@@ -46,29 +49,7 @@ class Given(NamedTuple):
     @classmethod
     def of(cls, values: dict[str, Any]) -> Given:
         numbers = (n for n, v in values.items() if np.isscalar(v) and type(v) not in (bool, str))
-        return cls(frozenset(n for n, v in values.items() if _is_array(v)), frozenset(numbers))
-
-
-def _is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_device_array(value)
-
-
-def _on_host(value: object, operation: str) -> object:
-    """NumPy would take an array on a device for a sequence, and fetch each element by itself."""
-    if is_device_array(value):
-        raise KernelError(
-            f"{operation} is left to NumPy, which cannot read an array on a device\n"
-            "Write it with operators and reductions, as in (a * b).sum(), or pass x.get()."
-        )
-    return value
-
-
-def _verdict(test: Callable[..., Any], *values: Any) -> bool | None:
-    """None if the test is one for each element."""
-    if any(_is_array(value) and value.ndim for value in values):
-        return None
-    result = test(*values)
-    return None if _is_array(result) and result.ndim else bool(result)
+        return cls(frozenset(n for n, v in values.items() if is_array(v)), frozenset(numbers))
 
 
 def stage_of(function: FunctionType, options: Options, given: Given | None) -> Stage | None:
@@ -100,9 +81,8 @@ def _stage_of(function: FunctionType, options: Options, given: Given | None) -> 
 
 
 def _def(model: ast.AST, header: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
-    node = ast.parse("def fused(): pass").body[0]
+    node = make_def("fused", header, body, 1)
     assert isinstance(node, ast.FunctionDef)
-    node.args, node.body = header, body
     return ast.fix_missing_locations(ast.copy_location(node, model))
 
 
@@ -186,12 +166,7 @@ class _Lifter:
         """What locals hold at the statement in hand, in terms of what the reader can see."""
         self._returned: set[ast.AST] = set()
 
-    def body(self, node: _Function) -> list[ast.stmt]:
-        body: list[ast.stmt]
-        if isinstance(node, ast.Lambda):
-            body = [ast.copy_location(ast.Return(node.body), node.body)]
-        else:
-            body = node.body
+    def body(self, node: Function) -> list[ast.stmt]:
         stores, changed, is_certain = _stores_in(node), [], True
         self._locals = set(stores)
         # An update shows through views, and an inner function reads a name only when it is called.
@@ -202,7 +177,7 @@ class _Lifter:
         self._settled = {
             name: ast.Name(name, ast.Load()) for name in self.parameters & self._locals - unsteady
         }
-        for statement in body:
+        for statement in body_of(node):
             bound, settles = set(_stores_in(ast.Module([statement], []))), {}
             match statement:
                 case ast.Assign([ast.Name(name)], value) if bound == {name} - unsteady:
@@ -223,9 +198,8 @@ class _Lifter:
         tree = _def(model, _header(list(self.inputs), model), body)
         code, home = _compiled(self.function, tree), self.function
         tree.name = home.__name__.strip("<>")
-        cells = dict(zip(home.__code__.co_freevars, home.__closure__ or (), strict=True))
         namespace = {"__name__": home.__module__} if self.lifts_all else home.__globals__
-        closure = tuple(cells[name] for name in code.co_freevars)
+        closure = tuple(cells_of(home)[name] for name in code.co_freevars)
         return Core(FunctionType(code, namespace, None, None, closure), self.options, tree)
 
     def _rewritten(self, node: Any, is_certain: bool) -> Any:
@@ -246,12 +220,11 @@ class _Lifter:
                 setattr(node, field, child and ast.copy_location(ast.Constant(None), child))
             elif field == "test" and isinstance(node, ast.If | ast.IfExp):
                 node.test = self._test(child, is_certain)
-            elif field == "func" and self._is_method(child):
+            elif field == "func" and getattr(child, "attr", "") in _COMPILED_METHODS:
                 child.value = self._rewritten(child.value, is_certain)
             else:
                 if isinstance(node, _SCOPES) and field == "body":
-                    own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
-                    self._shadowed = shadowed | own | set(_stores_in(node))
+                    self._shadowed = shadowed | parameters_in(node) | set(_stores_in(node))
                 is_optional = field in ("body", "orelse", "values", "msg")
                 setattr(node, field, self._rewritten(child, is_certain and not is_optional))
                 self._shadowed = shadowed
@@ -269,8 +242,11 @@ class _Lifter:
         is_open = ast.Compare(flag, [ast.Is()], [ast.Constant(None)])
         return ast.copy_location(ast.IfExp(is_open, rewritten, flag), node)
 
+    def _lifter_of_all(self) -> _Lifter:
+        return _Lifter(self.function, self.options, None, set(), self.inner)
+
     def _verdict_on(self, node: ast.expr) -> ast.expr | None:
-        lifter = _Lifter(self.function, self.options, None, set(), self.inner)
+        lifter = self._lifter_of_all()
         test = lifter._rewritten(_substituted(node, self._settled), True)
         if given := self.given:
             paths = [each for each in lifter.inputs.values() if not isinstance(each, ast.Name)]
@@ -278,7 +254,7 @@ class _Lifter:
             if not varies or given.arrays & lifter.inputs.keys():
                 return None
         function = ast.Lambda(_header(list(lifter.inputs), node), test)
-        return self._call(_verdict, [function, *lifter.inputs.values()], node)
+        return self._call(verdict_of, [function, *lifter.inputs.values()], node)
 
     def _call(self, function: object, arguments: list[ast.expr], model: ast.AST) -> ast.expr:
         self.inner[mark := f"\0{len(self.inner)}"] = function
@@ -288,9 +264,6 @@ class _Lifter:
     def _note_returned(self, node: ast.expr | None) -> None:
         if node and not self._shadowed:
             self._returned.update(node.elts if isinstance(node, ast.Tuple) else [node])
-
-    def _is_method(self, function: ast.expr) -> bool:
-        return isinstance(function, ast.Attribute) and function.attr in _COMPILED_METHODS
 
     def _goes_out(self, node: ast.expr) -> bool:
         if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
@@ -329,10 +302,9 @@ class _Lifter:
         return node.id not in self.parameters | self._locals and not self._names_array(node.id)
 
     def _names_array(self, name: str) -> bool:
-        function = self.function
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        function, cells = self.function, cells_of(self.function)
         value = cell_value(cells[name]) if name in cells else function.__globals__.get(name)
-        return _is_array(value)
+        return is_array(value)
 
     def _is_readable(self, node: ast.expr) -> bool:
         unknown = self._shadowed | self._locals.difference(self._settled)
@@ -374,23 +346,16 @@ class _Lifter:
                 node.value = self._for_reader(owner)
         for each in ast.walk(node):
             if isinstance(each, ast.Attribute):
-                each.attr = _mangled(each.attr, self.function)
+                each.attr = mangle(each.attr, owner_of(self.function.__code__))
         return node
 
     def _for_numpy(self, node: ast.expr, operation: str) -> ast.expr:
         if isinstance(node, ast.Starred):
             return node
-        return self._call(_on_host, [node, ast.Constant(operation)], node)
+        return self._call(on_host, [node, ast.Constant(operation)], node)
 
     def _fused(self, node: ast.expr) -> ast.expr:
-        lifter = _Lifter(self.function, self.options, None, set(), self.inner)
+        lifter = self._lifter_of_all()
         wrapped = ast.copy_location(ast.Lambda(_header([], node), node), node)
         core = lifter.core(node, lifter.body(wrapped))
         return self._call(core, list(lifter.inputs.values()), node)
-
-
-def _mangled(name: str, function: FunctionType) -> str:
-    """What `self.__name` is called, in a method."""
-    if not name.startswith("__") or name.endswith("__"):
-        return name
-    return next((each for each in function.__code__.co_names if each.endswith(name)), name)

@@ -9,7 +9,7 @@ import os
 import pickle
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from keepwarm._engine import Job, Payload
@@ -18,7 +18,7 @@ from keepwarm._events import warn_once
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm._native.errors import BuildError
 from keepwarm._native.host import host_features
-from keepwarm.kernel._arguments import is_device_array
+from keepwarm.kernel._arguments import device_arrays
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._reach import Request
 
@@ -124,14 +124,6 @@ def entry_for(request: Request, obtain: Obtain) -> Callable[..., Any]:
     return call
 
 
-def _device_arrays(values: Sequence[Any]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _device_arrays(value)
-        elif is_device_array(value):
-            yield value
-
-
 def queue_for(values: Sequence[Any]) -> Any:
     """That of the arrays on a device, or else one on the device that pyopencl would choose."""
     _started_in[:] = _started_in or [os.getpid()]
@@ -140,7 +132,7 @@ def queue_for(values: Sequence[Any]) -> Any:
             "OpenCL was used before this process was forked, and would hang here\n"
             "Start workers with multiprocessing's 'spawn' or 'forkserver' method."
         )
-    arrays = list(_device_arrays(values))
+    arrays = list(device_arrays(values))
     if not arrays:
         return _default_queue()
     queue = next((array.queue for array in arrays if array.queue), None)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._arguments import (
     Call,
     bind,
-    is_device_array,
+    is_array,
     kind_of,
     on_device,
     refuse_subclass,
@@ -42,6 +42,8 @@ class _Reach(Reach):
 
 
 class Core(Specialised):
+    """All of a fused function, or what staging.py has left of one."""
+
     _reach_type = _Reach
 
     def __init__(
@@ -94,10 +96,9 @@ class Core(Specialised):
         """Of an array, only the dtype counts. A flag is compiled in, since it may decide one."""
         if isinstance(value, np.ndarray):
             refuse_subclass(value)
-        if isinstance(value, np.ndarray) or is_device_array(value):
-            element = element_of(
-                value.dtype if value.dtype.isnative else value.dtype.newbyteorder()
-            )
+        if is_array(value):
+            dtype = value.dtype
+            element = element_of(dtype if dtype.isnative else dtype.newbyteorder())
             if isinstance(element, Struct):
                 raise Refusal("a structured array has no arithmetic", "Take its fields: x['a'].")
             return Array(element, 1, "any")
@@ -126,41 +127,6 @@ class Core(Specialised):
         request = Request(_Reach(self, call.frozen), call.signature)
         job: Job[Any] = _runtime(self._target(call, out)).job_for(request, [*call.values, out])
         return job
-
-
-class Stage(NamedTuple):
-    """A core, and the Python code that works out its arguments."""
-
-    reader: CodeType
-    core: Core
-    is_eager: bool
-    """Whether the reader evaluates something that the function might not."""
-
-    def reader_for(self, function: FunctionType) -> Callable[..., tuple[Any, ...]]:
-        reader = FunctionType(
-            self.reader, function.__globals__, None, function.__defaults__, function.__closure__
-        )
-        reader.__kwdefaults__ = function.__kwdefaults__
-        return reader
-
-    def run(self, function: Any, reader: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        try:
-            values = reader(*args, **kwargs)
-        except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError):
-            if not self.is_eager:
-                raise
-            return _stored(function(*args, **kwargs), out)
-        return self.core(*values, out=out)
-
-
-def _stored(result: Any, out: Any) -> Any:
-    if isinstance(out, tuple):
-        results = result if isinstance(result, tuple) else (result,)
-        stored = tuple(_stored(*pair) for pair in zip(results, out, strict=True))
-        return stored if isinstance(result, tuple) else stored[0]
-    if out is not None:
-        np.copyto(out, result)
-    return result if out is None else out
 
 
 def _runtime(target: str) -> Any:
