@@ -77,6 +77,8 @@ Expr = Const | Var | Op | Load
 
 TRUE, FALSE, ZERO, ONE = Const(True, BOOL), Const(False, BOOL), Const(0, INT), Const(1, INT)
 NO_OWNER = Const(None, Owner())
+WORK_ITEM = ("global_id", "local_id", "group_id", "global_size", "local_size", "num_groups")
+"""The operations that tell an OpenCL work-item where it is."""
 
 
 class Label:
@@ -142,7 +144,6 @@ class If:
 class Block:
     body: list[Stmt]
     label: Label | None = None
-    title: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import functools
 import operator
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._types import BOOL, INT
+from keepwarm.kernel._types import BOOL, INT, Scalar
 
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
@@ -97,3 +97,18 @@ def _product(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     if ir.ZERO in (a, b):
         return ir.ZERO
     return b if a == ir.ONE else a if b == ir.ONE else ir.Op("mul", (a, b), INT)
+
+
+def item(pointer: ir.Expr, index: ir.Expr) -> ir.Expr:
+    return ir.Op("offset", (pointer, index), pointer.type)
+
+
+def load(pointer: ir.Expr) -> ir.Load:
+    element = ir.pointer_type(pointer).element
+    assert isinstance(element, Scalar)
+    return ir.Load(pointer, None, element)
+
+
+def pointer_for(name: str, kind: ir.Type) -> ir.Var:
+    assert isinstance(kind, Scalar)
+    return ir.Var(name, ir.Pointer(kind), is_fixed=True)

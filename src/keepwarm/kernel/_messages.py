@@ -13,6 +13,9 @@ from keepwarm.kernel._types import Scalar
 FAILURE_WORDS = 2
 """How many numbers a failure can carry."""
 
+AXIS_TOO_LONG = "a kernel takes no axis longer than 2**48"
+INT_OVERFLOW = "the result does not fit in a kernel's int, which has 64 bits"
+
 
 class Blank(NamedTuple):
     """A place for a number, as in an f-string."""

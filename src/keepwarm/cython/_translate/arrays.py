@@ -28,8 +28,9 @@ def is_index(value: Value) -> bool:
 
 
 def reaches_element(array: Value, indices: Sequence[Value]) -> bool:
-    has_view = array.view is not None and array.array is not None
-    return has_view and len(indices) == array.array.rank and all(map(is_index, indices))  # type: ignore[union-attr]
+    if array.view is None or array.array is None:
+        return False
+    return len(indices) == array.array.rank and all(map(is_index, indices))
 
 
 def slot(array: Value, indices: Sequence[Value], options: Options, bounds: Bounds | None) -> str:

@@ -21,6 +21,7 @@ from keepwarm.cython._translate.values import (
     converted,
     literal,
     quick_for,
+    untyped,
 )
 from keepwarm.cython._types import INT, Array, Scalar, Wanted
 
@@ -39,7 +40,7 @@ class Assignments(Calls):
             self._assign_together(targets, value.members)
         else:
             pending: Pending = []
-            self.emit(f"{self.receiver(target, pending)} = {self._untyped(value)}")
+            self.emit(f"{self.receiver(target, pending)} = {untyped(value)}")
             self.finish(pending)
 
     def _assign_together(self, targets: Sequence[ast.expr], values: Sequence[Value]) -> None:
@@ -206,8 +207,7 @@ class Assignments(Calls):
 
     def _operand(self, node: ast.expr) -> str:
         value = self.expression(node)
-        is_small = type(value.constant) in (int, float) and abs(value.constant) < 2**30
-        return value.text if is_small else boxed(value)
+        return value.text if value.is_small_literal else boxed(value)
 
     def _Delete(self, node: ast.Delete) -> None:
         pending = list(node.targets)

@@ -9,7 +9,7 @@ from keepwarm._native.functions import parameter_names
 from keepwarm.cython._translate import arrays, library
 from keepwarm.cython._translate.expressions import Expressions
 from keepwarm.cython._translate.frame import RESERVED
-from keepwarm.cython._translate.values import Refusal, Value, boxed, converted
+from keepwarm.cython._translate.values import Refusal, Value, boxed, converted, untyped
 from keepwarm.cython._types import Array, Scalar, Wanted
 
 # With at most this many arguments, they look at the caller's frame.
@@ -28,7 +28,7 @@ class Calls(Expressions):
             receiver = self.expression(node.func.value)
             function = self.member(receiver, node.func.attr)
         else:
-            function = self._untyped(self.expression(node.func))
+            function = untyped(self.expression(node.func))
         given = list(map(self.expression, node.args))
         named = [(each.arg, self.expression(each.value)) for each in node.keywords]
         texts = [*map(boxed, given), *(self._keyword(*each) for each in named)]
@@ -49,7 +49,7 @@ class Calls(Expressions):
     def _keyword(self, name: str | None, value: Value) -> str:
         if name in RESERVED:
             return f"**{{{name!a}: {boxed(value)}}}"
-        return f"{name}={boxed(value)}" if name else f"**{self._untyped(value)}"
+        return f"{name}={boxed(value)}" if name else f"**{untyped(value)}"
 
     def _about_the_frame(self, name: str | None, node: ast.Call) -> Value | None:
         if name in _NEED_A_FRAME and len(node.args) <= _NEED_A_FRAME[name] and not node.keywords:

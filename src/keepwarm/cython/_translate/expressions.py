@@ -23,6 +23,7 @@ from keepwarm.cython._translate.values import (
     settled,
     truth,
     unified,
+    untyped,
 )
 from keepwarm.cython._types import BOOL, FLOAT, FLOAT64, INT, Scalar
 
@@ -46,26 +47,44 @@ def combined(op: str, left: Value, right: Value) -> Value:
 
 
 def _operands(left: Value, right: Value) -> list[str]:
-    """Cython has quick paths for a variable beside a bare literal."""
-    return [
-        value.text
-        if type(value.constant) in (int, float)
-        and abs(value.constant) < 2**30
-        and _is_opaque(other)
-        else f"kw_opaque({value.text})"
-        if isinstance(value.constant, str | bytes)  # Cython would rewrite `%` its own way.
-        else boxed(value)
-        for value, other in ((left, right), (right, left))
-    ]
+    return [_operand(left, right), _operand(right, left)]
 
 
-def _is_opaque(value: Value) -> bool:
-    return value.kind is None and value.constant is UNKNOWN and value.text.isidentifier()
+def _operand(value: Value, other: Value) -> str:
+    if value.is_small_literal and other.is_plain_object:
+        return value.text
+    # Cython would rewrite `%` on a text its own way.
+    return untyped(value) if isinstance(value.constant, str | bytes) else boxed(value)
+
+
+def _holder(base: Value) -> str:
+    """What Cython knows the type of, it would treat in C's way."""
+    return text if (text := boxed(base)).isidentifier() else f"kw_opaque({text})"
 
 
 def _is_simple(node: ast.expr) -> bool:
     """Whether evaluating it twice changes nothing, if it is a C number."""
     return not any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(node))
+
+
+def _joined(op: str, steps: Sequence[Value | None]) -> Value | None:
+    found = [step for step in steps if step]
+    if len(found) < len(steps) or len(found) == 1:
+        return steps[0] if len(steps) == 1 else None
+    is_exact = len({each.kind for each in found}) == 1 and all(each.is_exact for each in found)
+    text = f"({f' {op} '.join(each.text for each in found)})"
+    return Value(text, found[0].kind, is_exact=is_exact)
+
+
+def _among(ops: Sequence[str], values: Sequence[Value]) -> Value | None:
+    """`n in (1, 2)`."""
+    item, members = values[0], values[1].members
+    if ops not in (["in"], ["not in"]) or item.kind != INT or not item.text.isidentifier():
+        return None
+    if not members or any(type(each.constant) is not int or not each.kind for each in members):
+        return None
+    found = _joined("or", [arithmetic.compare("==", item, each) for each in members])
+    return found and (found if ops == ["in"] else Value(f"(not {found.text})", BOOL))
 
 
 class Expressions(Frame):
@@ -136,11 +155,9 @@ class Expressions(Frame):
         return arrays.attribute(base, node.attr) or Value(self.member(base, node.attr))
 
     def member(self, base: Value, name: str) -> str:
-        text = boxed(base)
         if name in RESERVED:
-            return f"kw_members({text})[{name!a}]"
-        # What Cython knows the type of, it would treat in C's way.
-        return f"{text if text.isidentifier() else f'kw_opaque({text})'}.{name}"
+            return f"kw_members({boxed(base)})[{name!a}]"
+        return f"{_holder(base)}.{name}"
 
     def _BinOp(self, node: ast.BinOp) -> Value:
         left, right = self.expression(node.left), self.expression(node.right)
@@ -163,7 +180,7 @@ class Expressions(Frame):
         result = (
             one_of(f"({op.join('{}' for _ in values)})", choices) if choices and is_real else None
         )
-        return settled(f"({op.join(map(self._untyped, values))})", result, values)
+        return settled(f"({op.join(map(untyped, values))})", result, values)
 
     def _IfExp(self, node: ast.IfExp) -> Value:
         test, values = (
@@ -173,10 +190,7 @@ class Expressions(Frame):
         escaped = test.replace("{", "{{").replace("}", "}}")
         template, choices = f"({{}} if {escaped} else {{}})", unified(values)
         result = one_of(template, choices) if choices else None
-        return settled(template.format(*map(self._untyped, values)), result, values)
-
-    def _untyped(self, value: Value) -> str:
-        return value.text if _is_opaque(value) else f"kw_opaque({boxed(value)})"
+        return settled(template.format(*map(untyped, values)), result, values)
 
     def _Compare(self, node: ast.Compare) -> Value:
         values = [self.expression(each) for each in (node.left, *node.comparators)]
@@ -184,12 +198,12 @@ class Expressions(Frame):
         texts = (
             _operands(*values)
             if len(ops) == 1 and ops[0] not in _GIVE_BOOL
-            else [each.text if each.constant is None else self._untyped(each) for each in values]
+            else [each.text if each.constant is None else untyped(each) for each in values]
         )
         links = (f"{op} {text}" for op, text in zip(ops, texts[1:], strict=True))
         in_python = f"({texts[0]} {' '.join(links)})"
         if all(op in _GIVE_BOOL for op in ops):
-            return self._among(ops, values) or Value(in_python, BOOL)
+            return _among(ops, values) or Value(in_python, BOOL)
         numbers, result = in_c(values), None
         if (
             numbers
@@ -197,26 +211,8 @@ class Expressions(Frame):
             and all(map(_is_simple, node.comparators[:-1]))
         ):
             steps = list(map(arithmetic.compare, ops, numbers, numbers[1:]))
-            result = self._joined("and", steps)
+            result = _joined("and", steps)
         return settled(in_python, result, values)
-
-    def _joined(self, op: str, steps: Sequence[Value | None]) -> Value | None:
-        found = [step for step in steps if step]
-        if len(found) < len(steps) or len(found) == 1:
-            return steps[0] if len(steps) == 1 else None
-        is_exact = len({each.kind for each in found}) == 1 and all(each.is_exact for each in found)
-        text = f"({f' {op} '.join(each.text for each in found)})"
-        return Value(text, found[0].kind, is_exact=is_exact)
-
-    def _among(self, ops: Sequence[str], values: Sequence[Value]) -> Value | None:
-        """`n in (1, 2)`."""
-        item, members = values[0], values[1].members
-        if ops not in (["in"], ["not in"]) or item.kind != INT or not item.text.isidentifier():
-            return None
-        if not members or any(type(each.constant) is not int or not each.kind for each in members):
-            return None
-        found = self._joined("or", [arithmetic.compare("==", item, each) for each in members])
-        return found and (found if ops == ["in"] else Value(f"(not {found.text})", BOOL))
 
     def subscripted(self, node: ast.Subscript) -> tuple[Value, list[Value], bool]:
         """The holder, the indices, and whether they form a tuple. `a[i][j]` may be `a[i, j]`."""
@@ -254,16 +250,15 @@ class Expressions(Frame):
         if is_tuple:
             key = f"({''.join(f'{boxed(each)}, ' for each in indices)})"
         else:
-            key = self._untyped(indices[0])
-        text = boxed(base)
-        return f"{text if text.isidentifier() else f'kw_opaque({text})'}[{key}]"
+            key = untyped(indices[0])
+        return f"{_holder(base)}[{key}]"
 
     def _Slice(self, node: ast.Slice) -> Value:
         parts = (self.obj(each) if each else "None" for each in (node.lower, node.upper, node.step))
         return Value(f"kw_slice({', '.join(parts)})", constant=slice)
 
     def _Starred(self, node: ast.Starred) -> Value:
-        return Value(f"*{self._untyped(self.expression(node.value))}")
+        return Value(f"*{untyped(self.expression(node.value))}")
 
     def _Tuple(self, node: ast.Tuple) -> Value:
         members = tuple(map(self.expression, node.elts))
@@ -305,7 +300,7 @@ class Expressions(Frame):
             return Value(f"kw_bind({boxed(value)}, {holder}, {key})")
         if isinstance(kind := owner.declared.get(name), Scalar):
             value = converted(value, kind, repr(name))
-        return Value(f"({owner.spelled(name)} := {self._untyped(value)})")
+        return Value(f"({owner.spelled(name)} := {untyped(value)})")
 
     def outer_slot(self, name: str) -> tuple[str, str]:
         """For `kw_bind`: a cell, or the globals and a key."""
@@ -336,7 +331,7 @@ class Expressions(Frame):
 
         def spelled(arg: ast.arg, default: ast.expr | None) -> str:
             return parameter(names[arg.arg]) + (
-                f"={self._untyped(self.expression(default))}" if default else ""
+                f"={untyped(self.expression(default))}" if default else ""
             )
 
         positional = args.posonlyargs + args.args
@@ -353,7 +348,7 @@ class Expressions(Frame):
         names = {name: inner.spelled(name) for name in scope.locals}
         header = self.header(node.args, names)
         with self._shadowed(names, is_deferred=True):
-            body = self._untyped(self.expression(node.body))
+            body = untyped(self.expression(node.body))
         return Value(f"(lambda {header}: None if kw_check_stack() else {body})")
 
     def _ListComp(
@@ -362,13 +357,13 @@ class Expressions(Frame):
         # New names, as Cython gives a loop's variable the type of an outer one of the same name.
         bound = sorted({name for each in node.generators for name in names_in(each.target)})
         names = {name: self.fresh_name(name) for name in bound}
-        first, clauses = self._untyped(self.expression(node.generators[0].iter)), list[str]()
+        first, clauses = untyped(self.expression(node.generators[0].iter)), list[str]()
         is_lazy = isinstance(node, ast.GeneratorExp)
         if is_lazy and not node.generators[0].is_async:
             first = f"kw_iter({first})"  # Cython would wait until the first item is asked for.
         with self._shadowed(names, is_lazy):
             for loop in node.generators:
-                items = self._untyped(self.expression(loop.iter)) if clauses else first
+                items = untyped(self.expression(loop.iter)) if clauses else first
                 clauses.append(
                     f"{'async ' * loop.is_async}for {self._pattern(loop.target)} in {items}"
                 )

@@ -21,8 +21,8 @@ from keepwarm.cython._translate.values import (
     as_wide,
     boxed,
     cast,
-    checked,
     unboxed,
+    with_wide,
 )
 from keepwarm.cython._types import INT, Array, Declared, Kind, Scalar, Wanted
 
@@ -147,8 +147,7 @@ class Frame:
             return Value(name, array=value.array)
         if value.wide:
             self.emit(f"{(wide := self.temporary('kw_wide'))} = {as_wide(value)}")
-            narrow, low = checked(f"kw_narrow({wide})"), cast("long long", wide)
-            return replace(value, text=narrow, wide=wide, wrapped=low)
+            return with_wide(value, wide)
         self.emit(f"{(name := self.temporary(value.kind.c))} = {value.text}")
         return replace(
             value, text=name, span=value.span if value.bits <= 64 else INT.limits, wrapped=None

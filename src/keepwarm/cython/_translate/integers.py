@@ -15,6 +15,7 @@ from keepwarm.cython._translate.values import (
     cast,
     checked,
     literal,
+    narrowed,
 )
 from keepwarm.cython._types import FLOAT, INT
 
@@ -65,7 +66,7 @@ def binary(op: str, left: Value, right: Value) -> Value | None:
 
 
 def magnitude(value: Value) -> Value:
-    return _narrowed(f"kw_magnitude({as_wide(value)})", (0, _size(_narrowest(value))))
+    return _from_wide(f"kw_magnitude({as_wide(value)})", (0, _size(_narrowest(value))))
 
 
 def _size(value: Value) -> int:
@@ -95,9 +96,9 @@ def _int(text: str, span: Span, wide: str | None, wrapped: str | None = None) ->
     return replace(value, wide=wide, wrapped=wrapped, is_exact=wide is not None)
 
 
-def _narrowed(wide: str, span: Span) -> Value:
+def _from_wide(wide: str, span: Span) -> Value:
     fits = Value("", span=span).bits <= 64
-    return _int(cast("long long", wide) if fits else checked(f"kw_narrow({wide})"), span, wide)
+    return _int(cast("long long", wide) if fits else narrowed(wide), span, wide)
 
 
 def _ring(op: str, left: Value, right: Value) -> Value:
@@ -105,7 +106,7 @@ def _ring(op: str, left: Value, right: Value) -> Value:
     low = f"({cast('long long', left.wrapped or left.text)} {op} {right.wrapped or right.text})"
     masks = [each.span[1] for each in (left, right) if each.span[0] >= 0 and each.bits <= 65]
     if op == "&" and masks:
-        return _narrowed(cast("kw_wide", cast("kw_unsigned", low)), (0, min(masks)))
+        return _from_wide(cast("kw_wide", cast("kw_unsigned", low)), (0, min(masks)))
     half = 1 << (max(left.bits, right.bits) - 1)
     span = _corners(op, left, right) if op in CHECKED else (-half * (len(masks) < 2), half - 1)
     if not (_has_wide(left) and _has_wide(right)):
@@ -115,7 +116,7 @@ def _ring(op: str, left: Value, right: Value) -> Value:
     if result.bits <= 64:
         return result
     if result.wide and max(left.bits, right.bits) > 64:  # Only the result has to fit.
-        return replace(result, text=checked(f"kw_narrow({wide})"))
+        return replace(result, text=narrowed(wide))
     if op in CHECKED:
         return replace(result, text=checked(f"{CHECKED[op]}({left.text}, {right.text})"))
     return replace(result, text=f"({left.text} {op} {right.text})")
@@ -139,5 +140,5 @@ def _division(op: str, left: Value, right: Value, count: int | None) -> Value | 
     by = f"kw_shift_count({right.text}, {most})" if count is None else min(count, most)
     span = toward_zero if count is None else _corners(op, left, right)
     if left.wide:
-        return _narrowed(f"({left.wide} >> {by})", span)
+        return _from_wide(f"({left.wide} >> {by})", span)
     return _int(f"({cast('long long', left.text)} >> {by})", span, None)

@@ -148,9 +148,8 @@ def _of_numpy(function: str, value: Value, kind: Scalar) -> Value | None:
         if result == FLOAT64 or function in ("sqrt", "fabs"):
             return Value(cast(result.c, f"kw_c_{_NUMPY_OF_ONE[function]}({value.text})"), result)
     if target := NUMPY_SCALARS.get(function):
-        if not target.is_whole or (kind.is_whole and always_fits(value, target)):
-            return Value(cast(target.c, as_kind(value, target)), target)
-        if kind == INT and target.family != "b":
+        is_checked = kind == INT and target.family != "b"
+        if not target.is_whole or is_checked or (kind.is_whole and always_fits(value, target)):
             return Value(cast(target.c, as_kind(value, target)), target)
     return None
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
@@ -16,32 +15,12 @@ from keepwarm.cython._places import Places, statements_of, tree_of
 from keepwarm.cython._reach import Reach
 from keepwarm.cython._translate.frame import Line
 from keepwarm.cython._translate.function import translate_function
-from keepwarm.cython._translate.library import OF_TWO
+from keepwarm.cython._translate.preamble import preamble_for
 from keepwarm.cython._translate.scopes import Scope, mangle_names, own_nodes
 from keepwarm.cython._translate.values import Value, boxed, unboxed
-from keepwarm.cython._types import NUMPY_SCALARS, Array, Scalar
+from keepwarm.cython._types import Array, Scalar
 from keepwarm.syntax._nodes import Def, FunctionNode
 from keepwarm.syntax._recompile import owner_of
-
-_PREAMBLE = """\
-# cython: language_level=3, infer_types=False, annotation_typing=False, binding={}
-# cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
-# cython: auto_pickle=False, emit_code_comments=False, optimize.inline_defnode_calls=False
-# Cython's own checks are off: the kw_ functions make those that each function asks for.
-
-cdef extern from "keepwarm.h":
-    ctypedef long long kw_wide
-    ctypedef long long kw_checked
-    ctypedef unsigned long long kw_unsigned
-"""
-_MEMBERS = """
-cdef class kw_members:
-    cdef object holder
-    def __init__(self, holder): self.holder = holder
-    def __getitem__(self, name): return getattr(self.holder, name)
-    def __setitem__(self, name, value): setattr(self.holder, name, value)
-    def __delitem__(self, name): delattr(self.holder, name)
-"""
 
 
 class Variant(NamedTuple):
@@ -113,10 +92,8 @@ class Module:
 
     def result_of(self, number: int) -> Scalar | None:
         declared, scope = self.reach.units[number].declared.get("return"), self.scope(number)
-        is_number = isinstance(declared, Scalar) and not (
-            scope.returns_object or scope.is_resumable
-        )
-        return declared if is_number and isinstance(declared, Scalar) else None
+        is_object = scope.returns_object or scope.is_resumable
+        return declared if isinstance(declared, Scalar) and not is_object else None
 
     def variant(self, number: int, views: tuple[tuple[Array | None, bool], ...]) -> Variant:
         if (variant := Variant(number, views)) not in self._variants:
@@ -171,10 +148,8 @@ class Module:
 
     def _assembled(self, sections: list[tuple[int, list[Line]]]) -> Translation:
         body = "\n".join(line.text for _, lines in sections for line in lines)
-        # It gives inner functions a signature, and takes long to compile.
         nodes = (node for n, _ in sections for node in own_nodes(self.tree(n).body))
-        preamble = _PREAMBLE.format(any(isinstance(node, FunctionNode) for node in nodes))
-        texts = [*preamble.splitlines(), *_declarations(set(re.findall(r"\bkw_\w+", body, re.I)))]
+        texts = preamble_for(body, any(isinstance(node, FunctionNode) for node in nodes))
         root = self.reach.functions[0].__code__
         places: Places = {}
         origins = {0: (root, self.tree(0).lineno)}
@@ -188,32 +163,3 @@ class Module:
                     origins[len(texts)] = self.reach.functions[number].__code__, statement.lineno
         has_views = re.search(r"\] kw_(view|given)_", body) is not None
         return Translation("\n".join(texts) + "\n", has_views, places, origins)
-
-
-def _declarations(used: set[str]) -> list[str]:
-    """For the helpers, the C library's functions and NumPy's types among these names."""
-    lines = [f"    {text}" for name, text in _helpers().items() if name in used]
-    for name in sorted(used):
-        if re.fullmatch(r"kw_c_[a-z0-9]+", name):
-            function = name.removeprefix("kw_c_")
-            number = "float" if function == "powf" else "double"
-            operands = ", ".join([number] * (1 + (function in (*OF_TWO, "powf", "hypot"))))
-            lines.append(f'    {number} {name} "{function}"({operands}) noexcept')
-    members = {f"kw_type_{name}": name for name in NUMPY_SCALARS}
-    members |= {"kw_numpy_true": "True_", "kw_numpy_false": "False_"}
-    if wanted := [
-        f"cdef object {name} = kw_numpy.{n}" for name, n in members.items() if name in used
-    ]:
-        lines += ["", "import numpy as kw_numpy", *wanted]
-    if "kw_members" in used:
-        lines += _MEMBERS.splitlines()
-    return lines
-
-
-@functools.cache
-def _helpers() -> dict[str, str]:
-    found = {}
-    for header in sorted(Path(__file__).parent.glob("*.h")):
-        for text in re.findall(r"^//: (.*)", header.read_text(encoding="utf-8"), re.MULTILINE):
-            found[re.findall(r"\b(kw_\w+)(?= \"|\()", text, re.IGNORECASE)[0]] = text
-    return found

@@ -30,6 +30,7 @@ from keepwarm.cython._translate.values import (
     converted,
     literal,
     unboxed,
+    untyped,
 )
 from keepwarm.cython._types import INT, Scalar
 from keepwarm.syntax._nodes import Def, clone, starts_with_string
@@ -87,16 +88,14 @@ class Statements(Assignments):
                 self.block(body)
 
     def _Expr(self, node: ast.Expr) -> None:
-        if not isinstance(node.value, ast.Constant):
-            self.emit(self._evaluated(self.expression(node.value)))
-
-    def _evaluated(self, value: Value) -> str:
+        if isinstance(node.value, ast.Constant):
+            return
         # Cython drops some expressions whose value is not used, though they could raise.
-        return (
-            f"kw_drop({value.wide or value.text})"
-            if value.kind and value.kind.family != "c"
-            else f"kw_opaque({boxed(value)})"
-        )
+        value = self.expression(node.value)
+        if value.kind and value.kind.family != "c":
+            self.emit(f"kw_drop({value.wide or value.text})")
+        else:
+            self.emit(f"kw_opaque({boxed(value)})")
 
     def _Pass(self, node: ast.stmt) -> None:
         pass
@@ -136,7 +135,7 @@ class Statements(Assignments):
 
     def _Raise(self, node: ast.Raise) -> None:
         with self._on_the_way_out():
-            parts = [self._untyped(self.expression(e)) for e in (node.exc, node.cause) if e]
+            parts = [untyped(self.expression(e)) for e in (node.exc, node.cause) if e]
         # Cython's bare `raise` crashes if the same handler catches the exception again.
         self.emit(f"raise {' from '.join(parts) or 'kw_handled_exception()'}")
 
@@ -163,7 +162,7 @@ class Statements(Assignments):
             if loop is None:
                 pending: Pending = []
                 self.noise += 1
-                items = self._untyped(self.expression(node.iter))
+                items = untyped(self.expression(node.iter))
                 header = f"for {self.receiver(node.target, pending)} in {items}"
                 loop = Loop(f"{'async ' * isinstance(node, ast.AsyncFor)}{header}", pending)
             match node:
@@ -265,7 +264,7 @@ class Statements(Assignments):
         for handler in node.handlers:
             header = f"except{'*' * isinstance(node, ast.TryStar)}"
             if handler.type:
-                header += f" {self._untyped(self.expression(handler.type))}"
+                header += f" {untyped(self.expression(handler.type))}"
             if handler.name:
                 header += f" as {self._plain_local(handler.name)}"
             self._suite(header, handler.body)

@@ -65,6 +65,16 @@ class Value:
         """With the sign."""
         return max((~end if end < 0 else end).bit_length() for end in self.span) + 1
 
+    @property
+    def is_small_literal(self) -> bool:
+        """Cython has quick paths for an object beside one."""
+        return type(self.constant) in (int, float) and abs(self.constant) < 2**30
+
+    @property
+    def is_plain_object(self) -> bool:
+        """Whether it is a variable of which Cython knows nothing."""
+        return self.kind is None and self.constant is UNKNOWN and self.text.isidentifier()
+
 
 def cast(c_type: str, text: str) -> str:
     return f"(<{c_type}>{text})"
@@ -73,6 +83,16 @@ def cast(c_type: str, text: str) -> str:
 def checked(call: str) -> str:
     """The result of a helper that gives a kw_checked."""
     return cast("long long", call)
+
+
+def narrowed(wide: str) -> str:
+    """In 64 bits, or else it raises."""
+    return checked(f"kw_narrow({wide})")
+
+
+def with_wide(value: Value, wide: str) -> Value:
+    """An int whose three forms all come from this text of 128 bits."""
+    return replace(value, text=narrowed(wide), wide=wide, wrapped=cast("long long", wide))
 
 
 def literal(value: Any) -> Value:
@@ -84,7 +104,7 @@ def literal(value: Any) -> Value:
         return Value(text, INT, constant=value, span=(value, value))
     if type(value) is int and 0 < value < 2**64:
         wide, low = cast("kw_wide", f"{value}ULL"), cast("long long", f"{value}ULL")
-        text = checked(f"kw_narrow({wide})")
+        text = narrowed(wide)
         return Value(text, INT, constant=value, span=(value, value), wide=wide, wrapped=low)
     if type(value) is float:
         size = "KW_NAN" if value != value else "KW_INF" if math.isinf(value) else repr(abs(value))
@@ -126,6 +146,11 @@ def boxed(value: Value) -> str:
     return f"kw_numpy_int(kw_type_{kind.name}, {cast('long long', text)}, {kind.bits // 8})"
 
 
+def untyped(value: Value) -> str:
+    """As an object whose type Cython cannot tell, and so cannot treat in C's way."""
+    return value.text if value.is_plain_object else f"kw_opaque({boxed(value)})"
+
+
 def truth(value: Value) -> str:
     value = value.quick or value
     if value.kind is None or value.kind.family == "b":
@@ -149,8 +174,7 @@ def as_int(value: Value) -> Value:
     if kind != UINT64:
         return Value(text, INT, value.is_declared, is_exact=value.is_exact, span=kind.limits)
     wide = as_wide(value)
-    narrow = checked(f"kw_narrow({wide})")
-    return replace(value, text=narrow, kind=INT, span=kind.limits, wide=wide, wrapped=text)
+    return replace(value, text=narrowed(wide), kind=INT, span=kind.limits, wide=wide, wrapped=text)
 
 
 def as_double(value: Value) -> str:
@@ -258,9 +282,6 @@ def one_of(template: str, choices: Sequence[Value], wide_template: str | None = 
         "", kind, any(each.is_declared for each in choices), is_exact=is_exact, span=span
     )
     if common.bits > 64 and all(each.wide or each.bits <= 64 for each in choices):
-        wide = (wide_template or template).format(*map(as_wide, choices))
-        return replace(
-            common, text=checked(f"kw_narrow({wide})"), wide=wide, wrapped=cast("long long", wide)
-        )
+        return with_wide(common, (wide_template or template).format(*map(as_wide, choices)))
     text = cast(kind.c, template.format(*(each.text for each in choices)))
     return replace(common, text=text, span=span if common.bits <= 64 else INT.limits)

@@ -9,8 +9,10 @@ from typing import Any
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.c99 import Hosted
+from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._front.program import Input, Program
 from keepwarm.kernel._front.values import Group, Known, Value, View
+from keepwarm.kernel._messages import AXIS_TOO_LONG
 from keepwarm.kernel._results import FieldNames
 from keepwarm.kernel._types import FLOAT16, LONGEST_AXIS, Array, Scalar
 
@@ -96,11 +98,8 @@ class Wrapper:
             ),
             "return value;",
         ]
-        body = "".join(f"    {line}\n" for line in lines)
-        header = (
-            "static PyObject *kw_call(PyObject *context, PyObject *const *args, Py_ssize_t count)"
-        )
-        return f"{header}\n{{\n{body}}}\n"
+        parameters = "PyObject *context, PyObject *const *args, Py_ssize_t count"
+        return f"static PyObject *kw_call({parameters})\n{braced(lines)}\n"
 
     def _unbox(self, number: int, given: Input) -> list[str]:
         name, source, kind = f"input{number}", object_at(given.path, self.held), given.kind
@@ -113,7 +112,7 @@ class Wrapper:
         shape = [f"PyArray_DIM({name}, {axis})" for axis in range(kind.ndim)]
         self._lines += (
             f"if ({length} > {LONGEST_AXIS}) return PyErr_Format(PyExc_ValueError, "
-            '"a kernel takes no axis longer than 2**48");'
+            f'"{AXIS_TOO_LONG}");'
             for length in shape
         )
         unit = 1 if kind.has_byte_strides else kind.element.size

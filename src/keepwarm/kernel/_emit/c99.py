@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.dialect import Dialect
-from keepwarm.kernel._emit.functions import FunctionWriter, define, signature
-from keepwarm.kernel._emit.names import comment, quoted
+from keepwarm.kernel._emit.functions import FunctionWriter, define
+from keepwarm.kernel._emit.text import braced, comment, quoted, signature
 from keepwarm.kernel._types import INT, Scalar
 
 _ERROR = """\
@@ -133,19 +133,12 @@ class C99(Dialect):
             members.append(self.declaration(part.type, f"kw_parts{position}[KW_MOST_PIECES]"))
             arguments.append(f"&shared->kw_parts{position}[piece]")
         arguments += ["report"] * self.needs_report(function)
-        fields = "".join(f"    {member};\n" for member in members)
-        parameters = [
-            "void *data",
-            "int piece",
-            "int64_t first",
-            "int64_t last",
-            "kw_error *report",
-        ]
-        uses_shared = f"    struct {name} *shared = data;\n" * bool(captured or function.results)
+        parameters = "void *data, int piece, int64_t first, int64_t last, kw_error *report"
+        lines = [f"struct {name} *shared = data;"] * bool(captured or function.results)
+        lines.append(f"{signature(f'return {callee}', arguments)};")
         self.definitions += [
-            f"struct {name} {{\n{fields}}};",
-            f"{signature(f'static int {name}', parameters)}\n{{\n{uses_shared}"
-            f"    {signature(f'return {callee}', arguments)};\n}}",
+            f"struct {name} {braced(f'{member};' for member in members)};",
+            f"{signature(f'static int {name}', parameters.split(', '))}\n{braced(lines)}",
         ]
         return name
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit import helpers
 from keepwarm.kernel._emit.names import Names, legal
+from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._messages import Message
 from keepwarm.kernel._types import FLOAT16, Element, Scalar, Struct
 
@@ -92,17 +94,14 @@ class Dialect(ABC):
             for field in sorted(struct.fields, key=lambda each: each.offset):
                 if field.offset > end:
                     lines.append(f"char kw_gap{end}[{field.offset - end}];")
-                count = field.element.size
-                for length in field.shape:
-                    count *= length
+                count = field.element.size * math.prod(field.shape)
                 if count:
                     shape = "".join(f"[{length}]" for length in field.shape)
                     lines.append(f"{self.stored(field.element)} {names[field.name]}{shape};")
                 end = field.offset + count
             if struct.size > end:
                 lines.append(f"char kw_gap{end}[{struct.size - end}];")
-            body = "".join(f"    {line}\n" for line in lines)
-            self.structs[struct] = f"typedef struct __attribute__((packed)) {{\n{body}}} {name};"
+            self.structs[struct] = f"typedef struct __attribute__((packed)) {braced(lines)} {name};"
         return name
 
     def helpers_for(self, texts: Sequence[str]) -> list[str]:

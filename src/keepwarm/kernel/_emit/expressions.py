@@ -35,7 +35,6 @@ _INFIX = {
 }
 _PREFIXES = {"neg": "-", "invert": "~", "not": "!"}
 _CLASSES = ("isnan", "isinf", "isfinite", "signbit")
-_WORK_ITEM = ("global_id", "local_id", "group_id", "global_size", "local_size", "num_groups")
 
 
 class Code(NamedTuple):
@@ -142,7 +141,7 @@ class ExpressionWriter:
                 return self._call("kw_address", operands)
             case "nothing_failed", ():
                 return Code("kw_report->code == 0", COMPARISON)
-            case name, operands if name in _WORK_ITEM:
+            case name, operands if name in ir.WORK_ITEM:
                 return self._cast(INT, self._call(f"get_{name}", operands))
         return self._arithmetic(op)
 

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.dialect import Dialect
 from keepwarm.kernel._emit.expressions import SUM, ExpressionWriter
-from keepwarm.kernel._emit.names import Names, comment, legal
+from keepwarm.kernel._emit.names import Names, legal
+from keepwarm.kernel._emit.text import comment, signature
 from keepwarm.kernel._logic import negation
 from keepwarm.kernel._messages import FAILURE_WORDS, Message
 from keepwarm.kernel._types import FLOAT16
@@ -260,17 +261,6 @@ class FunctionWriter:
     def _place_label(self, label: ir.Label | None) -> None:
         if label and label in self._labels:
             self.line(f"{self._labels.pop(label)}:;")
-
-
-def signature(opening: str, parameters: list[str]) -> str:
-    """On one line if it is short, and otherwise filled to the width of a page."""
-    lines = [f"{opening}("]
-    for position, parameter in enumerate(parameters or ["void"], 1):
-        piece = parameter + (", " if position < len(parameters) else ")")
-        if len(lines[-1]) + len(piece) > 100:
-            lines[-1:] = [lines[-1].rstrip(), "    "]
-        lines[-1] += piece
-    return "\n".join(lines)
 
 
 def _exposed(body: list[ir.Stmt], assigned: set[ir.Var]) -> set[ir.Var]:

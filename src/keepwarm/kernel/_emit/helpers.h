@@ -3,7 +3,7 @@
  *
  * A line "//: NAME KINDS" starts each. KINDS are NumPy's letters, and the function is made once for
  * each such type that needs it, with $S its suffix, $T the type, $U an unsigned type to compute it
- * in, $R its real part, $f the suffix of its maths functions and $BITS its width. $I64, $U64, $U32
+ * in, $R its real part, $f the suffix of its maths functions and $BITS its width. $I64, $U64
  * and $U16 are those types. None of them may trap: what Python would raise has been checked.
  */
 

@@ -59,7 +59,7 @@ def used_by(text: str, spell: Callable[[Scalar], str], has_suffixes: bool) -> li
 
 def _filled(template: str, kind: Scalar, spell: Callable[[Scalar], str], has_suffixes: bool) -> str:
     types = {"T": kind, "R": kind.part, "U": Scalar("u", min(max(kind.size, 4), 8))}
-    types |= {"I64": INT64, "U64": UINT64, "U32": Scalar("u", 4), "U16": Scalar("u", 2)}
+    types |= {"I64": INT64, "U64": UINT64, "U16": Scalar("u", 2)}
     blanks = {name: spell(each) for name, each in types.items()}
     blanks |= {"S": suffix(kind), "BITS": str(kind.size * 8)}
     blanks["f"] = "f" if has_suffixes and kind.part.size == 4 else ""

@@ -101,25 +101,3 @@ class Names:
     def release(self, thing: object) -> None:
         """Its scope has ended."""
         self._taken.discard(self._given.pop(thing, ""))
-
-
-def quoted(text: str) -> str:
-    """A C string literal. Question marks are escaped, as two of them can start a trigraph."""
-    escapes = {
-        ord("\\"): "\\\\",
-        ord('"'): '\\"',
-        ord("?"): "\\?",
-        ord("\n"): "\\n",
-        ord("\t"): "\\t",
-    }
-    encoded = text.encode(errors="backslashreplace")
-    return (
-        '"'
-        + "".join(escapes.get(b, chr(b) if 32 <= b < 127 else f"\\{b:03o}") for b in encoded)
-        + '"'
-    )
-
-
-def comment(text: str) -> str:
-    safe = ascii(text)[1:-1].replace("*/", "* /").replace("/*", "/ *").replace("??", "? ? ")
-    return f"/* {safe} */"

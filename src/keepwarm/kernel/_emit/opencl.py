@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.dialect import Dialect
-from keepwarm.kernel._emit.functions import FunctionWriter, define, signature
-from keepwarm.kernel._emit.names import comment, legal
+from keepwarm.kernel._emit.functions import FunctionWriter, define
+from keepwarm.kernel._emit.names import legal
+from keepwarm.kernel._emit.text import braced, comment, signature
 from keepwarm.kernel._types import Scalar
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
@@ -100,8 +101,8 @@ class OpenCL(Dialect):
         for position, (own, kind) in enumerate(results):
             word = f"kw_bits({own})" if kind.kind == "f" else own
             lines.append(f"kw_results[get_global_id(0) * {len(results)} + {position}] = {word};")
-        body = "".join(f"    {line}\n" for line in lines)
-        self.definitions.append(f"{signature(f'__kernel void {name}', parameters)}\n{{\n{body}}}")
+        header = signature(f"__kernel void {name}", parameters)
+        self.definitions.append(f"{header}\n{braced(lines)}")
         return name
 
     def source(self) -> str:

@@ -24,6 +24,7 @@ from keepwarm.kernel._front.conversions import (
     resolve,
 )
 from keepwarm.kernel._logic import all_of, any_of, negation, select, test
+from keepwarm.kernel._messages import INT_OVERFLOW
 from keepwarm.kernel._types import BOOL, FLOAT, FLOAT16, FLOAT32, INT, INT64, UINT64, Scalar
 
 OPERATORS: dict[str, tuple[Callable[..., Any], np.ufunc]] = {
@@ -46,7 +47,6 @@ OPERATORS: dict[str, tuple[Callable[..., Any], np.ufunc]] = {
 }
 _ON_BOOLS = {"add": "or", "mul": "and", "invert": "not", "abs": "pos"}
 _MAY_OVERFLOW = ("add", "sub", "mul", "neg")
-_OVERFLOW = "the result does not fit in a kernel's int, which has 64 bits"
 _LARGEST_FOLDED_POWER = 1024
 
 
@@ -151,7 +151,7 @@ def _on_ints(builder: Builder, name: str, values: list[ir.Expr], modular: bool) 
         name == "floordiv" and not is_safe_division
     ):
         values = [builder.share(value) for value in values]
-        builder.check(test(f"{name}_fits", *values), OverflowError, _OVERFLOW)
+        builder.check(test(f"{name}_fits", *values), OverflowError, INT_OVERFLOW)
     return operation(name, INT, *values)
 
 

@@ -22,14 +22,7 @@ from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.composites import STAND_INS
 from keepwarm.kernel._front.conversions import is_oversized
 from keepwarm.kernel._front.frame import Binding, Frame, Unit
-from keepwarm.kernel._front.joins import (
-    Mismatch,
-    conform,
-    fresh_slots,
-    join,
-    move,
-    with_own_variables,
-)
+from keepwarm.kernel._front.joins import Mismatch, conform, join, move, with_own_variables
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
     NONE,
@@ -65,7 +58,8 @@ def call(frame: Frame, node: ast.Call) -> Value:
         method = elementwise.METHODS.get(node.func.attr)
         owner = expressions.evaluate(frame, node.func.value, defer=method is not None)
         if isinstance(owner, Number) and node.func.attr == "conjugate" and not node.args:
-            return library.conjugate(frame, owner)
+            is_complex = ir.scalar_type(owner).kind == "c"
+            return ir.Op("conj", (owner,), owner.type) if is_complex else owner
         if method and (elementwise.has_array(owner) or _is_numpy_number(owner)):
             function, receiver = Known(method), [owner]
         else:
@@ -201,7 +195,7 @@ def run_body(frame: Frame) -> Value | None:
         frame.returns.append((NONE, edge.gap, frame.definition.node))
     values = [value for value, _, _ in frame.returns]
     try:
-        return join(values, "result", fresh_slots) if values else None
+        return join(values, "result") if values else None
     except Mismatch as mismatch:
         raise _unlike_returns(frame, mismatch) from None
 
@@ -232,7 +226,7 @@ def expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
     with builder.into([]) as body:
         enter(inner, arguments, are_own=False)
         result = run_body(inner)
-    builder.emit(ir.Block(body, end, title=callee.definition.name))
+    builder.emit(ir.Block(body, end))
     if result is None:
         raise Unreachable
     for value, gap, node in inner.returns:

@@ -15,7 +15,7 @@ from keepwarm.kernel._front.values import Group, Known, Value, describe, number
 from keepwarm.kernel._logic import all_of, negation, test
 from keepwarm.kernel._types import BOOL, INT, PYTHON_SCALARS, Element, Scalar, element_of, scalar_of
 
-_PYTHON_TYPES = {scalar: kind for kind, scalar in PYTHON_SCALARS.items()}
+_PYTHON_TYPES: dict[Scalar, Any] = {scalar: kind for kind, scalar in PYTHON_SCALARS.items()}
 
 
 def constant(value: Any) -> ir.Const:
@@ -53,18 +53,14 @@ def promote(types: Iterable[Scalar]) -> Scalar:
     kinds = list(types)
     if all(kind.python for kind in kinds):
         return max(kinds, key=lambda kind: "bifc".index(kind.kind))
-    examples: list[Any] = [_example(kind)(0) if kind.python else kind.dtype for kind in kinds]
+    examples: list[Any] = [_PYTHON_TYPES[kind](0) if kind.python else kind.dtype for kind in kinds]
     return scalar_of(np.result_type(*examples))
-
-
-def _example(kind: Scalar) -> Any:
-    return _PYTHON_TYPES[kind]
 
 
 def resolve(function: np.ufunc, *operands: ir.Expr) -> list[Scalar]:
     """The types that NumPy would convert the operands to, and then the result's."""
     kinds = [ir.scalar_type(operand) for operand in operands]
-    given = [_example(kind) if kind.python and kind != BOOL else kind.dtype for kind in kinds]
+    given = [_PYTHON_TYPES[kind] if kind.python and kind != BOOL else kind.dtype for kind in kinds]
     try:
         return [scalar_of(dtype) for dtype in function.resolve_dtypes((*given, None))]
     except TypeError:

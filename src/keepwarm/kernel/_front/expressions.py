@@ -13,9 +13,10 @@ from keepwarm.kernel._front import arithmetic, arrays, calls, elementwise, membe
 from keepwarm.kernel._front.builder import Unreachable, has_effect
 from keepwarm.kernel._front.conversions import as_index, cast, truth
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.joins import conform, fresh_slots, join, move
+from keepwarm.kernel._front.joins import conform, join, move
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
+    NONE,
     Each,
     Group,
     Known,
@@ -90,7 +91,7 @@ def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
             return arrays.read(members.attribute(frame, evaluate(frame, owner), name))
         case ast.Subscript():
             return arrays.read(subscript(frame, node))
-        case ast.BinOp(op=op) if type(op) in OPERATORS:
+        case ast.BinOp():
             return _binary(frame, node, modular)
         case ast.UnaryOp(ast.Not(), operand):
             return negation(condition(frame, operand))
@@ -165,14 +166,15 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place:
 
 
 def _slice_part(frame: Frame, value: Value) -> ir.Expr | None:
-    return None if value == Known(None) else as_index(frame.builder, value)
+    return None if value == NONE else as_index(frame.builder, value)
 
 
 def _binary(frame: Frame, last: ast.BinOp, modular: bool) -> Value:
     """Goes along a + b + c in a loop, since a generated formula may have hundreds of terms."""
     node: ast.expr = last
     chain: list[tuple[ast.BinOp, str, bool]] = []
-    while isinstance(node, ast.BinOp) and (name := OPERATORS.get(type(node.op))):
+    while isinstance(node, ast.BinOp):
+        name = OPERATORS[type(node.op)]
         chain.append((node, name, modular))
         is_masked = name in ("and", "mod") and _keeps_low_bits(frame, node, name)
         node, modular = node.left, is_masked or (modular and name in (*_MODULAR, "lshift"))
@@ -240,7 +242,7 @@ def choose(frame: Frame, test: ir.Expr, then: Lazy, otherwise: Lazy) -> Value:
     if not reached:
         builder.emit(ir.If(test, *bodies))
         raise Unreachable
-    result = join([value for _, value in reached], "choice", fresh_slots)
+    result = join([value for _, value in reached], "choice")
     if len(reached) == 2 and isinstance(result, Number | Each):
         with builder.into([]) as checks:
             first, second = (conform(builder, value, result)[0] for _, value in reached)
@@ -309,7 +311,7 @@ def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
         return all_of(*map(functools.partial(_equal, frame), left.members, right.members))
     if isinstance(left, Known) and isinstance(right, Known):
         return ir.Const(bool(left.value == right.value), BOOL)
-    if Known(None) in (left, right) and not elementwise.has_array(left, right):
+    if NONE in (left, right) and not elementwise.has_array(left, right):
         return ir.FALSE
     return truth(arithmetic.compare(frame.builder, "eq", number(left), number(right)))
 

@@ -215,8 +215,7 @@ class Frame:
         if isinstance(value, Series):
             raise Refusal("an iterator cannot be given a name", "Write it in the for statement.")
         if isinstance(value, Group):
-            labels = value.names or range(len(value.members))
-            pairs = zip(labels, value.members, strict=True)
+            pairs = zip(value.labels, value.members, strict=True)
             homes = tuple(self._home_for(member, owner, f"{label}_{k}") for k, member in pairs)
             return replace(value, members=homes)
         if isinstance(value, Number):

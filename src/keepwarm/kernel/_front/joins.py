@@ -45,7 +45,7 @@ def common_type(values: Sequence[ir.Expr]) -> Scalar:
     return kind
 
 
-def join(values: Sequence[Value], name: str, slots: Slots) -> Value:
+def join(values: Sequence[Value], name: str, slots: Slots = ir.Var) -> Value:
     """A value that each of these can be moved into. What they all agree on stays as it is."""
     first = values[0]
     if all(value == first for value in values):
@@ -59,8 +59,8 @@ def join(values: Sequence[Value], name: str, slots: Slots) -> Value:
         return Each(element, frozenset().union(*(each.arrays for each in arrays)), arrays[0].fold)
     if isinstance(first, Group):
         columns = zip(*(value.members for value in values if isinstance(value, Group)), strict=True)
-        labels = first.names or range(len(first.members))
-        members = (join(c, f"{name}_{k}", slots) for k, c in zip(labels, columns, strict=True))
+        labelled = zip(first.labels, columns, strict=True)
+        members = (join(column, f"{name}_{label}", slots) for label, column in labelled)
         return replace(first, members=tuple(members))
     if isinstance(first, Number):
         return slots(name, common_type([value for value in values if isinstance(value, Number)]))
@@ -121,10 +121,6 @@ def move(builder: Builder, value: Value, into: Value) -> None:
         assignments.append(ir.Assign(target, builder.variable(leaf) if is_overwritten else leaf))
         assigned.add(target)
     builder.emit(*assignments)
-
-
-def fresh_slots(name: str, kind: ir.Type) -> ir.Var:
-    return ir.Var(name, kind)
 
 
 def with_own_variables(model: Value, name: str) -> Value:

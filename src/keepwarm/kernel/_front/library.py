@@ -13,7 +13,7 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel import opencl
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, elementwise, iteration, maths
+from keepwarm.kernel._front import arithmetic, arrays, elementwise, iteration, maths, members
 from keepwarm.kernel._front.conversions import (
     as_index,
     cast,
@@ -126,8 +126,7 @@ def _named_tuple(kind: Any, frame: Frame, /, *args: Value, **keywords: Value) ->
 
 
 def _numpy_cast(kind: type, frame: Frame, value: Value = ir.ZERO, /) -> Value:
-    scalar = scalar_of(np.dtype(kind))
-    return coerce(frame.builder, number(value), scalar)
+    return coerce(frame.builder, number(value), scalar_of(np.dtype(kind)))
 
 
 def _float(frame: Frame, value: Value = ir.ZERO, /) -> Value:
@@ -145,26 +144,12 @@ def _complex(frame: Frame, real: Value = ir.ZERO, imag: Value | None = None) -> 
     return ir.Op("complex", (cast(number(real), FLOAT), cast(number(imag), FLOAT)), COMPLEX)
 
 
-def conjugate(frame: Frame, value: ir.Expr) -> Value:
-    return ir.Op("conj", (value,), value.type) if ir.scalar_type(value).kind == "c" else value
-
-
-def _part(name: str) -> Handler:
-    def take(frame: Frame, value: Value, /) -> Value:
-        kind = ir.scalar_type(number(value))
-        if kind.kind == "c":
-            return ir.Op(name, (number(value),), kind.part)
-        return value if name == "real" else cast(ir.ZERO, kind)
-
-    return take
-
-
 def _length(frame: Frame, value: Value, /) -> Value:
     match value:
         case View(shape=(length, *_)):
             return length
-        case Group(members):
-            return integer(len(members))
+        case Group():
+            return integer(len(value.members))
         case Range():
             return iteration.series_of(frame, value).length
     raise Refusal(f"{describe(value)} has no len()", "Only arrays and tuples have one.")
@@ -189,10 +174,6 @@ def _extreme(name: str) -> Handler:
 def _sum(frame: Frame, values: Value, /, start: Value = ir.ZERO) -> Value:
     add = functools.partial(elementwise.operate, frame, "add")
     return functools.reduce(add, _members(values), start)
-
-
-def _operator(name: str) -> Handler:
-    return lambda frame, a, b, /: arithmetic.apply(frame.builder, name, number(a), number(b))
 
 
 def _divmod(frame: Frame, a: Value, b: Value, /) -> Value:
@@ -303,7 +284,7 @@ _HANDLERS: dict[Any, Handler] = {
     complex: _complex,
     abs: lambda frame, x, /: arithmetic.apply(frame.builder, "abs", number(x)),
     round: lambda frame, x, /: maths.to_whole("rint")(frame.builder, number(x)),
-    pow: _operator("pow"),
+    pow: lambda frame, a, b, /: arithmetic.apply(frame.builder, "pow", number(a), number(b)),
     divmod: _divmod,
     min: _extreme("min"),
     max: _extreme("max"),
@@ -318,8 +299,8 @@ _HANDLERS: dict[Any, Handler] = {
     enumerate: iteration.enumerated,
     zip: iteration.zipped,
     reversed: iteration.backwards,
-    np.real: _part("real"),
-    np.imag: _part("imag"),
+    np.real: lambda frame, val, /: members.part_of(number(val), "real"),
+    np.imag: lambda frame, val, /: members.part_of(number(val), "imag"),
     np.where: _where,
     np.empty: _filled(None),
     np.zeros: _filled(ir.ZERO),
@@ -332,8 +313,7 @@ _HANDLERS: dict[Any, Handler] = {
     opencl.barrier: _barrier,
     opencl.local_array: _local_array,
 }
-for _name in ("global_id", "local_id", "group_id", "global_size", "local_size", "num_groups"):
-    _HANDLERS[getattr(opencl, _name)] = _work_item(_name)
+_HANDLERS |= {getattr(opencl, name): _work_item(name) for name in ir.WORK_ITEM}
 # By identity, as what a kernel calls need not be hashable.
 _GENERAL = {id(function): handler for function, handler in _HANDLERS.items()}
 _NUMERIC = {id(function): handler for function, handler in maths.FUNCTIONS.items()}

@@ -33,9 +33,9 @@ from keepwarm.kernel._types import BOOL, COMPLEX, FLOAT, INT, Scalar
 Function = Callable[..., ir.Expr]
 """Takes a builder, and then numbers."""
 
-_TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_INVERSES = tuple(f"a{name}" for name in _TRIGONOMETRY)
-_ALSO_COMPLEX = ("sqrt", "exp", "log", *_TRIGONOMETRY, *_INVERSES)
+TRIGONOMETRY: tuple[str, ...] = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+TRIGONOMETRY += tuple(f"a{name}" for name in TRIGONOMETRY)
+_ALSO_COMPLEX = ("sqrt", "exp", "log", *TRIGONOMETRY)
 _ROUNDING = ("floor", "ceil", "trunc", "rint")
 _UNARY = (*_ALSO_COMPLEX, "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "fabs")
 _BINARY = ("atan2", "hypot", "copysign", "fmod", "nextafter")

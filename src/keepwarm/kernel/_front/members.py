@@ -11,7 +11,7 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arrays
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.joins import conform, fresh_slots, join
+from keepwarm.kernel._front.joins import conform, join
 from keepwarm.kernel._front.values import (
     Each,
     Group,
@@ -51,16 +51,22 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
             raise Refusal(f"{describe(owner)} has no attribute {name!r} here", _OF_ARGUMENTS)
     if isinstance(owner, Number):
         kind = ir.scalar_type(owner)
-        if name in ("real", "imag") and kind.kind == "c":
-            return ir.Op(name, (owner,), kind.part)
         if name in ("real", "imag") and kind.kind != "b":
-            return owner if name == "real" else cast(ir.ZERO, kind)
+            return part_of(owner, name)
         if name == "dtype" and not kind.python:
             return Known(kind.dtype)
     raise Refusal(
         f"{describe(owner)} has no attribute {name!r} in a kernel",
         "Use an operator or a function of math or NumPy. To collect values, fill an array.",
     )
+
+
+def part_of(value: ir.Expr, name: str) -> ir.Expr:
+    """Its "real" or its "imag"."""
+    kind = ir.scalar_type(value)
+    if kind.kind == "c":
+        return ir.Op(name, (value,), kind.part)
+    return value if name == "real" else cast(ir.ZERO, kind)
 
 
 def _of_array(view: View, name: str) -> Value | arrays.Place:
@@ -125,7 +131,7 @@ def member_at(frame: Frame, group: Group, index: ir.Expr) -> Value:
     """For an index from the front. Where it is not a constant, the members get one type."""
     if isinstance(index, ir.Const):
         return group.members[int(index.value)]
-    model = join(group.members, "member", fresh_slots)
+    model = join(group.members, "member")
     rows = [conform(frame.builder, member, model) for member in group.members]
     columns = iter(zip(*rows, strict=True))
     place = index if isinstance(index, ir.Var) else frame.builder.variable(index, "index")

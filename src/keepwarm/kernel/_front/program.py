@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -53,45 +53,59 @@ def _lower(request: Request) -> Program:
     unit = Unit(request.options.target, request.reach, request.is_launched)
     callee = calls.callee_of(unit, request.reach.kernel)
     frame = Frame(unit, Builder(), callee.definition, callee.declared)
-    header, inputs = callee.definition.node.args, list[Input]()
+    inputs: list[Input] = []
 
-    def receive(name: str, kind: Kind, path: tuple[int, ...], is_fixed: bool) -> Value:
-        match kind:
-            case Scalar():
-                unit.admit(kind)
-                inputs.append(Input(path, kind, [ir.Var(name, kind, is_fixed)]))
-                return inputs[-1].parameters[0]
-            case Array():
-                unit.admit(kind.element)
-                view, parameters = arrays.parameter(name, kind, origin=len(inputs))
-                inputs.append(Input(path, kind, parameters))
-                return view
-            case Tuple(members, names):
-                labels = names or range(len(members))
-                parts = enumerate(zip(labels, members, strict=True))
-                taken = (receive(f"{name}_{n}", each, (*path, k), True) for k, (n, each) in parts)
-                return Group(tuple(taken), names)
-            case Frozen(position):
-                return unit.value_of(request.reach.frozen[position])
-        return NONE
+    def take(name: str, kind: Scalar | Array, path: tuple[int, ...]) -> Value:
+        if isinstance(kind, Scalar):
+            unit.admit(kind)
+            is_fixed = len(path) > 1 or name not in callee.definition.assigned
+            inputs.append(Input(path, kind, [ir.Var(name, kind, is_fixed)]))
+            return inputs[-1].parameters[0]
+        unit.admit(kind.element)
+        view, parameters = arrays.parameter(name, kind, origin=len(inputs))
+        inputs.append(Input(path, kind, parameters))
+        return view
 
-    arguments: dict[str, Value] = {header.vararg.arg: Group(())} if header.vararg else {}
     with frame.at(callee.definition.node):
-        for position, held in enumerate(request.reach.arrays):
-            view = receive(held.name, held.kind, (position,), True)
-            assert isinstance(view, View)
-            unit.arrays[id(held.array)] = view
-        for position, (name, kind) in enumerate(request.signature, len(request.reach.arrays)):
-            is_fixed = name not in callee.definition.assigned
-            arguments[name] = receive(name, kind, (position,), is_fixed)
-        for name, default in callee.defaults.items():
-            if name not in arguments:
-                arguments[name] = unit.value_of(default)
+        arguments = arguments_of(unit, request, callee, take)
     calls.enter(frame, arguments, are_own=True)
     function, result = calls.as_function(frame, [v for each in inputs for v in each.parameters])
     for value, _, node in frame.returns:
         _check_returned(frame, value, node)
     return Program(function, inputs, result or NONE)
+
+
+def arguments_of(
+    unit: Unit,
+    request: Request,
+    callee: calls.Callee,
+    take: Callable[[str, Scalar | Array, tuple[int, ...]], Value],
+) -> dict[str, Value]:
+    """`take` gives the value of each number and array of the call, from its name, type and path."""
+
+    def receive(name: str, kind: Kind, path: tuple[int, ...]) -> Value:
+        match kind:
+            case Scalar() | Array():
+                return take(name, kind, path)
+            case Tuple(members, names):
+                parts = enumerate(zip(names or range(len(members)), members, strict=True))
+                taken = (receive(f"{name}_{label}", each, (*path, k)) for k, (label, each) in parts)
+                return Group(tuple(taken), names)
+            case Frozen(position):
+                return unit.value_of(request.reach.frozen[position])
+        return NONE
+
+    for position, held in enumerate(request.reach.arrays):
+        if isinstance(held.kind.element, Scalar) or not unit.is_fused:
+            unit.arrays[id(held.array)] = take(held.name, held.kind, (position,))
+    vararg = callee.definition.node.args.vararg
+    arguments: dict[str, Value] = {vararg.arg: Group(())} if vararg else {}
+    for position, (name, kind) in enumerate(request.signature, len(request.reach.arrays)):
+        arguments[name] = receive(name, kind, (position,))
+    for name, default in callee.defaults.items():
+        if name not in arguments:
+            arguments[name] = unit.value_of(default)
+    return arguments
 
 
 def _check_returned(frame: Frame, value: Value, node: ast.AST) -> None:

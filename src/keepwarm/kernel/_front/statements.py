@@ -39,7 +39,7 @@ def _statement(frame: Frame, node: ast.stmt) -> None:
             _assign_all(frame, targets, expressions.evaluate(frame, value, defer=is_store))
         case ast.AnnAssign(target, value=ast.expr() as value):
             _assign_all(frame, [target], expressions.evaluate(frame, value))
-        case ast.AugAssign(op=op) if type(op) in expressions.OPERATORS:
+        case ast.AugAssign():
             _update(frame, node)
         case ast.If():
             _branch(frame, node)

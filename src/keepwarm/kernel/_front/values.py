@@ -7,7 +7,7 @@ whole at compile time.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,6 +44,11 @@ class Group:
     members: tuple[Value, ...]
     names: tuple[str, ...] = ()
     is_list: bool = False
+
+    @property
+    def labels(self) -> Sequence[object]:
+        """For the names of its members' variables."""
+        return self.names or range(len(self.members))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,12 +126,9 @@ NONE = Known(None)
 def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: str = "") -> Value:
     """Replace each leaf. `change` is also told a name for it, made from the value's."""
     match value:
-        case Group(members, names):
-            labels = names or range(len(members))
-            mapped = (
-                map_leaves(member, change, f"{name}_{label}")
-                for label, member in zip(labels, members, strict=True)
-            )
+        case Group(members):
+            pairs = zip(value.labels, members, strict=True)
+            mapped = (map_leaves(member, change, f"{name}_{label}") for label, member in pairs)
             return replace(value, members=tuple(mapped))
         case View():
             return View(

@@ -11,10 +11,12 @@ from keepwarm.kernel._c.wrapper import object_at, unbox_number
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._emit.expressions import ExpressionWriter
 from keepwarm.kernel._emit.functions import define
+from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._front.program import shallow
-from keepwarm.kernel._fuse.lowering import Lowering, combination, finished, item, load, pointer_for
+from keepwarm.kernel._fuse.lowering import Lowering, combination, finished
 from keepwarm.kernel._fuse.recipe import Pass, Reduction
 from keepwarm.kernel._fuse.strips import Strip, strip_of
+from keepwarm.kernel._logic import item, load, pointer_for
 from keepwarm.kernel._reach import Request
 from keepwarm.kernel._types import FLOAT16, INT, Scalar
 
@@ -38,8 +40,8 @@ def build(request: Request) -> tuple[bytes, Facts]:
     dialect.definitions += _read("strip.h"), _read("series.h")
     with shallow(request):
         writer = _PassWriter(dialect, lowering, request.options.is_exact)
-        rows = "".join(f"    {writer.add(*each)},\n" for each in enumerate(passes))
-    dialect.definitions.append(f"const kw_pass kw_passes[] = {{\n{rows}}};")
+        rows = braced(f"{writer.add(*each)}," for each in enumerate(passes))
+    dialect.definitions.append(f"const kw_pass kw_passes[] = {rows};")
     reduction = passes[0].reduction
     is_plain = not reduction or (reduction.axis is None and reduction.keepdims is False)
     is_whole = can_join or (len(passes) == 1 and is_plain)
@@ -70,7 +72,7 @@ def _read(name: str) -> str:
 
 
 def _c_function(header: str, lines: list[str]) -> str:
-    return f"static {header}\n{{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+    return f"static {header}\n{braced(lines)}\n"
 
 
 def _gather(dialect: Hosted, lowering: Lowering, held: int) -> str:

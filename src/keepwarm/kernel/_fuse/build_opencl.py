@@ -11,10 +11,10 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._front import folds
 from keepwarm.kernel._front.program import Input, Program, shallow
 from keepwarm.kernel._front.values import NONE
-from keepwarm.kernel._fuse.lowering import Element, Lowering, finished, item, load, pointer_for
+from keepwarm.kernel._fuse.lowering import Element, Lowering, finished
 from keepwarm.kernel._fuse.on_opencl import COUNTS, TERMS_AT_ONCE, Step
 from keepwarm.kernel._fuse.recipe import Pass, Reduction
-from keepwarm.kernel._logic import integer, minus, plus, test, times
+from keepwarm.kernel._logic import integer, item, load, minus, plus, pointer_for, test, times
 from keepwarm.kernel._opencl.build import plan_of
 from keepwarm.kernel._opencl.plan import Plan
 from keepwarm.kernel._passes.outline import outline_parallel_loops
@@ -126,7 +126,8 @@ class _Writer:
             return search + _computed(element, places)
 
         def chunk(find_term: Turn, index: ir.Expr) -> list[ir.Stmt]:
-            line, outer, first, last, row = (ir.Var(name, INT) for name in _CHUNK_NAMES)
+            names = "line", "outer", "first_row", "last_row", "row"
+            line, outer, first, last, row = (ir.Var(name, INT) for name in names)
             total, at_once = ir.Var("total", reduction.total), integer(TERMS_AT_ONCE)
             column = minus(index, times(line, width))
             turn = find_term(plus(times(plus(times(outer, rows), row), width), column))
@@ -151,9 +152,6 @@ class _Writer:
         self._kernel(number, Step.STRIDED, lambda index: chunk(from_inputs, index))
         self._kernel(number, Step.DENSE, lambda index: chunk(from_earlier, index))
         self._kernel(number, Step.FINISH, finish)
-
-
-_CHUNK_NAMES = ("line", "outer", "first_row", "last_row", "row")
 
 
 def _computed(element: Element, places: list[ir.Expr]) -> list[ir.Stmt]:

@@ -10,7 +10,7 @@ from keepwarm.kernel._front import arithmetic, calls, elementwise, folds
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.conversions import cast
 from keepwarm.kernel._front.frame import Frame, Unit
-from keepwarm.kernel._front.program import shallow
+from keepwarm.kernel._front.program import arguments_of, shallow
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import NONE, Each, Fold, Group, Number, Value, describe
 from keepwarm.kernel._fuse.recipe import Operand, Pass, Recipe, Reduction
@@ -18,7 +18,7 @@ from keepwarm.kernel._passes import optimise
 from keepwarm.kernel._passes.tidy import tidy
 from keepwarm.kernel._passes.uniform import without_readers
 from keepwarm.kernel._reach import Request
-from keepwarm.kernel._types import FLOAT, INT64, Array, Frozen, Kind, Scalar, Tuple
+from keepwarm.kernel._types import FLOAT, INT64, Array, Scalar
 
 MOST_OPERANDS = 64
 """NumPy's iterator takes no more."""
@@ -50,38 +50,25 @@ class Lowering:
         if core._tree:
             unit.definitions[core.__wrapped__] = Definition(core._tree, core.__wrapped__)
         callee = calls.callee_of(unit, core)
-        frame, node = Frame(unit, self._builder, callee.definition, {}), callee.definition.node
-        arguments: dict[str, Value] = {node.args.vararg.arg: Group(())} if node.args.vararg else {}
-        with frame.at(node):
-            for position, held in enumerate(request.reach.arrays):
-                if isinstance(held.kind.element, Scalar):
-                    unit.arrays[id(held.array)] = self._receive(held.name, held.kind, (position,))
-            for position, (name, kind) in enumerate(request.signature, len(request.reach.arrays)):
-                arguments[name] = self._receive(name, kind, (position,))
-            for name in callee.defaults.keys() - arguments.keys():
-                arguments[name] = unit.value_of(callee.defaults[name])
+        frame = Frame(unit, self._builder, callee.definition, {})
+        with frame.at(callee.definition.node):
+            arguments = arguments_of(unit, request, callee, self._receive)
         try:
-            result = calls.expand(frame, callee, dict(sorted(arguments.items())))
+            result = calls.expand(frame, callee, arguments)
         except Unreachable:  # It always raises.
             result = Each(cast(ir.ZERO, FLOAT), frozenset(self._arrays))
         return frame, elementwise.shaped_by(unit.tested, result)
 
-    def _receive(self, name: str, kind: Kind, path: tuple[int, ...]) -> Value:
-        match kind:
-            case Scalar():
-                self.numbers.append(ir.Var(name, kind, is_fixed=True))
-                self._operands[self.numbers[-1]] = Operand(path, kind)
-                return self.numbers[-1]
-            case Array(Scalar() as element):
-                self._arrays.append(ir.Var(name, element))
-                self._operands[self._arrays[-1]] = Operand(path, element)
-                return Each(self._arrays[-1], frozenset(self._arrays[-1:]))
-            case Tuple(members, names):
-                parts = (self._receive(f"{name}_{k}", m, (*path, k)) for k, m in enumerate(members))
-                return Group(tuple(parts), names)
-            case Frozen(position):
-                return self._unit.value_of(self._unit.reach.frozen[position])
-        return NONE
+    def _receive(self, name: str, kind: Scalar | Array, path: tuple[int, ...]) -> Value:
+        element = kind.element if isinstance(kind, Array) else kind
+        assert isinstance(element, Scalar)
+        variable = ir.Var(name, element, is_fixed=isinstance(kind, Scalar))
+        self._operands[variable] = Operand(path, element)
+        if isinstance(kind, Scalar):
+            self.numbers.append(variable)
+            return variable
+        self._arrays.append(variable)
+        return Each(variable, frozenset([variable]))
 
     def _recipe_for(self, result: Value) -> Recipe:
         is_tuple = isinstance(result, Group) and not result.is_list and bool(result.members)
@@ -176,18 +163,3 @@ def finished(reduction: Reduction, total: ir.Expr, count: ir.Expr, result: Scala
     if reduction.name == "mean":
         total = arithmetic.as_numpy(Builder(), "div", total, cast(count, INT64))
     return cast(total, result)
-
-
-def item(pointer: ir.Expr, index: ir.Expr) -> ir.Expr:
-    return ir.Op("offset", (pointer, index), pointer.type)
-
-
-def load(pointer: ir.Expr) -> ir.Load:
-    element = ir.pointer_type(pointer).element
-    assert isinstance(element, Scalar)
-    return ir.Load(pointer, None, element)
-
-
-def pointer_for(name: str, kind: ir.Type) -> ir.Var:
-    assert isinstance(kind, Scalar)
-    return ir.Var(name, ir.Pointer(kind), is_fixed=True)

@@ -11,22 +11,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._fuse.lowering import Element, item, load, pointer_for
-from keepwarm.kernel._logic import all_of, any_of, negation, select
+from keepwarm.kernel._front.maths import TRIGONOMETRY
+from keepwarm.kernel._fuse.lowering import Element
+from keepwarm.kernel._logic import all_of, any_of, item, load, negation, pointer_for, select
 from keepwarm.kernel._passes.dead_code import live_before
 from keepwarm.kernel._passes.uniform import split_uniform
 from keepwarm.kernel._types import BOOL, INT, Scalar
 
-_TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_HAVE_VECTOR_FORMS = {
-    *_TRIGONOMETRY,
-    *(f"a{name}" for name in _TRIGONOMETRY),
-    "cbrt",
-    "erf",
-    "erfc",
-}
+_HAVE_VECTOR_FORMS = {*TRIGONOMETRY, "cbrt", "erf", "erfc", "pow", "atan2", "hypot"}
 _HAVE_VECTOR_FORMS |= {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p"}
-_HAVE_VECTOR_FORMS |= {"pow", "atan2", "hypot"}
 _SLOW = _HAVE_VECTOR_FORMS | {"floordiv", "mod", "fmod", "logaddexp", "tgamma", "lgamma"}
 
 

@@ -15,7 +15,7 @@ import pyopencl as cl
 from keepwarm._events import warn_once
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._messages import Message, Reporter
+from keepwarm.kernel._messages import AXIS_TOO_LONG, INT_OVERFLOW, Message, Reporter
 from keepwarm.kernel._opencl.host import Address, Host
 from keepwarm.kernel._opencl.memory import Memory
 from keepwarm.kernel._opencl.plan import Plan, Shape
@@ -204,7 +204,7 @@ def _leaves(kind: Scalar | Array, value: Any, addresses: Iterator[Address]) -> l
     if isinstance(kind, Scalar):
         return [kind.dtype.type(value).item()]
     if max(value.shape, default=0) > LONGEST_AXIS:
-        raise ValueError("a kernel takes no axis longer than 2**48")
+        raise ValueError(AXIS_TOO_LONG)
     unit = 1 if kind.has_byte_strides else kind.element.size
     return [next(addresses), *value.shape, *(stride // unit for stride in value.strides)]
 
@@ -222,7 +222,7 @@ def _combined(reduction: ir.Reduction, total: Any, parts: Any) -> Any:
     if kind == INT and reduction.operation in ("add", "mul"):
         exact = (sum if reduction.operation == "add" else math.prod)([total, *parts.tolist()])
         if not INT.limits[0] <= exact <= INT.limits[1]:
-            raise OverflowError("the result does not fit in a kernel's int, which has 64 bits")
+            raise OverflowError(INT_OVERFLOW)
         return exact
     with np.errstate(all="ignore"):
         initial = kind.dtype.type(total)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._types import INT, Scalar
@@ -12,14 +12,16 @@ _LARGEST_STEP = 256
 _LARGEST_START = 2**48
 
 
-def drop_bounds_checks(body: list[ir.Stmt]) -> list[ir.Stmt]:
-    def is_waived(statement: ir.Stmt) -> bool:
-        match statement:
-            case ir.Check(ir.Op("in_bounds")):
-                return True
-        return False
+def _without_checks(body: list[ir.Stmt], is_needless: Callable[[ir.Expr], bool]) -> list[ir.Stmt]:
+    def change(statement: ir.Stmt) -> list[ir.Stmt]:
+        is_dropped = isinstance(statement, ir.Check) and is_needless(statement.condition)
+        return [] if is_dropped else [statement]
 
-    return ir.transform(body, lambda statement: [] if is_waived(statement) else [statement])
+    return ir.transform(body, change)
+
+
+def drop_bounds_checks(body: list[ir.Stmt]) -> list[ir.Stmt]:
+    return _without_checks(body, lambda test: isinstance(test, ir.Op) and test.name == "in_bounds")
 
 
 def trust_counters(body: list[ir.Stmt], parameters: Iterable[ir.Var]) -> list[ir.Stmt]:
@@ -29,13 +31,13 @@ def trust_counters(body: list[ir.Stmt], parameters: Iterable[ir.Var]) -> list[ir
         if not _counts(statement):
             counters -= set(ir.targets_of(statement))
 
-    def is_needless(statement: ir.Stmt) -> bool:
-        match statement:
-            case ir.Check(ir.Op("add_fits" | "sub_fits", (counter, step))):
+    def is_needless(condition: ir.Expr) -> bool:
+        match condition:
+            case ir.Op("add_fits" | "sub_fits", (counter, step)):
                 return counter in counters and _is_small(step)
         return False
 
-    return ir.transform(body, lambda statement: [] if is_needless(statement) else [statement])
+    return _without_checks(body, is_needless)
 
 
 def trust_squares(body: list[ir.Stmt], parameters: Iterable[ir.Var]) -> list[ir.Stmt]:
@@ -51,13 +53,13 @@ def trust_squares(body: list[ir.Stmt], parameters: Iterable[ir.Var]) -> list[ir.
     }:
         safe -= doubtful
 
-    def is_needless(statement: ir.Stmt) -> bool:
-        match statement:
-            case ir.Check(ir.Op("not", (ir.Op("lt", (value, ir.Const(0.0))),))):
+    def is_needless(condition: ir.Expr) -> bool:
+        match condition:
+            case ir.Op("not", (ir.Op("lt", (value, ir.Const(0.0))),)):
                 return _is_never_negative(value, safe)
         return False
 
-    return ir.transform(body, lambda statement: [] if is_needless(statement) else [statement])
+    return _without_checks(body, is_needless)
 
 
 def _is_never_negative(value: ir.Expr, safe: set[ir.Expr]) -> bool:

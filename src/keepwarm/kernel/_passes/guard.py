@@ -12,7 +12,6 @@ from keepwarm.kernel._types import INT, LONGEST_AXIS, Scalar
 
 # The test itself must not overflow, so it first makes sure that its atoms are small enough.
 _LIMITS = (2**63, 2**48, 2**30, 2**20)
-_COUNTS = ("global_id", "local_id", "group_id", "global_size", "local_size", "num_groups")
 
 
 def extent(atom: ir.Expr, limit: int = _LIMITS[0]) -> tuple[int, int]:
@@ -20,7 +19,7 @@ def extent(atom: ir.Expr, limit: int = _LIMITS[0]) -> tuple[int, int]:
     match atom:
         case ir.Var(is_length=True):
             low, high = 0, LONGEST_AXIS
-        case ir.Op(name) if name in _COUNTS:
+        case ir.Op(name) if name in ir.WORK_ITEM:
             low, high = 0, LONGEST_AXIS
         case ir.Op("cast", (ir.Var(type=kind) | ir.Op(type=kind) | ir.Load(type=kind),)):
             if isinstance(kind, Scalar) and kind.kind in "biu" and kind.size < 8:

@@ -137,10 +137,10 @@ class _Hoister:
                 below, may_test = length - 1 - index, self._may_test(index)
                 return any(self._prove([below, low], may_test) for low in (index, index + length))
             case ir.Op("add_fits" | "sub_fits" | "mul_fits" | "neg_fits" as name, operands):
-                result = self._polynomial(ir.Op(name.removesuffix("_fits"), operands, INT))
-                low, high = INT.limits
+                operation = ir.Op(name.removesuffix("_fits"), operands, INT)
+                result, (low, high) = self._polynomial(operation), INT.limits
                 # One that was too long to expand has come back whole, and proves nothing.
-                is_expanded = ir.Op(name.removesuffix("_fits"), operands, INT) not in result.atoms()
+                is_expanded = operation not in result.atoms()
                 return is_expanded and self._prove([result - low, result * -1 + high], True)
         return False
 

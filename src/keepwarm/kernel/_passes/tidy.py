@@ -30,10 +30,10 @@ def _simplified(statement: ir.Stmt) -> list[ir.Stmt]:
             return [replace(failure, condition=negation(condition)), *orelse]
         case ir.If(condition, [*_, last] as body, [_, *_] as orelse) if ir.never_ends(last):
             return [ir.If(condition, body), *orelse]
-        case ir.Block(body, label, title):
+        case ir.Block(body, label):
             body = _without_last_exit(body, label)
             if label and any(each == ir.Exit(label) for each in ir.walk(body)):
-                return [ir.Block(body, label, title)]
+                return [ir.Block(body, label)]
             return body
         case ir.Loop() | ir.For():
             return [replace(statement, body=_without_last_exit(statement.body, statement.label))]
