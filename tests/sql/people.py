@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
-from keepwarm.sql import like, to_sql, where
+from keepwarm.sql import like, where
+from tests.sql.tables import selected, selected_by_text
 
 INTS = [0, 1, -1, 2, 3, -3, 5, -7, 18, 100, 40_000]
 FLOATS = [0.0, 0.1, -0.1, 0.5, 1.0, -2.5, 3.0, 7.25, -7.5, 1e-3, 12345.678]
@@ -104,18 +105,6 @@ def _verdict(function, row):
         return bool(function(row))
     except (TypeError, AttributeError, LookupError, ZeroDivisionError):
         return None
-
-
-def selected(connection, table, condition):
-    return set(connection.scalars(sa.select(table.c.id).where(condition)))
-
-
-def selected_by_text(connection, table, predicate, columns):
-    """The same through the driver alone."""
-    text, parameters = to_sql(predicate, columns, connection.dialect.name)
-    driver = connection.connection.driver_connection
-    found = driver.execute(f"SELECT id FROM {table.name} WHERE {text}", parameters)
-    return {number for (number,) in found}
 
 
 def check(connection, table, rows, text, predicate):

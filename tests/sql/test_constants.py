@@ -11,8 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 from keepwarm.sql import TranslationError, to_sql, where
-from tests.sql.people import selected, selected_by_text
-from tests.sql.test_where import TYPES, between, fill
+from tests.sql.tables import TYPES, fill, selected, selected_by_text
 
 
 class Status(enum.StrEnum):
@@ -160,7 +159,7 @@ def test_columns_of_unknown_type_compute_in_64_bits(connection):
         (lambda p: p.data.get("a", "\0") == "a", "NUL"),
         (lambda p: (p.age, p.name)[len("ab")], "out of range"),
         (lambda p: any(a for a, _ in [(p.age, 1, 2)]), "cannot unpack 3"),
-        (lambda p: between(**p.data), "Name each argument"),
+        (lambda p: dict(**p.data), "Name each argument"),
         (functools.cache(lambda p: p.age > 1), "decorator"),
     ],
 )

@@ -13,17 +13,7 @@ from sqlalchemy.dialects import mysql
 from keepwarm import KeepwarmError
 from keepwarm.sql import TranslationError, like, to_sql, where
 from tests.sql import people
-from tests.sql.people import selected, selected_by_text
-
-TYPES = {"age": int, "name": str, "born": date, "data": dict}
-
-
-def fill(connection, sql_type, values, name="v", **options):
-    columns = [sa.Column("id", sa.Integer, primary_key=True), sa.Column(name, sql_type, **options)]
-    table = sa.Table("things", sa.MetaData(), *columns)
-    table.create(connection)
-    connection.execute(table.insert(), [{"id": i, name: v} for i, v in enumerate(values)])
-    return table
+from tests.sql.tables import TYPES, fill, selected, selected_by_text
 
 
 def test_awkward_predicates_mean_what_python_means(connection):

@@ -3,10 +3,12 @@
 from datetime import date, datetime, time
 from typing import Any
 
-from keepwarm.sql._forms import Form
-from keepwarm.sql._values import Scalar, Untyped, kind_of, mismatch
+import sqlalchemy as sa
 
-KINDS = (datetime, date, time)
+from keepwarm.sql._errors import Unsupported
+from keepwarm.sql._forms import COMPARE, Condition, Form, Sql, on_postgresql
+from keepwarm.sql._values import Scalar, Untyped, kind_of, mismatch, sql_of, unless_raising
+
 # Writers differ in how much of the fraction they keep: CURRENT_TIMESTAMP has none.
 FULL_FRACTION = Form(
     "(rtrim({0}, '0123456789') || substr(substr({0}, length(rtrim({0}, '0123456789')) + 1) || "
@@ -14,7 +16,9 @@ FULL_FRACTION = Form(
     "CASE WHEN instr({0}, '.') THEN 6 ELSE 9 END))",
     "{0}",
 )
-SHORTEST_FRACTION = Form("rtrim(rtrim({0}, '0'), '.')", "{0}")
+_SHORTEST_FRACTION = Form("rtrim(rtrim({0}, '0'), '.')", "{0}")
+_AWARE = Form(None, "{0}", "SQLite keeps no time zone, so compare with a naive datetime")
+_NAIVE = Form("{0}", None, "the column has a time zone, so compare it with an aware datetime")
 
 
 def _field(start: str, width: int, name: str) -> Form:
@@ -59,3 +63,30 @@ def part(name: str, value: Any) -> Scalar:
     if name == "time()" and kind in (datetime, Untyped):
         return Scalar(_TIME(value.sql), time)
     raise mismatch(f".{name}", value)
+
+
+def has_zone(value: Scalar) -> bool | None:
+    """Whether a datetime has a time zone, or None if that is not known."""
+    if value.column is None:
+        return None
+    return getattr(on_postgresql(value.column.type), "timezone", None)
+
+
+def moment(value: Scalar, constant: datetime | time) -> Sql:
+    """The SQL of a constant, unless just one of it and the value has a time zone."""
+    if constant.tzinfo is None:
+        return _NAIVE(sql_of(constant)) if has_zone(value) else sql_of(constant)
+    if has_zone(value) is False or isinstance(constant, time):
+        raise Unsupported("a value with a time zone needs a column of type DateTime(timezone=True)")
+    return _AWARE(sa.literal(constant, sa.DateTime(timezone=True)))
+
+
+def order(symbol: str, left: Scalar, right: Any) -> Condition:
+    """Of datetimes or of times."""
+    if isinstance(right, Scalar):
+        return COMPARE[symbol](FULL_FRACTION(left.sql), FULL_FRACTION(right.sql))
+    if right != right:
+        return unless_raising(False, Scalar(left.sql, left.kind))
+    # The column stays bare, for its index, so the bound takes the shortest or the longest spelling.
+    bound = moment(left, right)
+    return COMPARE[symbol](left.sql, _SHORTEST_FRACTION(bound) if symbol in ("<", ">=") else bound)

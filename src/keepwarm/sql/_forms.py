@@ -79,18 +79,19 @@ def on_postgresql(sql_type: TypeEngine[Any]) -> TypeEngine[Any]:
     return variants(sql_type).get("postgresql", sql_type)
 
 
-TRUE = Form("1", "TRUE")()
-FALSE = Form("0", "FALSE")()
 UNKNOWN = Form("NULL", "CAST(NULL AS BOOLEAN)")()
 IS_NULL = Form("({0} IS NULL)")
 NOT_NULL = Form("({0} IS NOT NULL)")
 COALESCE = Form("coalesce({0}, {1})")
 GROUP = Form("({0})")
+COMPARE = {symbol: Form(f"({{0}} {symbol} {{1}})") for symbol in ("=", "<", "<=", ">", ">=")}
+_TRUE = Form("1", "TRUE")()
+_FALSE = Form("0", "FALSE")()
 _NOT = Form("(NOT {0})")
 
 
 def as_sql(condition: Condition) -> Sql:
-    return (TRUE if condition else FALSE) if isinstance(condition, bool) else condition
+    return (_TRUE if condition else _FALSE) if isinstance(condition, bool) else condition
 
 
 def negate(condition: Condition) -> Condition:

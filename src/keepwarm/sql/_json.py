@@ -9,7 +9,7 @@ from typing import Any
 from keepwarm.sql import _text
 from keepwarm.sql._errors import Unsupported
 from keepwarm.sql._forms import NOT_NULL, Condition, Form, Sql, as_sql
-from keepwarm.sql._values import Choice, Dynamic, Scalar, choose, sql_of, storable
+from keepwarm.sql._values import Choice, Dynamic, Scalar, Symbolic, choose, sql_of, storable
 
 _ROOT = Form("coalesce({0}, 'null')", "coalesce(CAST({0} AS JSONB), 'null')")
 _STRING = Form("({0} ->> '$')", "(jsonb_build_array({0}) ->> 0)")
@@ -83,8 +83,11 @@ class Document(Dynamic):
     def by_type(self) -> Choice:
         return Choice([*self._cases(*_TYPES), (_IS_NULL(self.sql), None)], dynamic=True)
 
-    def as_comparand(self, *kinds: type) -> Choice:
-        """Fewer cases, for `==` with a constant that only values of these types can equal."""
+    def as_comparand(self, other: Any) -> Symbolic:
+        """Fewer cases, where `other` is a constant that values of only some types can equal."""
+        if type(other) not in (str, int, float, bool):
+            return self
+        kinds = (str,) if type(other) is str else (int, float, bool)
         return Choice([*self._cases(*kinds), (NOT_NULL(self.sql), object())], dynamic=True)
 
     def _cases(self, *kinds: type) -> list[tuple[Sql, Any]]:
@@ -102,7 +105,7 @@ def document(column: Sql) -> Document:
 
 def member(container: Sql, key: Any) -> Document:
     if isinstance(key, int):
-        index = max(min(int(key), 2**30), -(2**30))
+        index = _text.clamped(key)
         path = f"$[{index}]" if index >= 0 else f"$[#{index}]"
         letter = _text.character(Scalar(_STRING(_DOCUMENT), str), index)
         return Document(_BY_INDEX(container, sql_of(path), sql_of(index), letter.sql))

@@ -1,12 +1,26 @@
-"""Python's arithmetic."""
+"""Python's numbers: their arithmetic and their order."""
 
+import sys
 from decimal import Decimal
 from typing import Any
 
 from keepwarm.sql._errors import Unsupported
-from keepwarm.sql._forms import Form, Sql
-from keepwarm.sql._values import NUMBERS, Scalar, Untyped, assume, kind_of, mismatch, sql_of
+from keepwarm.sql._forms import COMPARE, Condition, Form, Sql
+from keepwarm.sql._values import (
+    LARGEST_INT,
+    NUMBERS,
+    ORDERINGS,
+    Scalar,
+    Untyped,
+    assume,
+    kind_of,
+    mismatch,
+    sql_of,
+    unless_raising,
+)
 
+# To PostgreSQL, NaN equals itself and is the largest number. SQLite stores none.
+UNLESS_NAN = Form("{0}", "({0} AND CAST({1} AS DOUBLE PRECISION) <> 'NaN')")
 _FROM_BOOL = Form("{0}", "CAST({0} AS INTEGER)")
 # PostgreSQL would otherwise compute in the column's width, and overflow at 32 bits or 16.
 _WIDEN: dict[type, Form] = {
@@ -105,3 +119,32 @@ def unary(symbol: str, value: Any) -> Scalar:
         raise mismatch(symbol, value)
     kind = int if kind is bool else kind
     return Scalar(_UNARY[symbol](_WIDEN[kind](number(value))), kind)
+
+
+def nearest(kind: type, constant: Any) -> Any:
+    """A number of `kind` such that no other lies between it and the constant."""
+    if kind is bool:
+        return constant >= 1
+    if kind is int:
+        return int(max(min(constant, LARGEST_INT), -LARGEST_INT - 1))
+    if kind is Decimal:
+        return Decimal(str(constant) if isinstance(constant, float) else constant)
+    if isinstance(constant, int):
+        constant = max(min(constant, sys.float_info.max), -sys.float_info.max)
+    return float(constant)
+
+
+def order(symbol: str, left: Scalar, right: Any) -> Condition:
+    if not isinstance(right, Scalar):
+        if right != right:
+            return unless_raising(False, Scalar(left.sql, left.kind))
+        kind = kind_of(right) if left.kind is Untyped else left.kind
+        bound = nearest(int if kind is bool else kind, right)
+        if bound != right:
+            symbol = symbol[0] + ("=" if ORDERINGS[symbol](bound, right) else "")
+        right = bound
+    condition = COMPARE[symbol](number(left), number(right))
+    larger = left if symbol[0] == ">" else right
+    if isinstance(larger, Scalar) and larger.kind in (float, Untyped):
+        return UNLESS_NAN(condition, larger.sql)
+    return condition

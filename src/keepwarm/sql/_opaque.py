@@ -1,13 +1,13 @@
 """What is certain of a column that is compared only through its own SQL type."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
 
 
-def held_type(sql_type: Any) -> type | None:
+def _held_type(sql_type: Any) -> type | None:
     """The Python type of the column's values, where that is certain."""
     if isinstance(sql_type, sa.Uuid):
         return UUID if sql_type.as_uuid else str
@@ -17,13 +17,13 @@ def held_type(sql_type: Any) -> type | None:
 
 def differ(left: Any, right: Any) -> bool:
     """Whether two columns are known to hold different Python types."""
-    held = {held_type(left), held_type(right)}
+    held = {_held_type(left), _held_type(right)}
     return len(held) == 2 and None not in held
 
 
 def can_hold(sql_type: Any, constant: Any) -> bool:
     """Whether a value read from the column can equal the constant."""
-    held = held_type(sql_type)
+    held = _held_type(sql_type)
     if held is str and isinstance(constant, str):
         # The databases accept other spellings of a UUID, but only this one is read back.
         try:
@@ -36,5 +36,5 @@ def can_hold(sql_type: Any, constant: Any) -> bool:
 def keeps_order(sql_type: Any, constant: Any) -> bool:
     """Intervals do, and so do the usual wrappers of dates, which only convert the time zone."""
     stored = getattr(sql_type, "impl_instance", sql_type)
-    is_ordered = isinstance(stored, sa.DateTime | sa.Date) or held_type(stored) is timedelta
-    return is_ordered and can_hold(sql_type, constant)
+    is_ordered = isinstance(stored, sa.DateTime | sa.Date) or _held_type(stored) is timedelta
+    return is_ordered and isinstance(constant, date | timedelta) and can_hold(sql_type, constant)

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from keepwarm.sql import _compare, _dates, _json, _numbers, _text
+from keepwarm.sql import _dates, _json, _numbers, _text
+from keepwarm.sql._equality import equal, identical
 from keepwarm.sql._errors import Mismatch, Unsupported
 from keepwarm.sql._forms import Condition, all_of, any_of, as_sql, negate
+from keepwarm.sql._membership import contains, members_of
+from keepwarm.sql._ordering import order
 from keepwarm.sql._values import (
     RAISES,
     Choice,
@@ -39,23 +42,19 @@ BINARY: dict[type, tuple[str, Callable[..., Any]]] = {
     ast.BitAnd: ("&", operator.and_),
     ast.BitOr: ("|", operator.or_),
 }
-UNARY: dict[type, tuple[str, Callable[..., Any]]] = {
+_UNARY: dict[type, tuple[str, Callable[..., Any]]] = {
     ast.USub: ("-", operator.neg),
     ast.UAdd: ("+", operator.pos),
     ast.Invert: ("~", operator.invert),
 }
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Eq: _compare.equal,
-    ast.Is: _compare.identical,
-    ast.In: lambda item, container: _compare.contains(container, item),
-    ast.Lt: partial(_compare.order, "<"),
-    ast.LtE: partial(_compare.order, "<="),
-    ast.Gt: partial(_compare.order, ">"),
-    ast.GtE: partial(_compare.order, ">="),
-}
-_CAN_EQUAL: dict[type, list[type]] = {
-    str: [str],
-    **{kind: [int, float, bool] for kind in (int, float, bool)},
+    ast.Eq: equal,
+    ast.Is: identical,
+    ast.In: lambda item, container: contains(container, item),
+    ast.Lt: partial(order, "<"),
+    ast.LtE: partial(order, "<="),
+    ast.Gt: partial(order, ">"),
+    ast.GtE: partial(order, ">="),
 }
 _OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
@@ -84,8 +83,8 @@ def _apply(in_python: Callable[..., Any], in_sql: Callable[..., Any], *values: A
 def compare(way: type, left: Any, right: Any) -> Condition:
     if way in _OPPOSITES:
         return negate(compare(_OPPOSITES[way], left, right))
-    if way is ast.Eq and isinstance(left, _json.Document) and type(right) in _CAN_EQUAL:
-        left = left.as_comparand(*_CAN_EQUAL[type(right)])
+    if way is ast.Eq and isinstance(left, _json.Document):
+        left = left.as_comparand(right)
     if way is ast.In and isinstance(right, Iterator):
         right = list(right)  # each case of the left side needs all of it
     return truth(distribute(_COMPARISONS[way], left, right))
@@ -106,7 +105,7 @@ def binary(way: type, left: Any, right: Any) -> Any:
 
 
 def unary(way: type, value: Any) -> Any:
-    symbol, in_python = UNARY[way]
+    symbol, in_python = _UNARY[way]
     return _apply(in_python, partial(_numbers.unary, symbol), value)
 
 
@@ -189,7 +188,7 @@ def _length(value: Any) -> Any:
 
 
 def _extreme(way: type, first: Any, *others: Any) -> Any:
-    values = [first, *others] if others else _compare.members_of(first)
+    values = [first, *others] if others else members_of(first)
     if len(values) == 1:
         return values[0]
     known = [kind_of(each) for each in values if kind_of(each) is not Untyped]

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from keepwarm.sql._errors import Mismatch, TranslationError, Unsupported
-from keepwarm.sql._forms import COALESCE, Form, Sql, any_of
+from keepwarm.sql._forms import COALESCE, COMPARE, Form, Sql, any_of
 from keepwarm.sql._numbers import number
 from keepwarm.sql._values import (
+    ORDERINGS,
     Items,
     Scalar,
     Symbolic,
@@ -21,10 +22,21 @@ from keepwarm.sql._values import (
     unless_raising,
 )
 
-BY_CODE_POINT = Form("{0} COLLATE BINARY", '(CAST({0} AS TEXT) COLLATE "C")')
+_BY_CODE_POINT = Form("{0} COLLATE BINARY", '(CAST({0} AS TEXT) COLLATE "C")')
 LENGTH = Form("length({0})")
 CONCATENATE = Form("({0} || {1})")
 CONTAINS = Form("(instr({0}, {1}) > 0)", "(strpos({0}, {1}) > 0)")
+# PostgreSQL's planner folds the test, which asks whether the column's collation is by code point
+# already. An ordinary index then serves.
+_ORDER_WITH_CONSTANT = {
+    symbol: Form(
+        f"({{0}} COLLATE BINARY {symbol} {{1}})",
+        f"CASE WHEN (CASE WHEN FALSE THEN CAST({{0}} AS TEXT) ELSE 'Z' END) < 'a' "
+        f"THEN CAST({{0}} AS TEXT) {symbol} {{1}} "
+        f'ELSE CAST({{0}} AS TEXT) COLLATE "C" {symbol} {{1}} END',
+    )
+    for symbol in ORDERINGS
+}
 _AFFIX = {
     "startswith": Form("(substr({0}, 1, length({1})) = {1})"),
     "endswith": Form("(substr({0}, length({0}) - length({1}) + 1) = {1})"),
@@ -38,7 +50,8 @@ _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _REPLACE = Form("replace({0}, {1}, {2})")
 _LIKE = Form("({0} GLOB {1})", "({0} LIKE {2})")
 
-_NOT_BELOW_ZERO = Form("max({0}, 0)", "CAST(least(greatest({0}, 0), 1073741824) AS INTEGER)")
+_FARTHEST = 2**30  # no database has a longer string or array
+_NOT_BELOW_ZERO = Form("max({0}, 0)", f"CAST(least(greatest({{0}}, 0), {_FARTHEST}) AS INTEGER)")
 _FROM_END = Form("(length({0}) + {1})")
 _EITHER_END = Form("CASE WHEN {1} < 0 THEN length({0}) + {1} ELSE {1} END")
 _TAIL = Form("substr({0}, {1} + 1)")
@@ -102,7 +115,13 @@ def text(value: Any, operation: str) -> Sql:
     """The SQL of an operand that must be a string."""
     if kind_of(assume(value, str)) is not str:
         raise mismatch(operation, value)
-    return BY_CODE_POINT(value.sql) if isinstance(value, Scalar) else sql_of(value)
+    return _BY_CODE_POINT(value.sql) if isinstance(value, Scalar) else sql_of(value)
+
+
+def order(symbol: str, left: Scalar, right: Any) -> Sql:
+    if isinstance(right, Scalar):
+        return COMPARE[symbol](text(left, symbol), text(right, symbol))
+    return _ORDER_WITH_CONSTANT[symbol](left.sql, sql_of(right))
 
 
 def call_method(name: str, value: Any, *arguments: Any) -> Any:
@@ -163,5 +182,10 @@ def _position(subject: Sql, index: Any) -> Sql:
         raise Mismatch("the index of a string must be an int")
     if isinstance(index, Scalar):
         return _EITHER_END(subject, number(index))
-    offset = sql_of(max(min(int(index), 2**30), -(2**30)))  # longer than any database's strings
+    offset = sql_of(clamped(index))
     return _FROM_END(subject, offset) if index < 0 else offset
+
+
+def clamped(index: int) -> int:
+    """An index with the same effect, that fits in 32 bits."""
+    return max(min(int(index), _FARTHEST), -_FARTHEST)

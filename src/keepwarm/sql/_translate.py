@@ -8,10 +8,11 @@ from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
-from keepwarm.sql import _compare, _operations
+from keepwarm.sql import _operations
 from keepwarm.sql._body import body_of
 from keepwarm.sql._errors import Unsupported
 from keepwarm.sql._forms import Condition, all_of, any_of, negate
+from keepwarm.sql._membership import members_of
 from keepwarm.sql._operations import FUNCTIONS
 from keepwarm.sql._rows import Getter, Row
 from keepwarm.sql._values import Items, Scalar, Symbolic, boolean, choose, plain, truth
@@ -236,7 +237,7 @@ class _Frame:
         values = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                values += _compare.members_of(self.value(node.value))
+                values += members_of(self.value(node.value))
             else:
                 values.append(self.value(node, as_test))
         return values
@@ -250,7 +251,7 @@ class _Frame:
         iterable = self.value(loops[0].iter)
         if isinstance(iterable, Symbolic) and not isinstance(iterable, Items):
             raise Unsupported("a loop over a column's value is not supported")
-        for member in _compare.members_of(iterable):
+        for member in members_of(iterable):
             variables = self.variables | dict(_unpack(loops[0].target, member))
             frame = _Frame(self.function, variables, self.depth)
             wanted = all_of(map(frame.test, loops[0].ifs))
@@ -264,7 +265,7 @@ def _unpack(target: ast.expr, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(target, ast.Name):
         yield target.id, value
     elif isinstance(target, ast.Tuple | ast.List):
-        members = _compare.members_of(value)
+        members = members_of(value)
         if len(members) != len(target.elts):
             raise Unsupported(f"cannot unpack {len(members)} value(s) into {len(target.elts)}")
         for part, member in zip(target.elts, members, strict=True):

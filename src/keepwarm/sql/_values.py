@@ -4,6 +4,7 @@ A value is either a plain Python object or a `Symbolic`, which depends on the ro
 two meanings that are kept apart: Python's None, and "Python would have raised".
 """
 
+import operator
 import re
 import sys
 from collections.abc import Callable
@@ -42,6 +43,7 @@ SQL_TYPES: dict[type, TypeEngine[Any]] = {
     time: sa.Time(),
 }
 NUMBERS = (bool, int, float, Decimal)
+ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 LARGEST_INT = 2**63 - 1
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ORDINARY_PACKAGES = sys.stdlib_module_names | {"numpy", "pandas", "sqlalchemy"}
@@ -239,6 +241,9 @@ _TRUTH = {
     bytes: Form("(length({0}) > 0)"),
     **dict.fromkeys((datetime, date, time), Form("({0} = {0})")),
 }
+_NOT_EMPTY = Form(
+    "(json({0}) NOT IN ('[]', json_object()))", "({0} NOT IN ('[]', jsonb_build_object()))"
+)
 
 
 def truth(value: Any) -> Condition:
@@ -256,11 +261,6 @@ def truth(value: Any) -> Condition:
     if isinstance(value, Scalar) and value.kind in (list, dict):
         return _NOT_EMPTY(value.sql)
     raise mismatch("truth", value)
-
-
-_NOT_EMPTY = Form(
-    "(json({0}) NOT IN ('[]', json_object()))", "({0} NOT IN ('[]', jsonb_build_object()))"
-)
 
 
 def is_none(value: Any) -> Condition:
