@@ -61,14 +61,16 @@ def test_functions_are_within_four_ulps_wherever_an_element_lies(target, dtype):
                 assert_close(got, whole[part])
 
 
-def test_sines_keep_their_range_and_their_accuracy_near_zeros():
+@pytest.mark.parametrize(("dtype", "near"), [("f8", 2e-8), ("f4", 1e-3)])
+def test_sines_keep_their_range_and_their_accuracy_near_zeros(dtype, near):
     fused = fuse(lambda x: (np.sin(x), np.cos(x)))
     quarters = np.arange(0, 10**7, 499) * (np.pi / 2)
-    x = np.hstack([quarters, np.pi / 2 + np.linspace(-2e-8, 2e-8, 20_000)])
+    peaks = np.arange(1, 9)[:, None] * (np.pi / 2) + np.linspace(-near, near, 20_000)
+    x = np.hstack([quarters, *peaks]).astype(dtype)
     for got, function in zip(fused(x), (np.sin, np.cos), strict=True):
-        assert_close(got, function(x), 4)
+        assert_close(got, function(x, dtype="f8").astype(dtype), 4)
         assert abs(got).max() == 1
-    assert list(map(repr, map(float, fused(np.array(-0.0))))) == ["-0.0", "1.0"]
+    assert list(map(repr, map(float, fused(np.array(-0.0, dtype))))) == ["-0.0", "1.0"]
 
 
 def test_exact_is_the_c_librarys_result():

@@ -112,9 +112,10 @@ class _PassWriter:
         kind = ir.scalar_type(call)
         function = call.name + "f" * (kind.size == 4)
         name, real = f"kw_vector_{function}", self.dialect.scalar(kind)
-        definition = f"KW_VECTOR{len(call.operands)}({name}, {function}, {real})"
+        macro = "KW_SINE" if call.name in ("sin", "cos") else f"KW_VECTOR{len(call.operands)}"
+        definition = f"{macro}({name}, {function}, {real})"
         if function in _SERIES_LIMITS:
-            definition = f"KW_SERIES({name}, {function}, {_SERIES_LIMITS[function]})"
+            definition = f"KW_SERIES({name}, {function}, {_SERIES_LIMITS[function]}, {macro})"
         if definition not in self.dialect.definitions:
             self.dialect.definitions.append(definition)
         return name

@@ -76,7 +76,7 @@ KW_INLINE void kw_series_exp(kw_reals *y, const kw_reals *x)
 }
 
 /* What is NaN, or larger than LIMIT, goes to the C library. `results` has room for whole groups. */
-#define KW_SERIES(name, function, LIMIT)                                                          \
+#define KW_SERIES(name, function, LIMIT, OTHERWISE)                                               \
     static KW_IN_THIS_ORDER void name(int64_t count, double *restrict results, const double *x)   \
     {                                                                                             \
         kw_words beyond = {0};                                                                    \
@@ -96,5 +96,5 @@ KW_INLINE void kw_series_exp(kw_reals *y, const kw_reals *x)
                     results[k] = function(x[k]);                                                  \
     }
 #else
-#define KW_SERIES(name, function, LIMIT) KW_VECTOR1(name, function, double)
+#define KW_SERIES(name, function, LIMIT, OTHERWISE) OTHERWISE(name, function, double)
 #endif

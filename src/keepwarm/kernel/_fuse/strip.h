@@ -34,7 +34,7 @@ typedef float kw_lanes_float __attribute__((vector_size(KW_VECTOR_BYTES), aligne
 
 /* The last few elements are padded to a whole vector, and so are rounded as all others are.
  * `results` is a buffer, and has room for that. */
-#define KW_VECTOR(name, function, T, letters, PICK)                                               \
+#define KW_VECTOR(name, function, T, letters, PICK, MEND)                                         \
     static kw_lanes_##T (*name##_form)(PICK(kw_lanes_##T, kw_lanes_##T));                         \
     static __attribute__((constructor)) void name##_find(void)                                    \
     {                                                                                             \
@@ -50,20 +50,26 @@ typedef float kw_lanes_float __attribute__((vector_size(KW_VECTOR_BYTES), aligne
             for (; k < count; k++)                                                                \
                 results[k] = function(PICK(x[k], y[k]));                                          \
         for (; k + WIDTH <= count; k += WIDTH)                                                    \
-            *(lanes *)(results + k) = name##_form(PICK(*(lanes *)(x + k), *(lanes *)(y + k)));    \
+            *(lanes *)(results + k) =                                                             \
+                MEND(name##_form(PICK(*(lanes *)(x + k), *(lanes *)(y + k))));                    \
         if (k < count) {                                                                          \
             lanes PICK(first, second);                                                            \
             for (int lane = 0; lane < WIDTH; lane++) {                                            \
                 int64_t at = k + lane < count ? k + lane : k;                                     \
                 PICK(first[lane] = x[at], second[lane] = y[at]);                                  \
             }                                                                                     \
-            *(lanes *)(results + k) = name##_form(PICK(first, second));                           \
+            *(lanes *)(results + k) = MEND(name##_form(PICK(first, second)));                     \
         }                                                                                         \
     }
 #define KW_FIRST(x, y) x
 #define KW_BOTH(x, y) x, y
-#define KW_VECTOR1(name, function, T) KW_VECTOR(name, function, T, "v", KW_FIRST)
-#define KW_VECTOR2(name, function, T) KW_VECTOR(name, function, T, "vv", KW_BOTH)
+#define KW_AS_IT_IS(vector) vector
+/* glibc's sine can be a few ULP beyond 1, whose arcsine is NaN. This clears those last bits. */
+#define KW_WITHIN_ONE(vector) \
+    ({ lanes v = vector; (lanes)((__typeof__(v > 1))v & ~(((v > 1) | (v < -1)) & 255)); })
+#define KW_VECTOR1(name, function, T) KW_VECTOR(name, function, T, "v", KW_FIRST, KW_AS_IT_IS)
+#define KW_VECTOR2(name, function, T) KW_VECTOR(name, function, T, "vv", KW_BOTH, KW_AS_IT_IS)
+#define KW_SINE(name, function, T) KW_VECTOR(name, function, T, "v", KW_FIRST, KW_WITHIN_ONE)
 
 /* With one total, terms are added in pairs of equal counts. With a row of totals they are added in
  * order. NumPy does the same in each case. */
