@@ -43,8 +43,20 @@ class Settings(NamedTuple):
     allow_unsigned: bool = False
 
     @property
+    def serves(self) -> bool:
+        """Whether a stored entry may stand in for the work."""
+        return self.mode not in ("off", "refresh", "verify")
+
+    @property
     def writes(self) -> bool:
         return self.mode not in ("off", "readonly", "require")
+
+    def restricted(self, *, serves: bool = True, writes: bool = True) -> Settings:
+        """For a function whose options ask for less. `require` stays, as nothing may be built."""
+        allowed = self.serves and serves, self.writes and writes
+        if self.mode == "require" or allowed == (self.serves, self.writes):
+            return self
+        return self._replace(mode="readonly" if allowed[0] else "refresh" if allowed[1] else "off")
 
 
 def _folder(text: str) -> str:

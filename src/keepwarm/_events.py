@@ -140,3 +140,10 @@ def warn_once(message: str, topic: Hashable = None) -> None:
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), KeepwarmWarning, stacklevel=level)
+
+
+def warn_of_disk_fault(verb: Literal["read", "write to"], folder: str, fault: OSError) -> None:
+    cause = fault.strerror or fault
+    warn_once(
+        f"cannot {verb} the cache at {folder}, so work is not kept: {cause}", ("disk", folder)
+    )

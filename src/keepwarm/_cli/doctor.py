@@ -103,12 +103,11 @@ def _compiler() -> Finding:
         command = toolchain.require_compiler()
         toolchain.build_extension("#include <Python.h>\nint works;\n")
     except MissingCompilerError as missing:
-        advice = str(missing).removeprefix("This function is not in the cache yet, and ")
-        return Finding("problem" if os.environ.get("CC", "").strip() else "off", advice)
+        return Finding("problem" if os.environ.get("CC", "").strip() else "off", str(missing))
     except BuildError as fault:
         return Finding("problem", " ".join(str(fault).split()))
     banner = subprocess.run([*command, "--version"], capture_output=True, errors="replace").stdout
-    return Finding("ok", f"{command[0]}: {banner.partition(chr(10))[0]}")
+    return Finding("ok", f"{command[0]}: " + banner.partition("\n")[0])
 
 
 def _opencl() -> Finding:

@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from keepwarm._errors import UncacheableError
+from keepwarm._introspection import is_importable
 
 _OUT_OF_BAND_FROM = 1 << 16
 _MAIN = ("__main__", "__mp_main__")
@@ -22,13 +23,6 @@ _MAIN = ("__main__", "__mp_main__")
 def known_object(name: str) -> object:
     """Pickles call this by name, and `_Unpickler` puts the caller's lookup in its place."""
     raise pickle.UnpicklingError(f"{name} can be loaded only by the call that stored it")
-
-
-def is_importable(obj: Any) -> bool:
-    found: object = sys.modules.get(getattr(obj, "__module__", None) or "")
-    for name in getattr(obj, "__qualname__", "?").split("."):
-        found = getattr(found, name, None)
-    return found is obj
 
 
 class _Pickler(pickle.Pickler):

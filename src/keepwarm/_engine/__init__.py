@@ -2,6 +2,20 @@
 
 from keepwarm._engine.explain import Explanation, explain
 from keepwarm._engine.job import Job, Payload, UnusableEntryError
-from keepwarm._engine.lookup import Hit, Lookup, run
+from keepwarm._engine.lookup import Hit, Lookup, refuse
+from keepwarm._engine.running import look_up_or_build, run, run_step, try_lookup
 
-__all__ = ["Explanation", "Hit", "Job", "Lookup", "Payload", "UnusableEntryError", "explain", "run"]
+__all__ = [
+    "Explanation",
+    "Hit",
+    "Job",
+    "Lookup",
+    "Payload",
+    "UnusableEntryError",
+    "explain",
+    "look_up_or_build",
+    "refuse",
+    "run",
+    "run_step",
+    "try_lookup",
+]

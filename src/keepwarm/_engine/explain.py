@@ -34,7 +34,7 @@ def explain(cached: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explana
         lookup = Lookup(job_for(*args, **kwargs))
     except UncacheableError as cause:
         return Explanation(False, str(cause))
-    if lookup.settings.mode in ("off", "refresh", "verify"):
+    if not lookup.settings.serves:
         return Explanation(False, f"the mode is {lookup.settings.mode}")
     if lookup.find(lambda segments: None):
         return Explanation(True, "")

@@ -13,7 +13,7 @@ from keepwarm._engine.changes import describe_miss, note_call
 from keepwarm._engine.counting import count_hit, count_miss
 from keepwarm._engine.job import Job, UnusableEntryError
 from keepwarm._errors import CacheMissError, KeepwarmWarning, UncacheableError, VerificationError
-from keepwarm._events import Miss, warn_once
+from keepwarm._events import Miss, warn_of_disk_fault, warn_once
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Record
 from keepwarm._store.local import room_in
@@ -35,42 +35,6 @@ def group_of(backend: str, name: str) -> str:
     return digest_of_text(f"{backend} {name}").hex()[:32]
 
 
-def run(job: Job[T]) -> T:
-    """Load the job's result, or build it and keep it, as the mode says."""
-    return look_up_or_build(job)[0]
-
-
-def look_up_or_build(job: Job[T]) -> tuple[T, Entry | None]:
-    """`run`, which also gives the entry if there was a hit."""
-    lookup, report = try_lookup(job)
-    if lookup is None:
-        started = time.perf_counter()
-        value = job.build()
-        report(time.perf_counter() - started)
-        return value, None
-    if hit := lookup.fetch():
-        return hit
-    with lookup.sole_builder():
-        if job.locks and (hit := lookup.fetch()):
-            return hit
-        lookup.begin()
-        value = job.build()
-        lookup.finish(value)
-        return value, None
-
-
-def try_lookup(job: Job[T]) -> tuple[Lookup[T] | None, Callable[[float], None]]:
-    """A lookup. Or else None, and what to call with the seconds that the uncached work took."""
-    if job.settings().mode == "off":
-        return None, lambda seconds: None
-    try:
-        return Lookup(job), lambda seconds: None
-    except UncacheableError as cause:
-        refuse(job.name, cause)
-        miss = Miss("uncacheable", str(cause))
-        return None, lambda seconds: count_miss(job.subject(), miss, seconds, job.settings())
-
-
 def refuse(name: str, cause: UncacheableError) -> None:
     """Say that work goes uncached: by a warning, or by an error where the settings ask."""
     message = f"{name} is not cached: {cause}"
@@ -82,7 +46,7 @@ def refuse(name: str, cause: UncacheableError) -> None:
 
 
 class Lookup(Generic[T]):
-    """The steps of `run`, for back ends that have to take them apart."""
+    """The steps of running a job, for back ends that have to take them apart."""
 
     def __init__(self, job: Job[T]) -> None:
         self.job = job
@@ -112,7 +76,7 @@ class Lookup(Generic[T]):
         try:
             return list(self.store.entries(self.address))
         except OSError as fault:
-            self._disk_fault("read", fault)
+            warn_of_disk_fault("read", self.settings.dir, fault)
             return []
 
     def _first_to_load(
@@ -147,16 +111,36 @@ class Lookup(Generic[T]):
 
     def fetch(self) -> Hit[T] | None:
         """A hit, counted as one, if the mode allows it."""
-        if self.settings.mode in ("off", "refresh", "verify"):
+        if not self.settings.serves:
             return None
         started = time.perf_counter()
         if hit := self.find(self.job.load):
-            self.note_use(hit.entry)
+            self._note_use(hit.entry)
             saved = hit.entry.record.seconds - (time.perf_counter() - started)
             count_hit(self.job.subject(), max(saved, 0.0), self.settings)
         return hit
 
-    def note_use(self, entry: Entry) -> None:
+    def fetch_uncounted(self) -> Hit[T] | None:
+        """For a step of another job. Verifying that job does not take building this one again."""
+        if self.settings.mode in ("off", "refresh"):
+            return None
+        if hit := self.find(self.job.load):
+            self._note_use(hit.entry)
+        return hit
+
+    def fetch_or_build(self) -> tuple[T, Entry | None]:
+        """The value, and the entry if there was a hit."""
+        if hit := self.fetch():
+            return hit
+        with self.sole_builder():
+            if self.job.locks and (hit := self.fetch()):
+                return hit
+            self.begin()
+            value = self.job.build()
+            self.finish(value)
+            return value, None
+
+    def _note_use(self, entry: Entry) -> None:
         if self.settings.mode != "readonly":
             self.store.touch(entry)
         if self._shared:
@@ -214,7 +198,7 @@ class Lookup(Generic[T]):
                     f"{self.job.name} gave another result than the one stored under the same key. "
                     "It depends on something that keepwarm cannot see."
                 )
-        elif self.settings.mode != "readonly":
+        elif self.settings.writes:
             self.save(value, seconds)
 
     def save(self, value: T, seconds: float) -> None:
@@ -240,7 +224,7 @@ class Lookup(Generic[T]):
             self.store.put(entry, segments, self.settings.max_size)
             note_call(self.store, self.address, parts)
         except OSError as fault:
-            self._disk_fault("write to", fault)
+            warn_of_disk_fault("write to", self.settings.dir, fault)
         if self._shared:
             self._shared.send(entry, segments)
 
@@ -250,11 +234,4 @@ class Lookup(Generic[T]):
         warn_once(
             f"the {kind} entry for {self.job.name} {fault}, so it is not used: {detail}",
             topic=("damage", kind, self.address.group),
-        )
-
-    def _disk_fault(self, verb: str, fault: OSError) -> None:
-        warn_once(
-            f"cannot {verb} the cache at {self.settings.dir}, so work is not kept: "
-            f"{fault.strerror or fault}",
-            topic=("disk", self.settings.dir),
         )

@@ -11,11 +11,11 @@ from blake3 import blake3
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.parts import digest_of_text
+from keepwarm._introspection import is_written_in_c
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
 
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 # Cosmetic, derived from other members, or added as the class is used. Annotations are read apart.
 _NOT_CONTENT = {
     "__annotate__",
@@ -42,8 +42,7 @@ _NOT_CONTENT = {
 
 
 def visit_class(walk: Walk, name: str, cls: type) -> None:
-    written_in_c = cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE
-    if written_in_c or is_published(walk, cls):
+    if is_written_in_c(cls) or is_published(walk, cls):
         read_extension_of(walk, cls)
         return
     members, annotations = vars(cls), _annotations(cls)

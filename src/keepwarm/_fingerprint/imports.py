@@ -6,6 +6,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from keepwarm._fingerprint.opcodes import IMPORT_NAME
+from keepwarm._introspection import codes_in
 
 
 class Import(NamedTuple):
@@ -58,12 +59,11 @@ def has_imports(code: object) -> bool:
 
 def modules_imported_by(code: CodeType) -> set[str]:
     """What the absolute imports in this code and in its nested functions may load."""
+    importing = (each for each in codes_in(code) if IMPORT_NAME in each.co_code[::2])
     found: set[str] = set()
-    if IMPORT_NAME in code.co_code[::2]:
-        for module, level, members, _ in imports_of(code, []):
-            found.update(() if level else (module, *(f"{module}.{name}" for name in members)))
-    inner = (modules_imported_by(each) for each in code.co_consts if isinstance(each, CodeType))
-    return found.union(*inner)
+    for module, level, members, _ in (one for each in importing for one in imports_of(each, [])):
+        found.update(() if level else (module, *(f"{module}.{name}" for name in members)))
+    return found
 
 
 def _local_uses(instructions: list[tuple[str, object]]) -> list[list[str]]:

@@ -19,6 +19,7 @@ from keepwarm._fingerprint.imports import Import
 from keepwarm._fingerprint.names import module_name
 from keepwarm._fingerprint.packages import Package, package_of, package_to_import
 from keepwarm._fingerprint.parts import digest_of_buffer
+from keepwarm._introspection import home_namespace
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -38,9 +39,9 @@ _BOOKKEEPING = {
     "__spec__",
     "__warningregistry__",
 }
-
-
 _IPYTHON = r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|In|Out|exit|quit|get_ipython|open|__builtin__"
+# A process never loads an extension again, so the first digest is the one that stays true.
+_binaries: dict[str, bytes] = {}
 
 
 def _is_module(value: object) -> bool:
@@ -176,7 +177,7 @@ def visit_module(walk: Walk, name: str, module: ModuleType) -> None:
 
 def read_extension_of(walk: Walk, obj: object) -> None:
     """For a function or class written in C: depend on the package or the file that holds it."""
-    namespace = getattr(sys.modules.get(getattr(obj, "__module__", None) or ""), "__dict__", {})
+    namespace = home_namespace(obj)
     if package := package_of(namespace):
         walk.depend_on(package)
     else:
@@ -190,7 +191,3 @@ def _read_binary(walk: Walk, namespace: dict[str, Any]) -> None:
             with open(file, "rb") as binary:
                 _binaries[file] = digest_of_buffer(binary.read())
         walk.parts.digests[f"code {namespace['__name__']}"] = _binaries[file]
-
-
-# A process never loads an extension again, so the first digest is the one that stays true.
-_binaries: dict[str, bytes] = {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import FunctionType, ModuleType
@@ -21,6 +20,7 @@ from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, Package, package_of, with_requirements
 from keepwarm._fingerprint.parts import Parts
 from keepwarm._fingerprint.values import UnkeyableError, ValueHasher
+from keepwarm._introspection import home_namespace
 
 _LONGEST_PATH = 8
 
@@ -47,6 +47,8 @@ class Walk:
     """Whether attributes of installed modules count by value, as a compiler freezes them."""
     tolerant = False
     """Whether to pass over objects that have no key. Such a walk finds changes, but is no key."""
+    runs_jitted_functions = False
+    """Whether the key is for Python code, which would run the traces that JAX has kept."""
     held: list[tuple[Sequence[Any], type]] | None = None
     """If a list: the members of each container hashed. For a dict or a type, names alternate."""
 
@@ -54,6 +56,8 @@ class Walk:
         """`own` names top-level packages that count as the user's code even if installed."""
         self.own = frozenset(own)
         self.parent = parent
+        self.can_ignore: bool = parent is not None and parent.can_ignore
+        """Whether the user has `ignore=`, for an error to suggest."""
         self.parts = Parts()
         self.guards = Guards()
         self.objects: dict[str, Any] = {}
@@ -152,8 +156,7 @@ class Walk:
 
     def home_of(self, obj: object) -> Package | None:
         """`opaque_package` for the module that an object says it comes from."""
-        module = sys.modules.get(getattr(obj, "__module__", None) or "")
-        return self.opaque_package(getattr(module, "__dict__", {}))
+        return self.opaque_package(home_namespace(obj))
 
     def depend_on(self, package: Package) -> None:
         if package is not KEEPWARM and f"package {package.name}" not in self.parts.digests:
@@ -195,10 +198,10 @@ class Walk:
         try:
             token, opaque = self._values.token(value)
         except UnkeyableError as culprit:
+            ignore = " name it in memoize's ignore=," if self.can_ignore else ""
             raise UncacheableError(
                 f"{self._path_to(place)}: {culprit} has no key. Give its type one with "
-                "keepwarm.register(), name it in memoize's ignore=, or keep it out of the "
-                "function's reach."
+                f"keepwarm.register(),{ignore} or keep it out of the function's reach."
             ) from culprit.__cause__
         if opaque:
             self.guards.contents.append(lambda: self._still_gives(value, token))

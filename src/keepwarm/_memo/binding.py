@@ -7,7 +7,8 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
-_VARARGS, _VARKEYWORDS = 0x04, 0x08
+from keepwarm._introspection import VARARGS, VARKEYWORDS
+
 Arguments = dict[str, Any]
 
 
@@ -32,7 +33,7 @@ class Binder:
         if type(target) is FunctionType:
             self._code = target.__code__
             self.parameters = _parameters(self._code)
-            self.takes_any_keyword = bool(self._code.co_flags & _VARKEYWORDS)
+            self.takes_any_keyword = bool(self._code.co_flags & VARKEYWORDS)
         else:
             self._from_signature()
 
@@ -77,7 +78,7 @@ class Binder:
 
 
 def _parameters(code: CodeType) -> list[str]:
-    starred = bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
+    starred = bool(code.co_flags & VARARGS) + bool(code.co_flags & VARKEYWORDS)
     return list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred])
 
 
@@ -90,7 +91,7 @@ def _echo_for(code: CodeType) -> FunctionType:
         co_kwonlyargcount=code.co_kwonlyargcount,
         co_nlocals=len(names),
         co_varnames=tuple(names),
-        co_flags=_echo_for.__code__.co_flags & 3 | code.co_flags & (_VARARGS | _VARKEYWORDS),
+        co_flags=_echo_for.__code__.co_flags & 3 | code.co_flags & (VARARGS | VARKEYWORDS),
     )
     return FunctionType(echo, {"locals": locals})
 

@@ -56,10 +56,9 @@ class Call(Job[Any]):
 
     def settings(self) -> Settings:
         current = settings_for(self.keys.options)
-        refreshes = self.refreshes and current.mode != "off"
-        if refreshes and current.mode != "readonly":
-            return current._replace(mode="refresh")
-        return current._replace(mode="off") if refreshes else current
+        if self.refreshes:
+            return current._replace(mode="refresh" if current.writes else "off")
+        return current
 
     def open_store(self, folder: str) -> LocalStore:
         return store_for(self.keys.options, folder)

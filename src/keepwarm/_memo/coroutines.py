@@ -10,8 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from keepwarm._engine import Lookup
-from keepwarm._engine.lookup import try_lookup
+from keepwarm._engine import Lookup, try_lookup
 from keepwarm._memo.call import Call
 from keepwarm._memo.wrapper import Memoized
 

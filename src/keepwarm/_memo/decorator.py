@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
+from keepwarm._introspection import ASYNC_GENERATOR, COROUTINE, GENERATOR
 from keepwarm._memo.options import Options, options_for
 from keepwarm._memo.wrapper import ClassMethod, Memoized
 
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200
 
 
 class Decorator(Protocol):
@@ -90,11 +89,11 @@ def memoize(
 def wrap(function: Callable[..., Any], options: Options) -> Memoized[..., Any]:
     flags = _flags_of(function)
     kind: type[Memoized[..., Any]] = Memoized
-    if flags & _COROUTINE:
+    if flags & COROUTINE:
         from keepwarm._memo.coroutines import MemoizedCoroutine as kind
-    elif flags & _GENERATOR:
+    elif flags & GENERATOR:
         from keepwarm._memo.generators import MemoizedGenerator as kind
-    elif flags & _ASYNC_GENERATOR:
+    elif flags & ASYNC_GENERATOR:
         from keepwarm._memo.generators import MemoizedAsyncGenerator as kind
     wrapper = kind(function, options)
     wrapper._keys.check_ignored_early()

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
-from keepwarm._engine.observe import Observer, context
+from keepwarm._engine.observe import Observer, context, randomness
 from keepwarm._errors import UncacheableError
 from keepwarm._events import warn_once
 from keepwarm._fingerprint.calls import CallWalk, fills
@@ -29,7 +28,9 @@ class Effects:
         walks = self._reach.lineage()
         self._names = {name for each in walks for name in each.names_in_code}
         self._caches = [(c, c.cache_info()) for each in walks for c in each.caches.values()]
-        self._random = _random_states(self._names)
+        if "random" in self._names:
+            _load_random_modules()
+        self._random = randomness.global_states()
         self._texts = texts_in(self._reach)
         self.observer = Observer(self._reach, modules=not versioned)
         self.observer.calls_import = not versioned and "__import__" in self._names
@@ -123,7 +124,7 @@ class Effects:
             )
 
     def _warn_of_random_draws(self) -> None:
-        now = _random_states(self._names)
+        now = randomness.global_states()
         for library, state in self._random.items():
             if now.get(library, state) != state:
                 warn_once(
@@ -150,17 +151,8 @@ def _sets_a_seed(walk: CallWalk) -> bool:
     return False
 
 
-def _random_states(names: set[str]) -> dict[str, Any]:
-    states = {}
-    if "random" in names:  # The call is about to load them, and their first state is wanted.
-        __import__("numpy.random" if "numpy" in sys.modules else "random")
-        __import__("random")
-    if getstate := getattr(sys.modules.get("random"), "getstate", None):
-        states["Python"] = getstate()
-    if get_state := getattr(sys.modules.get("numpy.random"), "get_state", None):
-        state = get_state(legacy=False)
-        numbers = [
-            bytes(each) if hasattr(each, "data") else each for each in state["state"].values()
-        ]
-        states["NumPy"] = (numbers, state["has_gauss"])
-    return states
+def _load_random_modules() -> None:
+    """The call is about to, and their first state is wanted."""
+    __import__("random")
+    if "numpy" in sys.modules:
+        __import__("numpy.random")

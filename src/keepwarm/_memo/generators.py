@@ -7,8 +7,7 @@ from collections.abc import AsyncGenerator, Generator, Iterator
 from itertools import islice
 from typing import Any
 
-from keepwarm._engine import Lookup, Payload
-from keepwarm._engine.lookup import try_lookup
+from keepwarm._engine import Lookup, Payload, try_lookup
 from keepwarm._errors import UncacheableError
 from keepwarm._memo.call import Call, same_meaning
 from keepwarm._memo.wrapper import Memoized

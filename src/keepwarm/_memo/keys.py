@@ -14,8 +14,9 @@ from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.calls import CallWalk, VersionedWalk, settle
 from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.packages import package_to_import
+from keepwarm._introspection import names_in
 from keepwarm._memo.binding import Arguments, Binder
-from keepwarm._memo.options import Options, is_users_global, names_in
+from keepwarm._memo.options import Options, is_users_global
 
 
 class Excused(NamedTuple):
@@ -91,6 +92,7 @@ class Keys:
 
     def _new(self, kind: type[CallWalk], excused: Excused | None) -> CallWalk:
         walk = kind(self._own)
+        walk.can_ignore = True
         ignored = self.options.ignore
         # A helper's global may share its name with an argument, and is not meant then.
         walk.ignored = ignored.difference(self.binder.parameters)

@@ -63,8 +63,9 @@ class Memory:
         """Delete every memoized result in the store. Compiled code stays."""
         from keepwarm._store import catalog
 
-        for key in catalog.keys(LocalStore(self.location), catalog.Choice(backend=BACKEND)):
-            key.remove()
+        if settings().mode != "readonly":
+            for key in catalog.keys(LocalStore(self.location), catalog.Choice(backend=BACKEND)):
+                key.remove()
         Recent.forget_all()
 
     def __keepwarm_key__(self) -> None:

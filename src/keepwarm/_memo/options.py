@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, NamedTuple
 
 from keepwarm._errors import SettingError
@@ -97,11 +97,6 @@ def _seconds(ttl: Any) -> float | None:
     if isinstance(seconds, bool) or not hasattr(seconds, "__float__") or not seconds > 0:
         raise SettingError(f"ttl= must be seconds above zero, or a timedelta, not {ttl!r}")
     return float(seconds)
-
-
-def names_in(code: CodeType) -> set[str]:
-    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
-    return {*code.co_names, *code.co_freevars}.union(*inner)
 
 
 def is_users_global(name: str) -> bool:

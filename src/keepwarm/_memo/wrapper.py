@@ -10,19 +10,20 @@ from time import monotonic
 from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
-from keepwarm._codecs.pickles import is_importable
-from keepwarm._engine import Hit, explain
-from keepwarm._engine.lookup import group_of, look_up_or_build
+from keepwarm._engine import Hit, explain, look_up_or_build
+from keepwarm._engine.lookup import group_of
 from keepwarm._engine.observe import changed_input, hand_up
 from keepwarm._events import report_hit
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.calls import CallWalk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
+from keepwarm._introspection import is_importable
 from keepwarm._memo.call import BACKEND, Call, settings_for, store_for
 from keepwarm._memo.keys import Keys, add_captures
 from keepwarm._memo.options import Options
 from keepwarm._memo.recent import EXACT, Recent, spelling_of
+from keepwarm._wrapper import reduce_wrapper
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -165,27 +166,20 @@ class Memoized(Generic[P, R]):
         return self
 
     def __reduce__(self) -> Any:
-        # cloudpickle sends `__main__` by value, and pickle cannot. Only the stack tells them apart.
+        # Like a plain function of `__main__`, it goes by value only under a pickler that would send
+        # that so, and then shares its globals. Only the stack tells which pickler this is.
         pickler = sys._getframe(1).f_globals.get("__name__", "")
-        by_value = "cloudpickle" in pickler or pickler.startswith("dill")
-        in_main = getattr(self, "__module__", None) == "__main__"
-        if is_importable(self) and not (by_value and in_main):
+        pickles_functions = "cloudpickle" in pickler or pickler.startswith("dill")
+        if is_importable(self) and not pickles_functions:
             return self.__qualname__
-        if by_value:
-            added = {name: value for name, value in vars(self).items() if name not in _COPIED}
-            return _blank, (type(self),), (self._keys.function, self._keys.options, added)
-        import cloudpickle
-
-        return cloudpickle.loads, (cloudpickle.dumps(self),)
+        added = {name: value for name, value in vars(self).items() if name not in _COPIED}
+        state = self._keys.function, self._keys.options, added
+        return reduce_wrapper(self, state, pickles_functions=pickles_functions)
 
     def __setstate__(self, state: tuple[Callable[P, R], Options, dict[str, Any]]) -> None:
         function, options, added = state
         Memoized.__init__(self, function, options)
         vars(self).update(added)
-
-
-def _blank(kind: type) -> object:
-    return object.__new__(kind)
 
 
 class Bound(Generic[P, R]):

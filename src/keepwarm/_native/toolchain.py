@@ -32,7 +32,7 @@ def require_compiler() -> list[str]:
             f"CC is {chosen!r}, and there is no such program. Set it to a C compiler, or unset it."
         )
     raise MissingCompilerError(
-        "This function is not in the cache yet, and compiling it takes a C compiler. "
+        "There is no C compiler, and a function that is not in the cache yet needs one. "
         f"Install one ({_HOW_TO_INSTALL}), or name one in the variable CC."
     )
 

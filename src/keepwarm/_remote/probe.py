@@ -16,6 +16,7 @@ def fault_of(current: Settings) -> str:
     """Empty if the store allows all that the settings ask of it."""
     signer_for(current)
     link, writes = link_for(current), current.writes and not current.remote_readonly
+    lease = f"leases/{os.urandom(16).hex()}"
 
     def attempt(service: Service, pulse: Pulse) -> None:
         if not writes and "://" not in current.remote:
@@ -25,7 +26,6 @@ def fault_of(current: Settings) -> str:
             pulse.beat()
             step(lease)
 
-    lease = f"leases/{os.urandom(16).hex()}"
     try:
         with warnings.catch_warnings(action="ignore", category=KeepwarmWarning):
             link.call(attempt)

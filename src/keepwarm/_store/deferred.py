@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from keepwarm._events import warn_once
+from keepwarm._events import warn_of_disk_fault
 from keepwarm._process import after_fork, is_worker
 from keepwarm._store.local import LocalStore
 from keepwarm._store.record import Address, DamageError, Entry, Segment, variant_of
@@ -72,8 +72,7 @@ def flush() -> None:
             try:
                 store.put(entry, segments, max_size)
             except OSError as fault:
-                message = f"cannot write to the cache at {folder}: {fault.strerror or fault}"
-                warn_once(message, topic=("disk", folder))
+                warn_of_disk_fault("write to", folder, fault)
         _waiting.pop((root, address), None)
 
 

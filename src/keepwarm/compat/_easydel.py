@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from keepwarm._config import parse_flag
-from keepwarm._pickling import reduce_wrapper
+from keepwarm._wrapper import reduce_wrapper
 from keepwarm.jax import compile_lowered, load, save
 from keepwarm.jax._jit import Jitted, plain_jit
 from keepwarm.jax._overrides import Overrides, overrides
@@ -27,8 +27,8 @@ Names = str | Sequence[str] | None
 
 @contextmanager
 def _as_easydel_is_set(tag: str | None = None) -> Iterator[None]:
-    reads = not parse_flag("RECOMPILE_FORCE", default=False)
-    token = overrides.set(Overrides(reads, parse_flag("ECACHE_COMPILES", default=True), tag))
+    serves = not parse_flag("RECOMPILE_FORCE", default=False)
+    token = overrides.set(Overrides(serves, parse_flag("ECACHE_COMPILES", default=True), tag))
     try:
         yield
     finally:
@@ -43,10 +43,8 @@ class _Adapted(Jitted[P, R]):
             return super().__call__(*args, **kwargs)
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Any:
-        job: Any = super().__keepwarm_job__(*args, **kwargs)
-        as_in_a_call = _as_easydel_is_set(self.tag)  # The job is asked after this has returned.
-        job.parts, job.settings = as_in_a_call(job.parts), as_in_a_call(job.settings)
-        return job
+        with _as_easydel_is_set(self.tag):
+            return super().__keepwarm_job__(*args, **kwargs)
 
     def __reduce__(self) -> Any:
         return reduce_wrapper(self, (self._recipe, self.tag))

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from types import CodeType, FunctionType
+from typing import Any, ParamSpec, TypeVar, overload
 
 from keepwarm._engine import Job, run
 from keepwarm._fingerprint import Walk, dotted_name
 from keepwarm._fingerprint.rules import Constant
+from keepwarm._native.annotations import Notes, local_annotations
 from keepwarm._native.dispatch import Dispatcher
-from keepwarm._pickling import reduce_wrapper
-from keepwarm.cython._annotations import Notes, declarations_of, enclosing_values, local_annotations
+from keepwarm._wrapper import FunctionLike, reduce_wrapper
+from keepwarm.cython._annotations import declarations_of, enclosing_values
 from keepwarm.cython._arguments import Signature, declared_signature, forwarder, signature_of
 from keepwarm.cython._job import Compiled, CythonJob, compiler
 from keepwarm.cython._reach import Options, Reach
 from keepwarm.cython._types import Declared
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
 
 
@@ -72,7 +72,7 @@ def jit(
     return Jitted(function, options, bool(force), name, local_annotations(function))
 
 
-class Jitted(Dispatcher, Generic[P, R]):
+class Jitted(FunctionLike[P, R], Dispatcher):
     """A function that runs as a Cython extension. `jit` makes one."""
 
     __wrapped__: Any
@@ -91,10 +91,6 @@ class Jitted(Dispatcher, Generic[P, R]):
         self._declarations: dict[str, Declared] | None = None
         self._reached: tuple[Reach, dict[Signature, Callable[..., Any]]] | None = None
         self._by_key: dict[str, Compiled] = {}
-
-    if TYPE_CHECKING:
-
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The Cython for a call with these arguments. With none, the annotations decide."""
@@ -153,15 +149,6 @@ class Jitted(Dispatcher, Generic[P, R]):
 
     def _job(self, reach: Reach, signature: Signature) -> CythonJob:
         return CythonJob(self._name or dotted_name(self.__wrapped__), reach, signature, self._force)
-
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
-    ) -> Callable[Q, R]: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
 
     def __keepwarm_rule__(self, walk: Walk) -> object:
         name = walk.name(self, f"cython {dotted_name(self.__wrapped__)}")

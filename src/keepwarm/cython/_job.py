@@ -76,10 +76,7 @@ class CythonJob(NativeJob[Compiled]):
         self._utilities: tuple[str, bytes] | None = None
 
     def settings(self) -> Settings:
-        current = settings()
-        forced = {"on": "refresh", "readonly": "off"} if self._force else {}
-        mode: Any = forced.get(current.mode, current.mode)
-        return current._replace(mode=mode)
+        return settings().restricted(serves=not self._force)
 
     def parts(self) -> Parts:
         return self._parts

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import re
 import sys
-import time
 from collections.abc import Callable
 
-from keepwarm._engine import Lookup, Payload
+from keepwarm._engine import Lookup, Payload, run_step
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm._fingerprint.packages import PYTHON
 from keepwarm._native.host import add_host
@@ -45,7 +44,9 @@ class _Job(NativeJob[bytes]):
 
     def build(self) -> bytes:
         assert self._build
-        return self._build(name_for(self._version))
+        if (key := self.parts().key()) not in _built:
+            _built[key] = self._build(name_for(self._version))
+        return _built[key]
 
     def dump(self, value: bytes) -> Payload:
         return self.payload([value])
@@ -54,29 +55,14 @@ class _Job(NativeJob[bytes]):
         return bytes(segments[0])
 
 
-def _found(lookup: Lookup[bytes]) -> bytes | None:
-    hit = None if lookup.settings.mode == "off" else lookup.find(lookup.job.load)
-    if hit:
-        lookup.note_use(hit.entry)
-    return hit.value if hit else None
-
-
 def stored(version: str) -> bytes | None:
-    return _found(Lookup(_Job(version)))
+    hit = Lookup(_Job(version)).fetch_uncounted()
+    return hit.value if hit else None
 
 
 def obtain(version: str, build: Callable[[str], bytes]) -> bytes:
     """The module's bytes, which are in the store afterwards if the mode allows it."""
-    lookup = Lookup(_Job(version, build))
-    with lookup.sole_builder():
-        if binary := _found(lookup):
-            return binary
-        started, key = time.perf_counter(), lookup.address.key
-        if key not in _built:
-            _built[key] = lookup.job.build()
-        if lookup.settings.mode not in ("off", "readonly"):
-            lookup.save(_built[key], time.perf_counter() - started)
-        return _built[key]
+    return run_step(_Job(version, build))[0]
 
 
 def install(version: str, binary: bytes) -> None:

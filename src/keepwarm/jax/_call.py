@@ -11,16 +11,15 @@ import jax
 import numpy as np
 
 from keepwarm._config import Settings
-from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError
+from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError, refuse, run_step
 from keepwarm._engine.counting import count_miss
-from keepwarm._engine.lookup import refuse
 from keepwarm._engine.observe import Observer, changed_input, hand_up
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._fingerprint.calls.texts import texts_in
 from keepwarm._store import Record
-from keepwarm.jax import _picklers, _setting, _trace
+from keepwarm.jax import _environment, _picklers, _trace
 from keepwarm.jax._chance import Chance
 from keepwarm.jax._internals import compiling, dispatch
 from keepwarm.jax._overrides import overrides, settings
@@ -55,6 +54,7 @@ class CallJob(Job[Ready]):
         self._function = dispatch.function_of(call.jitted)
         self.name = dotted_name(call.jitted)
         self._adopted = adopted
+        self._overrides = overrides.get()
         self.in_users_code = False
         """Stays true if the trace raises."""
         self.compiled = False
@@ -63,7 +63,7 @@ class CallJob(Job[Ready]):
         """Why the trace that was made cannot stand for later ones."""
 
     def settings(self) -> Settings:
-        return settings()
+        return self._overrides.settings()
 
     def parts(self) -> Parts:
         check_single_host()
@@ -71,7 +71,7 @@ class CallJob(Job[Ready]):
             raise NotAnExecutableError(_ONLY_JAX_RUNS)
         self._walk = TraceWalk.for_call(self._call)
         self._walk.bind("the format", _FORMAT)
-        if (tag := overrides.get().tag) is not None:
+        if (tag := self._overrides.tag) is not None:
             self._walk.bind("the tag", tag)
         self._references = References(self._walk)
         return self._walk.parts
@@ -118,7 +118,7 @@ class CallJob(Job[Ready]):
             return lowered
 
     def _compile(self, job: ProgramJob, meaning: str) -> Ready:
-        program, self.compiled = job.obtain()
+        program, self.compiled = run_step(job)
         compiled = program.compiled
         runner = dispatch.Runner(
             compiling.executable_of(compiled), compiling.constants_of(compiled), compiled.out_tree
@@ -140,7 +140,7 @@ class CallJob(Job[Ready]):
         header = {
             "meaning": value.meaning,
             "devices": [[device.platform, device.id] for device in self._devices],
-            "target": _setting.target_of(self._devices),
+            "target": _environment.target_of(self._devices),
             "printing": _print_options() if callbacks else None,
         }
         outputs = compiled.out_tree, compiling.constants_of(compiled)
@@ -164,7 +164,7 @@ class CallJob(Job[Ready]):
         try:
             # The key covers the default devices, and these may be others.
             devices = [self._references.find(("device", *each)) for each in stored["devices"]]
-            if stored["target"] != _setting.target_of(devices):
+            if stored["target"] != _environment.target_of(devices):
                 raise UnusableEntryError("it was compiled for other hardware")
             frame, callbacks, (out_tree, constants) = (
                 _picklers.restore(each, self._references) for each in pickles
@@ -183,7 +183,7 @@ class CallJob(Job[Ready]):
 
     def must_be_traced(self, cause: Exception) -> None:
         """Say that only the second key applies."""
-        text = str(cause).replace(", name it in memoize's ignore=,", "")
+        text = str(cause)
         if settings().mode == "require" or (settings().strict and not self._adopted):
             refuse(self.name, UncacheableError(text))
         if not self._adopted:  # Whoever wrote it did not ask for keepwarm, so the log will do.
@@ -212,7 +212,7 @@ class _TwoKeys(Lookup[Ready]):
         job, miss = self.job, self._miss
         assert value.program
         obstacle = None
-        if self.settings.mode != "readonly" and isinstance(value.program.code, bytes):
+        if self.settings.writes and isinstance(value.program.code, bytes):
             try:
                 job.payload = job.pack(value)
             except Exception as cause:  # Pickle raises all kinds.
@@ -235,17 +235,10 @@ def runner_for(job: CallJob) -> dispatch.Runner:
         raise
     except UncacheableError as cause:
         return _by_program_alone(job, cause)
-    hit = lookup.fetch()
-    if not hit:
-        with lookup.sole_builder():
-            hit = lookup.fetch()
-            if not hit:
-                lookup.begin()
-                ready = job.build()
-                lookup.finish(ready)
-                return ready.runner
-    hand_up(hit.entry.record.conditions)
-    return hit.value.runner
+    ready, entry = lookup.fetch_or_build()
+    if entry:
+        hand_up(entry.record.conditions)
+    return ready.runner
 
 
 def _by_program_alone(job: CallJob, cause: UncacheableError) -> dispatch.Runner:

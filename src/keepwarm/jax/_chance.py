@@ -14,9 +14,10 @@ import time
 from types import FrameType, FunctionType
 from typing import Any
 
-import numpy as np
+import numpy.random
 
 from keepwarm._engine.observe.callers import caller_of
+from keepwarm._engine.observe.randomness import global_states
 from keepwarm._fingerprint import dotted_name
 from keepwarm.jax._walk import TraceWalk
 
@@ -40,12 +41,6 @@ def _entropy(size: int) -> bytes:
     if watch and caller_of(sys._getframe(1), watch.own):
         watch.found = "it draws from a random generator that has no seed"
     return os.urandom(size)
-
-
-def _global_state() -> object:
-    state: Any = np.random.get_state(legacy=False)
-    numbers = [np.asarray(each).tobytes() for each in state["state"].values()]
-    return random.getstate(), numbers, state["has_gauss"]
 
 
 class Chance:
@@ -73,7 +68,7 @@ class Chance:
         elif value is datetime.date or value is datetime.datetime:
             self._named |= not _DATE_METHODS.isdisjoint(self._walk.names_in_code)
         self._named |= id(value) in _BUILT_IN_IDS
-        self._draws |= module in ("random", "numpy.random") or value is np.random
+        self._draws |= module in ("random", "numpy.random") or value is numpy.random
 
     def _on_event(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "call":
@@ -87,7 +82,7 @@ class Chance:
     def __enter__(self) -> None:
         # NumPy and the `secrets` module both take their entropy through this name.
         vars(random)["_urandom"] = _entropy
-        self._before = _global_state()
+        self._before = global_states()
         self._outer = getattr(_watching, "now", None)
         _watching.now = self
         # Watching every call is slow, so it is only for code that names one of these.
@@ -101,7 +96,7 @@ class Chance:
         if self._profiles:
             sys.setprofile(None)
         _watching.now = self._outer
-        if _global_state() != self._before:
+        if global_states() != self._before:
             if self._draws or threading.active_count() == 1:
                 self.found = _GLOBAL_DRAW
             else:  # More likely a thread that loads data.

@@ -23,7 +23,7 @@ from xxhash import xxh3_128_digest
 
 from keepwarm._errors import KeepwarmError, UncacheableError
 from keepwarm._events import printable
-from keepwarm.jax import _internals, _picklers, _program, _setting
+from keepwarm.jax import _environment, _internals, _picklers, _program
 from keepwarm.jax._references import References
 from keepwarm.jax._walk import TraceWalk
 
@@ -62,8 +62,8 @@ def save(compiled: jax.stages.Compiled, path: str | os.PathLike[str]) -> None:
 def _requirements(devices: list[Any]) -> dict[str, str]:
     return {
         "Python": "{}.{}".format(*sys.version_info),
-        **_setting.target_of(devices),
-        "XLA flags": " ".join(_setting.compiler_flags()),
+        **_environment.target_of(devices),
+        "XLA flags": " ".join(_environment.compiler_flags()),
         "jax_enable_x64": str(jax.config.values["jax_enable_x64"]),
     }
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 import jax
 
@@ -13,7 +13,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
-from keepwarm._pickling import reduce_wrapper
+from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.jax import _internals, _public
 
 if TYPE_CHECKING or _internals.KNOWN:
@@ -22,7 +22,6 @@ if TYPE_CHECKING or _internals.KNOWN:
     from keepwarm.jax._router import routed
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
 
 # Where the jit of Equinox and that of Flax NNX keep the function that JAX runs.
@@ -42,7 +41,7 @@ def cached(jitted: Any, adopted: bool = False) -> Any:
     return jitted
 
 
-class Jitted(Generic[P, R]):
+class Jitted(FunctionLike[P, R]):
     """A jitted function whose executables outlive the process."""
 
     # Slots, so that functools.wraps does not copy them to a wrapper.
@@ -106,15 +105,6 @@ class Jitted(Generic[P, R]):
         if name in Jitted.__slots__:
             raise AttributeError(name)
         return getattr(self._front, name)
-
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
-    ) -> Callable[Q, R]: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
         return reduce_wrapper(self, self._recipe)

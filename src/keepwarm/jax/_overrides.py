@@ -9,20 +9,17 @@ from keepwarm import _config
 
 
 class Overrides(NamedTuple):
-    reads: bool = True
+    serves: bool = True
     writes: bool = True
     tag: str | None = None
 
+    def settings(self) -> _config.Settings:
+        return _config.settings().restricted(serves=self.serves, writes=self.writes)
 
-NONE = Overrides()
-overrides = ContextVar("keepwarm_jax_overrides", default=NONE)
+
+_UNCHANGED = Overrides()
+overrides = ContextVar("keepwarm_jax_overrides", default=_UNCHANGED)
 
 
 def settings() -> _config.Settings:
-    current, wanted = _config.settings(), overrides.get()
-    if (wanted.reads and wanted.writes) or current.mode in ("off", "require"):
-        return current
-    reads = wanted.reads and current.mode != "refresh"
-    if wanted.writes and current.writes:
-        return current._replace(mode="refresh")
-    return current._replace(mode="readonly" if reads else "off")
+    return overrides.get().settings()

@@ -18,6 +18,7 @@ import jax
 
 from keepwarm._fingerprint.guards import cell_value
 from keepwarm._fingerprint.packages import package_of
+from keepwarm._introspection import home_namespace
 
 Patch = tuple[str, object]
 """A value, with the dotted name that it was put under."""
@@ -54,16 +55,15 @@ class _Search:
                 if self._holds_users_code(value, 0):
                     self.patches.append((f"{place}.{name}", _opened(value)))
             elif members is self._namespace and issubclass(kind, type):
-                if (home := value.__module__) == self._name or self._is_renamed(value, name):
+                if value.__module__ == self._name or self._is_renamed(value, name):
                     self._look_in(f"{place}.{name}", vars(value))
-                elif self._is_users(getattr(sys.modules.get(home), "__dict__", {})):
+                elif self._is_users(home_namespace(value)):
                     self.patches.append((f"{place}.{name}", value))
 
     def _is_renamed(self, cls: type, name: str) -> bool:
         """Whether it is the package's own, yet is not in the module that it says it is from."""
-        home = str(cls.__module__)
-        members = getattr(sys.modules.get(home), "__dict__", {})
-        return home.partition(".")[0] == self._package and members.get(name) is not cls
+        is_own = str(cls.__module__).partition(".")[0] == self._package
+        return is_own and home_namespace(cls).get(name) is not cls
 
     def _is_users(self, namespace: Mapping[str, Any]) -> bool:
         # Code that a library generates has globals of its own, and no module.

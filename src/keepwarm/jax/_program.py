@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import time
 import weakref
 from typing import Any, NamedTuple
 
 import jax
 
 from keepwarm._config import Settings
-from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError, run
+from keepwarm._engine import Job, Payload, UnusableEntryError, run
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm.jax import _internals, _public
@@ -75,20 +74,6 @@ class ProgramJob(Job[Program]):
 
     def matches(self, segments: list[memoryview], value: Program) -> bool:
         return True  # The key is the whole program, and compiling twice gives other bytes.
-
-    def obtain(self) -> tuple[Program, bool]:
-        """The program, and whether it had to be compiled. For a miss that is counted already."""
-        lookup = Lookup(self)
-        mode = lookup.settings.mode
-        with lookup.sole_builder():
-            if mode != "refresh" and (hit := lookup.find(self.load)):
-                lookup.note_use(hit.entry)
-                return hit.value, False
-            started = time.perf_counter()
-            program = self.build()
-            if mode != "readonly":
-                lookup.save(program, time.perf_counter() - started)
-            return program, True
 
 
 def check_single_host() -> None:

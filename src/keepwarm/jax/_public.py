@@ -12,7 +12,7 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from keepwarm._config import settings
-from keepwarm._events import warn_once
+from keepwarm._events import warn_of_disk_fault, warn_once
 
 
 @functools.cache
@@ -25,7 +25,7 @@ def use_jaxs_own_cache() -> None:
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)
         except OSError as fault:
-            warn_once(f"cannot write to the cache at {folder}, so work is not kept: {fault}")
+            warn_of_disk_fault("write to", folder, fault)
             return
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         jax.config.update("jax_compilation_cache_max_size", settings().max_size)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from keepwarm._fingerprint import dotted_name
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.guards import cell_value
 from keepwarm._fingerprint.packages import package_of
+from keepwarm._introspection import codes_in
 from keepwarm.jax._walk import TraceWalk
 
 Reference = tuple[Any, ...]
@@ -104,17 +105,10 @@ class References:
                 found.setdefault(id(cell), ("cell", name, index))
                 if type(content := cell_value(cell)) in CONTAINERS:
                     found.setdefault(id(content), ("content", name, index))
-            for variable in _names_in(node.__code__):
+            for variable in (each for code in codes_in(node.__code__) for each in code.co_names):
                 if type(value := node.__globals__.get(variable)) in CONTAINERS:
                     found.setdefault(id(value), ("global", name, variable))
         return found
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _names_in(constant)
 
 
 def _attributes_of_modules(top: str) -> Iterator[tuple[int, Reference]]:

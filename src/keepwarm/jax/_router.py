@@ -6,8 +6,8 @@ import functools
 import weakref
 from typing import Any
 
+from keepwarm._engine import refuse
 from keepwarm._engine.counting import count_hit, count_miss
-from keepwarm._engine.lookup import refuse
 from keepwarm._errors import KeepwarmError, KeepwarmWarning, UncacheableError
 from keepwarm._events import Miss, Subject
 from keepwarm._fingerprint import dotted_name

@@ -18,6 +18,7 @@ from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.filling import cache_fill, filled_since
 from keepwarm._fingerprint.guards import Unbound, cell_value
+from keepwarm._introspection import codes_in
 from keepwarm.jax._walk import TraceWalk
 
 # JAX's own wrappers fill in their defaults when first called, and would do so again.
@@ -106,13 +107,11 @@ def _outlets(walk: TraceWalk) -> Iterator[tuple[str, Callable[[], object]]]:
 
 def _assignments(code: CodeType) -> Iterator[tuple[bool, str]]:
     """The globals and cells that it or a nested function sets, each with whether it is global."""
-    if not _STORES.isdisjoint(code.co_code[::2]):
-        for step in dis.get_instructions(code):
-            if step.opcode in _STORES:
-                yield step.opname == "STORE_GLOBAL", step.argval
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _assignments(constant)
+    for each in codes_in(code):
+        if not _STORES.isdisjoint(each.co_code[::2]):
+            for step in dis.get_instructions(each):
+                if step.opcode in _STORES:
+                    yield step.opname == "STORE_GLOBAL", step.argval
 
 
 def _is_plain(value: object) -> bool:

@@ -18,12 +18,12 @@ from keepwarm._fingerprint.calls.walk import CallWalk, settle
 from keepwarm._fingerprint.guards import Unbound
 from keepwarm._fingerprint.packages import Distribution, Package, package_of
 from keepwarm._fingerprint.values import ValueHasher
-from keepwarm.jax import _internals, _patches, _setting
+from keepwarm.jax import _environment, _internals, _patches
 
 # Their wrappers stand in front of the user's function, and do not make them the user's code.
 _FRAMEWORKS = frozenset({"diffrax", "equinox", "flax", "jax", "jaxlib", "optax"})
 # A library that is built on JAX may keep state that steers a trace, as NumPyro does its handlers,
-# so its code is followed like the user's. These keep none, or only what `_setting` lists.
+# so its code is followed like the user's. These keep none, or only what `_environment` lists.
 _TAKEN_BY_VERSION = _FRAMEWORKS | {"chex", "jaxtyping", "lineax", "optimistix"}
 _STEER_TRACES_TOO = ("gin_config", "keras")
 _REQUIRES_JAX = rb"\nRequires-Dist: *(?:jax|jaxlib|flax|equinox)\b(.*)"
@@ -114,7 +114,7 @@ class TraceWalk(CallWalk):
             self.add("the function", function)
             self.bind("the jit options", _internals.dispatch.options_of(call.jitted))
             self._add_arguments(call, function)
-            for name, value in _setting.jax_settings():
+            for name, value in _environment.jax_settings():
                 self.bind(name, value)
             self.node(jax)
             self.extensions["pytrees"] = self._add_pytree_functions
@@ -153,7 +153,7 @@ class TraceWalk(CallWalk):
     def _add_library_state(self) -> None:
         for part in list(self.parts.digests):
             if part.startswith("package ") and self._is_new(part):
-                for name, value in _setting.library_settings(part.removeprefix("package ")):
+                for name, value in _environment.library_settings(part.removeprefix("package ")):
                     self.bind(name, value)
         # An object that is read off an installed module, such as absl's flags.FLAGS.
         for namespace, name, value in list(self.guards.items):

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import (
-    TYPE_CHECKING,
     Any,
-    Concatenate,
-    Generic,
     Literal,
     ParamSpec,
-    Self,
     TypeVar,
     overload,
 )
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import dotted_name
-from keepwarm._pickling import reduce_wrapper
+from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.kernel._annotations import Declared, declared_by, note_local_annotations
 from keepwarm.kernel._arguments import Call, bind, kind_of, parameters_of
 from keepwarm.kernel._errors import KernelError, Refusal
@@ -28,7 +24,6 @@ from keepwarm.kernel._specialised import Specialised
 from keepwarm.kernel._types import Signature
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
 Target = Literal["c", "opencl"]
 Types = Mapping[str, object] | Sequence[object]
@@ -87,16 +82,12 @@ def declared_in(function: FunctionType, types: Types) -> dict[str, Declared]:
     return found
 
 
-class Kernel(Specialised, Generic[P, R]):
+class Kernel(FunctionLike[P, R], Specialised):
     """A function that runs as compiled code. `jit` makes one."""
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         super().__init__(function, options)
         note_local_annotations(function)
-
-    if TYPE_CHECKING:
-
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C99 or OpenCL C for a call with these arguments. It compiles on its own.
@@ -145,15 +136,6 @@ class Kernel(Specialised, Generic[P, R]):
         from keepwarm.kernel._opencl import runtime as opencl_runtime
 
         return opencl_runtime
-
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: Kernel[Concatenate[Any, Q], R], instance: object, owner: type | None = None
-    ) -> Callable[Q, R]: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
         call = self._bind(args, kwargs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from keepwarm._engine.lookup import refuse
+from keepwarm._engine import refuse
 from keepwarm._errors import UncacheableError
 from keepwarm.numba._versions import tested_numba
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from keepwarm._introspection import VARARGS, VARKEYWORDS
 from keepwarm.numba._kinds import Kind, Omitted, UnknownKindError, kind_of
-
-_VARARGS, _VARKEYWORDS = 0x4, 0x8
 
 
 class Call(NamedTuple):
@@ -23,9 +22,9 @@ def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
     """Raises UnknownKindError where Numba has to judge, and so for a call that is wrong."""
     code, defaults = function.__code__, function.__defaults__ or ()
     names = code.co_varnames[: code.co_argcount]
-    if code.co_kwonlyargcount or code.co_flags & _VARKEYWORDS:
+    if code.co_kwonlyargcount or code.co_flags & VARKEYWORDS:
         raise UnknownKindError
-    if code.co_flags & _VARARGS:
+    if code.co_flags & VARARGS:
         if kwargs or defaults or len(args) < len(names):
             raise UnknownKindError
         values = [*args[: len(names)], tuple(args[len(names) :])]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from keepwarm._engine.lookup import refuse
+from keepwarm._engine import refuse
 from keepwarm._errors import UncacheableError
 from keepwarm._hooks import when_imported
 from keepwarm.numba._function import Jitted

@@ -5,16 +5,10 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from types import MethodType
 from typing import (
-    TYPE_CHECKING,
     Any,
-    Concatenate,
-    Generic,
     ParamSpec,
-    Self,
     TypeVar,
-    overload,
 )
 
 from keepwarm._config import settings
@@ -23,7 +17,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.rules.numba import jitted, options_of
 from keepwarm._native.dispatch import Dispatcher
-from keepwarm._pickling import reduce_wrapper
+from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.numba._binding import bind
 from keepwarm.numba._direct import DirectJob, Loaded
 from keepwarm.numba._history import History
@@ -31,11 +25,10 @@ from keepwarm.numba._kinds import Kind, UnknownKindError, follows_from_shape, ma
 from keepwarm.numba._versions import may_load_directly
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
 
 
-class Jitted(Dispatcher, Generic[P, R]):
+class Jitted(FunctionLike[P, R], Dispatcher):
     """A Numba function. Whatever attribute it lacks comes from a real dispatcher."""
 
     __numba__ = "py_func"
@@ -62,10 +55,6 @@ class Jitted(Dispatcher, Generic[P, R]):
         self._real: Any = None
         if dispatcher is not None or not all(map(self._load_declared, self._declared or ())):
             self._dispatcher(dispatcher)
-
-    if TYPE_CHECKING:
-
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def _resolve(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call whose shape is new."""
@@ -150,15 +139,6 @@ class Jitted(Dispatcher, Generic[P, R]):
         if name.startswith(("__", "_keepwarm")) or "_real" not in vars(self):
             raise AttributeError(f"a jitted function has no attribute {name!r}")
         return getattr(self._dispatcher(), name)
-
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
-    ) -> Callable[Q, R]: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
 
     def __keepwarm_rule__(self, walk: Walk) -> object:
         fixed = self._declared

@@ -8,10 +8,12 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 from blake3 import blake3
 
 from keepwarm._config import settings
+from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._store import LocalStore
 
 ABSENT, FILE, FOLDER, SPECIAL = "absent", "file", "folder", "special"
@@ -27,8 +29,8 @@ _MOST_REMEMBERED = 50_000
 _digests: dict[tuple[int, ...], str] = {}
 
 
-def short_digest(value: object) -> str:
-    return blake3(marshal.dumps(value, 2)).hexdigest()[:_DIGEST_LENGTH]  # type: ignore[arg-type]
+def short_digest(value: Any) -> str:
+    return blake3(marshal.dumps(value, PLAIN_MARSHAL)).hexdigest()[:_DIGEST_LENGTH]
 
 
 def _status(path: str) -> os.stat_result | None:
@@ -97,7 +99,7 @@ def content_of(path: str) -> str:
         after = _status(path)
         if not settled or after is None or _stamp(after) != stamp:
             return digest
-        if store and settings().mode != "readonly":
+        if store and settings().writes:
             store.write_note(note, digest)
     if len(_digests) > _MOST_REMEMBERED:
         _digests.clear()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.modules import read_attributes, read_global, read_namespace
+from keepwarm._introspection import codes_in
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.calls.walk import CallWalk
@@ -88,5 +89,6 @@ def _parses_command_line(code: CodeType) -> bool:
         step.opname in ("LOAD_ATTR", "LOAD_METHOD")
         and step.argval in _PARSERS
         and after.opname != "BUILD_LIST"
-        for step, after in pairwise(dis.get_instructions(code))
-    ) or any(_parses_command_line(each) for each in code.co_consts if isinstance(each, CodeType))
+        for each in codes_in(code)
+        for step, after in pairwise(dis.get_instructions(each))
+    )

@@ -4,33 +4,26 @@ from __future__ import annotations
 
 import copy
 import functools
-import gc
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import is_
 from types import FunctionType
 from typing import Any, NamedTuple, Self, TypeVar
 
-from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.fills import Fill
 from keepwarm._fingerprint.calls.implicit import read_implicitly
+from keepwarm._fingerprint.calls.lru_caches import entries_of, holds_one_object, takes_input
 from keepwarm._fingerprint.calls.reflection import reflect
 from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.names import module_name
-from keepwarm._fingerprint.packages import Package, package_of
+from keepwarm._fingerprint.packages import Package
 from keepwarm._fingerprint.walk import Walk
 
 _MOST_LAYERS = 16
 _MOST_FIELDS = 100
-_VARARGS = 0x04
 _UNCHANGING = (str, bytes, bool, tuple, FunctionType, type, type(None))
-# Code that uses none of these words, in any name, computes from its arguments and globals alone.
-_WORDS_OF_INPUT = (
-    *("open", "read", "load", "environ", "getenv", "from", "glob", "dir", "exists"),
-    *("file", "memmap", "connect", "dataset", "parse", "scan_"),
-)
 
 
 class Slot(NamedTuple):
@@ -53,6 +46,8 @@ class Assumptions:
 
 class CallWalk(Walk):
     """Leaves out tallies and ignored names, and sees lazily filled state as it was before."""
+
+    runs_jitted_functions = True
 
     def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
         super().__init__(own, parent)
@@ -232,40 +227,17 @@ class CallWalk(Walk):
                 fills.drop(id(cached), fill)
             elif fill in self.assumptions.exposed:
                 self.guards.contents.append(lambda: cached.cache_info().misses == info.misses)
-                return self.entries_of(cached)
+                return entries_of(cached)
             else:
                 self.hidden[fill] = None
                 if fill.checks:
                     self.guards.contents.append(fill.unchanged)
-        if not holds_one_object(cached) and not self._takes_input(cached.__wrapped__):
+        if not holds_one_object(cached) and not takes_input(cached.__wrapped__, self.own):
             return None
         self.guards.contents.append(lambda: cached.cache_info().misses == info.misses)
         watched = sum(fill.watched_until for fill in fills.at(id(cached), ()))
         # What was read while nobody watched is known only by what it gave.
-        return self.entries_of(cached) if info.currsize and watched != info.misses else None
-
-    def entries_of(self, cached: Any) -> object:
-        held = gc.get_referents(cached)
-        machinery = (cached.__wrapped__, vars(cached))
-        entries = [
-            each
-            for each in held
-            if not any(each is part for part in machinery)
-            and type(each) is not object
-            and not isinstance(each, type)
-        ]
-        if cached.cache_info().maxsize is not None:  # Its dict holds links, which are opaque.
-            return [each for each in entries if not _is_of_links(each)]
-        return [dict(each) if type(each) is dict else each for each in entries]
-
-    def _takes_input(self, function: object) -> bool:
-        probe = Walk(self.own)
-        try:
-            probe.add("value", function)
-        except UncacheableError:
-            return True
-        names = " ".join(probe.names_in_code).lower()
-        return any(word in names for word in _WORDS_OF_INPUT)
+        return entries_of(cached) if info.currsize and watched != info.misses else None
 
     def _hides(self, place: Hashable, fill: Fill, mapping: Mapping[Any, object]) -> bool:
         if fill in self.assumptions.exposed:
@@ -359,23 +331,6 @@ def _is_named(names: Collection[str], module: str, use: Sequence[str]) -> bool:
     """Whether `names` has the variable, bare or with its module, or an attribute read from it."""
     path = ".".join(use[:2])
     return use[0] in names or path in names or f"{module}.{use[0]}" in names
-
-
-def holds_one_object(cached: Any) -> bool:
-    """Whether an lru_cache is the user's way to keep a global, as `get_settings()` is."""
-    function = cached.__wrapped__
-    return (
-        type(function) is FunctionType
-        and function.__code__.co_argcount == len(function.__defaults__ or ())
-        and not function.__code__.co_flags & _VARARGS
-        and package_of(function.__globals__) is None
-    )
-
-
-def _is_of_links(value: object) -> bool:
-    return type(value) is dict and any(
-        type(link).__name__ == "_lru_list_elem" for link in value.values()
-    )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -16,9 +16,9 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.calls.walk import CallWalk, settle
 from keepwarm._fingerprint.functions import counted_attributes, is_published
 from keepwarm._fingerprint.names import dotted_name
-from keepwarm._fingerprint.rules import Constant, Inert, Rule
+from keepwarm._fingerprint.rules import Constant, Rule
 from keepwarm._fingerprint.rules.numpy import content_of
-from keepwarm._fingerprint.rules.standard import by_reduction, state_of
+from keepwarm._fingerprint.rules.standard import by_reduction, inert, state_of
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -54,7 +54,7 @@ def _refused(why: str) -> Rule:
 def _jitted(function: Any, walk: Walk) -> object:
     if is_published(walk, function):
         return by_reduction(function, walk)
-    if isinstance(walk, CallWalk) and getattr(walk, "runs_jitted_functions", True):
+    if walk.runs_jitted_functions:
         _check_is_not_frozen(function, walk)
     added = counted_attributes(walk, vars(function), but=_JIT_ATTRIBUTES)
     return Constant((type(function), function._fun, function._jit_info, *added))
@@ -113,10 +113,6 @@ def _single_device(sharding: Any, walk: Walk) -> object:
     return Constant((jax.sharding.Sharding, *sharding.device_set, sharding.memory_kind))
 
 
-def _inert(obj: object, walk: Walk) -> object:
-    return Inert
-
-
 RULES: dict[type | str, Rule] = {
     jax.Device: _attributes("platform", "id"),
     jax.core.Tracer: _refused("it stands for a value inside a transformation"),
@@ -136,6 +132,6 @@ RULES: dict[type | str, Rule] = {
     "jaxlib._jax.ArrayImpl": _array,
     "jaxlib._jax.PjitFunction": _jitted,
     # Serial numbers and marks of the current trace, which differ from run to run.
-    "flax.ids.FlaxId": _inert,
-    "flax.nnx.tracers.TraceState": _inert,
+    "flax.ids.FlaxId": inert,
+    "flax.nnx.tracers.TraceState": inert,
 }

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.packages import Distribution, Package, distributions_in, package_of
+from keepwarm._introspection import home_namespace, is_written_in_c
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -23,7 +24,6 @@ OVERLOAD = "overload "
 NATIVE = frozenset({"keepwarm", "llvmlite", "numba", "numpy", *sys.stdlib_module_names})
 """What Numba knows by itself. Its identity covers whatever is registered from there."""
 
-_HEAP_TYPE = 1 << 9
 _TEMPLATE_DETAILS = ("_attr", "_jit_options", "metadata", "prefer_literal")
 
 
@@ -95,9 +95,7 @@ def _plugins(search_path: tuple[str, ...]) -> list[Distribution]:
 
 
 def _namespace(obj: object) -> dict[str, Any]:
-    if isinstance(obj, FunctionType):
-        return obj.__globals__
-    return getattr(sys.modules.get(getattr(obj, "__module__", None) or ""), "__dict__", {})
+    return obj.__globals__ if isinstance(obj, FunctionType) else home_namespace(obj)
 
 
 def _package(obj: object) -> Package | None:
@@ -107,7 +105,7 @@ def _package(obj: object) -> Package | None:
 def _is_foreign(obj: object) -> bool:
     if not isinstance(obj, FunctionType | type):
         return False
-    if isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE:
+    if isinstance(obj, type) and is_written_in_c(obj):
         return False  # Numba's C types do not say that they are Numba's.
     top = str(_namespace(obj).get("__name__")).partition(".")[0]
     return top not in NATIVE or (top != "numba" and _package(obj) is None)

@@ -15,6 +15,7 @@ from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.parts import digest_of_buffer
 from keepwarm._fingerprint.rules import Alias, Constant, Inert, Rule
+from keepwarm._introspection import is_written_in_c
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -43,8 +44,7 @@ def by_reduction(obj: Any, walk: Walk) -> object:
 def _is_only_its_attributes(kind: type) -> bool:
     """Whether instances are plain Python objects, which pickle in the default way."""
     return kind not in copyreg.dispatch_table and not any(
-        not base.__flags__ & _HEAP_TYPE
-        or base.__flags__ & _IMMUTABLE_TYPE
+        is_written_in_c(base)
         or vars(base).get("__slots__")
         or not _PICKLE_HOOKS.isdisjoint(vars(base))
         for base in kind.__mro__[:-1]
@@ -58,7 +58,6 @@ def state_of(obj: object) -> dict[str, object]:
 
 
 _COPIED = frozenset(functools.WRAPPER_ASSIGNMENTS)
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _PICKLE_HOOKS = frozenset(
     {"__getnewargs__", "__getnewargs_ex__", "__getstate__", "__reduce__", "__reduce_ex__"}
 )
@@ -78,7 +77,7 @@ def _attributes(*names: str) -> Rule:
     return rule
 
 
-def _inert(obj: object, walk: Walk) -> object:
+def inert(obj: object, walk: Walk) -> object:
     return Inert
 
 
@@ -162,7 +161,7 @@ _INERT = (
 )
 
 RULES: dict[type | str, Rule] = {
-    **dict.fromkeys(_INERT, _inert),
+    **dict.fromkeys(_INERT, inert),
     Alias: lambda alias, walk: walk.rule_for(type(alias.__wrapped__))(alias.__wrapped__, walk),
     bytearray: _buffer,
     memoryview: _buffer,

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overlo
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import Guards, dotted_name
-from keepwarm._pickling import reduce_wrapper
-from keepwarm.kernel._arguments import bind, defaults_of, parameters_of
-from keepwarm.kernel._fuse.core import Core, Stage
+from keepwarm._native.functions import defaults_of
+from keepwarm._wrapper import reduce_wrapper
+from keepwarm.kernel._arguments import bind, parameters_of
+from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.reader import Stage
 from keepwarm.kernel._fuse.staging import Given, stage_of
 from keepwarm.kernel._kernel import Target
 from keepwarm.kernel._reach import Options
