@@ -5,10 +5,12 @@ import functools
 import sys
 from collections import OrderedDict, UserDict
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import INTERVAL
 
 from keepwarm.sql import TranslationError, to_sql, where
 from tests.sql.tables import TYPES, fill, selected, selected_by_text
@@ -112,6 +114,31 @@ def test_an_interval_compares_only_with_a_timedelta(connection):
     assert selected(connection, table, where(lambda p: p.v in (5, timedelta(1)), table)) == {0}
     with pytest.raises(TranslationError, match="Interval and date"):
         where(lambda p: p.v > date.min, table)
+
+
+@pytest.mark.parametrize(
+    "sql_type",
+    [
+        sa.Interval(),
+        sa.Interval(native=False),
+        sa.Interval(second_precision=0),
+        sa.Interval().with_variant(INTERVAL(precision=0), "postgresql"),
+    ],
+    ids=["native", "emulated", "whole seconds", "variant"],
+)
+def test_an_interval_compares_with_a_timedelta_that_it_could_not_hold(connection, sql_type):
+    values = [timedelta(-700_000), timedelta(seconds=1), timedelta(2_900_000)]
+    table = fill(connection, sql_type, values)
+    for bound in timedelta.max, timedelta.min, timedelta(seconds=1.25):
+        for predicate in [
+            lambda p, bound=bound: p.v < bound,
+            lambda p, bound=bound: p.v >= bound,
+            lambda p, bound=bound: p.v == bound,
+            lambda p, bound=bound: p.v in (bound, values[0]),
+        ]:
+            expected = {i for i, v in enumerate(values) if predicate(SimpleNamespace(v=v))}
+            assert selected(connection, table, where(predicate, table)) == expected
+            assert selected_by_text(connection, table, predicate, table) == expected
 
 
 def test_not_a_time_equals_and_orders_with_nothing(connection):

@@ -173,7 +173,8 @@ def _in_list(value: Scalar, constants: list[Any]) -> Condition:
         )
     sql_type = SQL_TYPES.get(value.kind)
     if sql_type is None:
-        sql_type = value.sql.type if value.kind is Opaque else sa.literal(constants[0]).type
+        model = value.sql if value.kind is Opaque else sa.literal(constants[0])
+        sql_type = _opaque.for_constants(model.type)
     else:
         constants = [storable(constant) for constant in constants]
     if len(constants) == 1:

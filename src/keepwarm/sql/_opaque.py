@@ -6,6 +6,34 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from keepwarm.sql._forms import on_postgresql, variants
+
+
+class _AnyInterval(sa.Interval):
+    """Binds every timedelta, also where an interval is stored as a datetime counted from 1970."""
+
+    cache_ok = True
+
+    def bind_processor(self, dialect: sa.Dialect) -> Any:
+        convert = super().bind_processor(dialect)
+
+        def process(value: timedelta) -> Any:
+            try:
+                return convert(value)
+            except OverflowError:
+                # PostgreSQL knows these words, and in SQLite they sort before and after digits.
+                return "infinity" if value.days > 0 else "-infinity"
+
+        return process
+
+
+def for_constants(sql_type: Any) -> Any:
+    """The type to bind a constant with. An interval's own would round it, or overflow."""
+    spellings = [sql_type, *variants(sql_type).values()]
+    if all(type(each) is sa.Interval or each.__visit_name__ == "INTERVAL" for each in spellings):
+        return _AnyInterval(native=getattr(on_postgresql(sql_type), "native", True))
+    return sql_type
+
 
 def _held_type(sql_type: Any) -> type | None:
     """The Python type of the column's values, where that is certain."""

@@ -79,7 +79,7 @@ def _order_scalars(symbol: str, left: Any, right: Any) -> Condition:
     left = assume(left, other)
     kind = kind_of(left)
     if kind is Opaque and _opaque.keeps_order(left.sql.type, right):
-        return COMPARE[symbol](left.sql, sa.literal(right, left.sql.type))
+        return COMPARE[symbol](left.sql, sa.literal(right, _opaque.for_constants(left.sql.type)))
     if kind is not other or kind not in SQL_TYPES:
         raise mismatch(symbol, left, right)
     if kind is str:
