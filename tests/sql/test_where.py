@@ -110,6 +110,18 @@ def test_the_users_own_functions_are_followed(connection):
         assert selected(connection, table, where(predicate, table)) == expected
 
 
+def test_private_name_is_not_taken_for_one_that_ends_like_it(connection):
+    class Rule:
+        __limit = 1
+        upper__limit = 3
+
+        def holds(self, row):
+            return self.upper__limit > row.v > (lambda __step: self.__limit + __step)(0)
+
+    table = fill(connection, sa.Integer, [1, 2, 3])
+    assert selected(connection, table, where(Rule().holds, table)) == {1}
+
+
 def test_numpy_values_are_bound(connection):
     numpy = pytest.importorskip("numpy")
     table = fill(connection, sa.Integer, [1, 2, 3])

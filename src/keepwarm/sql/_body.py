@@ -8,6 +8,8 @@ from typing import Any
 
 from keepwarm.sql._errors import TranslationError
 from keepwarm.syntax import get_ast
+from keepwarm.syntax._nodes import mangle
+from keepwarm.syntax._recompile import owner_of
 
 _MARK = "\0"
 
@@ -15,6 +17,7 @@ _MARK = "\0"
 class Body:
     def __init__(self, code: CodeType) -> None:
         self.code = code
+        self._owner = owner_of(code)
         self._compiled: dict[tuple[ast.expr, tuple[str, ...]], CodeType] = {}
         tree = get_ast(code, lambda_as_def=True, docstring=False)
         if not isinstance(tree, ast.FunctionDef):
@@ -39,12 +42,14 @@ class Body:
         raise self._located(statements[0], "only `return` and `if` are supported", line, 0, line)
 
     def _index(self, node: ast.AST) -> frozenset[str]:
-        """Note the variables that each node takes from outside itself."""
+        """Note the variables that each node takes from outside, with private names as they run."""
         if isinstance(node, ast.Attribute):
-            node.attr = self._mangled(node.attr)
+            node.attr = mangle(node.attr, self._owner)
+        elif isinstance(node, ast.arg):
+            node.arg = mangle(node.arg, self._owner)
         names: frozenset[str] = frozenset().union(*map(self._index, ast.iter_child_nodes(node)))
         if isinstance(node, ast.Name):
-            node.id = self._mangled(node.id)
+            node.id = mangle(node.id, self._owner)
             names = frozenset([node.id])
         elif isinstance(node, ast.Lambda):
             own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
@@ -58,13 +63,6 @@ class Body:
             raise self.error(node, "super() is not supported. Write Base.method(self, ...)")
         self.names[node] = names
         return names
-
-    def _mangled(self, name: str) -> str:
-        """A private name in a class, as the code spells it."""
-        if not name.startswith("__") or name.endswith("__"):
-            return name
-        known = _names_in(self.code)
-        return name if name in known else next((n for n in known if n.endswith(name)), name)
 
     def evaluate(self, node: ast.expr, variables: dict[str, Any], module: dict[str, Any]) -> Any:
         """Let Python compute a part that does not involve the row."""
@@ -92,11 +90,6 @@ class Body:
         return TranslationError(
             f"{place}: {reason}\n    {line}\n    {' ' * start}{'^' * len(part)}"
         )
-
-
-def _names_in(code: CodeType) -> list[str]:
-    inner = [n for each in code.co_consts if isinstance(each, CodeType) for n in _names_in(each)]
-    return [*code.co_names, *code.co_freevars, *code.co_varnames, *inner]
 
 
 @lru_cache(maxsize=1024)
