@@ -16,7 +16,7 @@ class OutOfFuel(BaseException):
     pass
 
 
-def outcome(source, args):
+def outcome(function, args):
     ticks = []
 
     def tick(*values):
@@ -24,8 +24,9 @@ def outcome(source, args):
         if len(ticks) > 50:
             raise OutOfFuel
 
+    function.__globals__.update(tick=tick, guard=nullcontext)
     try:
-        return define(source, tick=tick, guard=nullcontext)(*args), ticks
+        return function(*args), ticks
     except (ArithmeticError, OutOfFuel) as error:
         return type(error), ticks
 
@@ -34,10 +35,10 @@ def assert_round_trips(source, random):
     original = define(source)
     assert operations(define(decompile(original)).__code__) == operations(original.__code__)
     text = get_source(original)
-    text = f"f = {text}" if text.startswith("lambda") else text
+    from_text = define(f"f = {text}" if text.startswith("lambda") else text)
     for _ in range(3):
         args = [random.randint(-3, 6) for _ in range(4)]
-        assert outcome(text, args) == outcome(source, args), source
+        assert outcome(from_text, args) == outcome(original, args), source
 
 
 def test_predicates_round_trip():

@@ -3,16 +3,16 @@
 import ast
 import builtins
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
 from keepwarm.syntax._agreement import Verdict, compare
-from keepwarm.syntax._nodes import FunctionNode, at, mangle, parameters, starts_with_string
+from keepwarm.syntax._nodes import Def, FunctionNode, at, mangle, parameters, starts_with_string
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS, owner_of
-from keepwarm.syntax._spelling import Unevaluated, spell, spell_annotation, spell_value
+from keepwarm.syntax._spelling import Unevaluated, spell, spell_annotation, spell_default
 
 _ABSENT: Any = object()
 
@@ -24,12 +24,12 @@ def restore_header(
 
     An expression that is already there stays, unless the live value contradicts it.
     """
-    header = _Header(node, function, local_names)
-    header.restore_defaults()
+    header = _Header(function, local_names)
+    header.restore_defaults(node.args)
     # functools.wraps replaces these with another function's.
     if not isinstance(node, ast.Lambda) and not hasattr(function, "__wrapped__"):
-        header.restore_type_params()
-        header.restore_annotations()
+        header.restore_type_params(node)
+        header.restore_annotations(node)
 
 
 def restore_docstring(node: FunctionNode, function: FunctionType) -> None:
@@ -41,12 +41,11 @@ def restore_docstring(node: FunctionNode, function: FunctionType) -> None:
 
 @dataclass
 class _Header:
-    node: FunctionNode
     function: FunctionType
     local_names: Callable[[], set[str]]
 
-    def restore_defaults(self) -> None:
-        args, function = self.node.args, self.function
+    def restore_defaults(self, args: ast.arguments) -> None:
+        function = self.function
         positional = args.posonlyargs + args.args
         values = (function.__defaults__ or ())[-len(positional) :] if positional else ()
         written = dict(zip(reversed(positional), reversed(args.defaults), strict=False))
@@ -64,27 +63,29 @@ class _Header:
     def _default(self, arg: ast.arg, written: ast.expr | None, value: object) -> ast.expr:
         if written and not self._contradicts(written, value, self._globals):
             return written
-        return spell_value(value, self.function, arg.arg, arg.lineno)
+        return spell_default(value, self.function, arg.arg, arg.lineno)
 
-    def restore_type_params(self) -> None:
-        parameters = getattr(self.node, "type_params", [])
-        written = {(type(each).__name__, each.name): each for each in parameters}
-        parameters.clear()
+    def restore_type_params(self, node: Def) -> None:
+        declared = getattr(node, "type_params", [])
+        written = {(type(each).__name__, each.name): each for each in declared}
+        declared.clear()
         for live in self._type_params:
-            kind, name, line = type(live).__name__, live.__name__, self.node.lineno
+            kind, name, line = type(live).__name__, live.__name__, node.lineno
             parameter = written.get((kind, name)) or vars(ast)[kind](name, **at(line))
             for field, value in _bound_and_default(live).items():
                 if field in parameter._fields:
                     old = getattr(parameter, field, None)
                     setattr(parameter, field, self._annotation(old, value, line))
-            parameters.append(parameter)
+            declared.append(parameter)
 
-    def restore_annotations(self) -> None:
+    def restore_annotations(self, node: Def) -> None:
         live = _live_annotations(self.function)
         if live is None:
             return
-        for name, written, line, put in self._annotation_sites():
-            put(self._annotation(written, live.get(name, _ABSENT), line))
+        for arg in parameters(node.args):
+            value = live.get(self._stored_name(arg), _ABSENT)
+            arg.annotation = self._annotation(arg.annotation, value, arg.lineno)
+        node.returns = self._annotation(node.returns, live.get("return", _ABSENT), node.lineno)
 
     def _annotation(self, written: ast.expr | None, value: object, line: int) -> ast.expr | None:
         if value is _ABSENT:
@@ -97,17 +98,6 @@ class _Header:
             if not self._contradicts(written, value, visible):
                 return written
         return spell_annotation(value, self.function, line)
-
-    def _annotation_sites(
-        self,
-    ) -> Iterator[tuple[str, ast.expr | None, int, Callable[[ast.expr | None], None]]]:
-        node = self.node
-        if isinstance(node, ast.Lambda):
-            return
-        for arg in parameters(node.args):
-            put = partial(setattr, arg, "annotation")
-            yield self._stored_name(arg), arg.annotation, arg.lineno, put
-        yield "return", node.returns, node.lineno, partial(setattr, node, "returns")
 
     def _stored_name(self, arg: ast.arg) -> str:
         return mangle(arg.arg, owner_of(self.function.__code__))

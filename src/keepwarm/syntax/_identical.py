@@ -1,10 +1,10 @@
 """Whether two code objects are the same program, byte for byte. Works on any CPython."""
 
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 
-# Variadic parameters, and the kinds of generator and coroutine. The other flags tell where the
-# code was compiled, not what it does.
-_MEANINGFUL_FLAGS = 0x04 | 0x08 | 0x20 | 0x80 | 0x200
+# The other flags tell where the code was compiled, not what it does.
+_MEANINGFUL_FLAGS = CO_VARARGS | CO_VARKEYWORDS | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
 
 def identical(a: CodeType, b: CodeType) -> bool:
@@ -26,7 +26,7 @@ def interface(code: CodeType) -> tuple[object, ...]:
 
 
 def parameter_names(code: CodeType) -> tuple[str, ...]:
-    variadic = bool(code.co_flags & 0x04) + bool(code.co_flags & 0x08)
+    variadic = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
 
 

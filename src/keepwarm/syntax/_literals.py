@@ -1,4 +1,4 @@
-"""Values as the expressions that a person would have written for them."""
+"""Constants as the expressions that a person would have written for them."""
 
 import ast
 import math
@@ -22,14 +22,10 @@ def literal(value: Any, line: int) -> ast.expr | None:
         return _real(value, line)
     if kind is complex:
         return _complex(value, line)
-    if kind is dict:
-        keys, values = _each(value, line), _each(value.values(), line)
-        return None if keys is None or values is None else ast.Dict([*keys], values, **where)
-    if kind is tuple or kind is list:
+    if kind is tuple:
         items = _each(value, line)
-        display = ast.Tuple if kind is tuple else ast.List
-        return None if items is None else display(items, LOAD, **where)
-    if kind is set or kind is frozenset:
+        return None if items is None else ast.Tuple(items, LOAD, **where)
+    if kind is frozenset:
         items = _each(_in_order(value), line)
         return ast.Set(items, **where) if items else None
     return None

@@ -1,6 +1,7 @@
 """Small facts about syntax trees, and makers of nodes that carry a line."""
 
 import ast
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -10,9 +11,6 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 LOAD, STORE, DELETE = ast.Load(), ast.Store(), ast.Del()
 
-# Generic functions and classes arrived in 3.12; before that the field does not exist.
-_GENERIC = "type_params" in ast.FunctionDef._fields
-
 
 @lru_cache(maxsize=4096)
 def at(line: int) -> dict[str, Any]:
@@ -20,19 +18,34 @@ def at(line: int) -> dict[str, Any]:
     return {"lineno": line, "col_offset": 0, "end_lineno": line, "end_col_offset": 0}
 
 
-def no_type_params() -> dict[str, Any]:
-    return {"type_params": []} if _GENERIC else {}
+def _no_type_params() -> dict[str, Any]:
+    """Generic functions and classes arrived in 3.12; before that the field does not exist."""
+    return {"type_params": []} if "type_params" in ast.FunctionDef._fields else {}
 
 
 def make_def(
     name: str, args: ast.arguments, body: list[ast.stmt], line: int, *, is_async: bool = False
 ) -> Def:
     kind = ast.AsyncFunctionDef if is_async else ast.FunctionDef
-    return kind(name, args, body, [], None, None, **no_type_params(), **at(line))
+    return kind(name, args, body, [], None, None, **_no_type_params(), **at(line))
+
+
+def make_arguments(names: Iterable[str] = ()) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name, **at(1)) for name in names], None, [], [], None, [])
 
 
 def make_class(name: str, body: list[ast.stmt], line: int) -> ast.ClassDef:
-    return ast.ClassDef(name, [], [], body, [], **no_type_params(), **at(line))
+    return ast.ClassDef(name, [], [], body, [], **_no_type_params(), **at(line))
+
+
+def parse_on_line(text: str, line: int) -> ast.expr:
+    if text.startswith("*"):
+        return ast.Starred(parse_on_line(text[1:], line), LOAD, **at(line))
+    tree = ast.parse(text, mode="eval").body
+    for node in ast.walk(tree):
+        if "lineno" in node._attributes:
+            vars(node).update(at(line))
+    return tree
 
 
 def clone(tree: _Node) -> _Node:

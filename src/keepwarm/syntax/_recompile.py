@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType
 
-from keepwarm.syntax._nodes import FunctionNode, at, make_class, make_def
+from keepwarm.syntax._nodes import (
+    FunctionNode,
+    at,
+    first_line,
+    make_arguments,
+    make_class,
+    make_def,
+)
 
 FUTURE_ANNOTATIONS = __future__.annotations.compiler_flag
 
@@ -26,10 +33,10 @@ def recompile(
     """
     statement = _without_header(node)
     depth = 1
-    for scope, is_function in reversed(enclosing_scopes(like)):
+    for scope, is_function in reversed(_enclosing_scopes(like)):
         depth += 1
         if is_function:
-            statement = make_def(scope, _arguments(()), [statement], 1)
+            statement = make_def(scope, make_arguments(), [statement], 1)
         else:
             statement = make_class(scope, [statement], 1)
     free = [name for name in like.co_freevars if name != "__class__" or not owner_of(like)]
@@ -52,6 +59,14 @@ def compile_like(module: ast.Module, like: CodeType, optimize: int = 0) -> CodeT
     return code
 
 
+def parse_or_none(text: str) -> ast.Module | None:
+    try:
+        with quietly():
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """Whatever the compiler has to say about this code, it said when it first compiled it."""
@@ -59,7 +74,7 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def enclosing_scopes(code: CodeType) -> list[tuple[str, bool]]:
+def _enclosing_scopes(code: CodeType) -> list[tuple[str, bool]]:
     """The name of each scope around `code`, outermost first, and whether it is a function."""
     scopes: list[tuple[str, bool]] = []
     for part in code.co_qualname.split(".")[:-1]:
@@ -72,7 +87,7 @@ def enclosing_scopes(code: CodeType) -> list[tuple[str, bool]]:
 
 def owner_of(code: CodeType) -> str | None:
     """The class whose name mangles the private names in `code`."""
-    classes = [name for name, is_function in enclosing_scopes(code) if not is_function]
+    classes = [name for name, is_function in _enclosing_scopes(code) if not is_function]
     return classes[-1] if classes else None
 
 
@@ -82,11 +97,7 @@ def _binding(free: list[str], statement: ast.stmt) -> ast.stmt:
     name = getattr(statement, "name", None)
     if name and name not in free:
         body.insert(0, ast.Global([name], **at(1)))  # keeps the wrapper out of qualified names
-    return make_def("<closure>", _arguments(free), body, 1)
-
-
-def _arguments(names: Iterable[str]) -> ast.arguments:
-    return ast.arguments([], [ast.arg(name, **at(1)) for name in names], None, [], [], None, [])
+    return make_def("<closure>", make_arguments(free), body, 1)
 
 
 def _without_header(node: FunctionNode) -> ast.stmt:
@@ -107,5 +118,5 @@ def _without_header(node: FunctionNode) -> ast.stmt:
     )
     if isinstance(node, ast.Lambda):
         return ast.Expr(ast.Lambda(args, node.body, **at(node.lineno)), **at(node.lineno))
-    line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-    return make_def(node.name, args, node.body, line, is_async=type(node) is ast.AsyncFunctionDef)
+    is_async = type(node) is ast.AsyncFunctionDef
+    return make_def(node.name, args, node.body, first_line(node), is_async=is_async)

@@ -11,7 +11,7 @@ from typing import Any
 
 from keepwarm.syntax._identical import identical
 from keepwarm.syntax._nodes import FunctionNode, clone, first_line, mangle
-from keepwarm.syntax._recompile import quietly, recompile
+from keepwarm.syntax._recompile import parse_or_none, quietly, recompile
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -64,7 +64,7 @@ class _File:
 def find_definition(code: CodeType, namespace: dict[str, Any] | None) -> Definition | None:
     """The definition that compiles to `code`, if its file still holds one."""
     text = _read(code, namespace)
-    file = _parse(text) if text else None
+    file = _index(text) if text else None
     if file is None:
         return None
     matches = []
@@ -94,11 +94,9 @@ def _read(code: CodeType, namespace: dict[str, Any] | None) -> str:
 
 
 @lru_cache(maxsize=16)
-def _parse(text: str) -> _File | None:
-    try:
-        with quietly():
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+def _index(text: str) -> _File | None:
+    tree = parse_or_none(text)
+    if tree is None:
         return None
     definitions: dict[str, list[Definition]] = {}
     imported: set[str] = set()

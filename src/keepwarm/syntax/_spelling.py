@@ -13,7 +13,7 @@ from typing import Any
 
 from keepwarm.syntax._errors import DecompileError
 from keepwarm.syntax._literals import literal
-from keepwarm.syntax._nodes import LOAD, at
+from keepwarm.syntax._nodes import at, parse_on_line
 
 _MAX_DECIMAL_BITS = 2000  # Python can be set to refuse more than 640 decimal digits
 
@@ -31,13 +31,13 @@ def spell(value: object, function: FunctionType) -> str | None:
         return _global_name(value, function.__globals__)
 
 
-def spell_value(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
-    """A default. One that has no spelling becomes a name that says so, and is bound nowhere."""
+def spell_default(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
+    """One that has no spelling becomes a name that says so, and is bound nowhere."""
     return parse_on_line(spell(value, function) or f"__default_of_{parameter}__", line)
 
 
 def spell_annotation(value: object, function: FunctionType, line: int) -> ast.expr:
-    """An annotation. One that has no spelling becomes a string that describes it."""
+    """One that has no spelling becomes a string that describes it."""
     text = str(value) if isinstance(value, Unevaluated) else spell(value, function)
     if text is None:
         return ast.Constant(_describe(value), **at(line))
@@ -52,16 +52,6 @@ def _describe(value: object) -> str:
         return repr(value)
     except Exception:  # the user's own __repr__
         return object.__repr__(value)
-
-
-def parse_on_line(text: str, line: int) -> ast.expr:
-    if text.startswith("*"):
-        return ast.Starred(parse_on_line(text[1:], line), LOAD, **at(line))
-    tree = ast.parse(text, mode="eval").body
-    for node in ast.walk(tree):
-        if "lineno" in node._attributes:
-            vars(node).update(at(line))
-    return tree
 
 
 def _spell(value: Any, namespace: dict[str, Any]) -> str | None:

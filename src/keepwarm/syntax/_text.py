@@ -6,7 +6,7 @@ from types import CodeType
 
 from keepwarm.syntax._errors import refusal
 from keepwarm.syntax._nodes import Def, FunctionNode, clone, first_line, starts_with_string
-from keepwarm.syntax._recompile import quietly
+from keepwarm.syntax._recompile import parse_or_none
 
 _DOCSTRINGS_LOSE_MARGIN = sys.version_info >= (3, 13)
 
@@ -69,15 +69,11 @@ def _with_docstrings_indented(tree: FunctionNode | ast.Module) -> FunctionNode |
 
 
 def _parses_to(text: str, node: FunctionNode | ast.Module) -> bool:
-    try:
-        with quietly():
-            parsed: ast.AST = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
+    parsed: ast.AST | None = parse_or_none(text)
     match parsed:
         case ast.Module([ast.Expr(only)] | [only]) if not isinstance(node, ast.Module):
             parsed = only
-    return _outline(parsed) == _outline(node)
+    return parsed is not None and _outline(parsed) == _outline(node)
 
 
 def _outline(tree: ast.AST) -> list[object]:

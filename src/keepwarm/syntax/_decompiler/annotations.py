@@ -9,9 +9,8 @@ from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation
 from keepwarm.syntax._decompiler.reader import Reader
 from keepwarm.syntax._decompiler.values import Closure, Stack
-from keepwarm.syntax._nodes import STORE, Def, at, parameters
+from keepwarm.syntax._nodes import STORE, Def, at, parameters, parse_on_line
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS
-from keepwarm.syntax._spelling import parse_on_line
 
 # The names under which a module and a class keep their annotation function.
 HOLDERS = frozenset({"__annotate__", "__annotate_func__"})
@@ -35,6 +34,12 @@ def _locals(r: Reader, stack: Stack, node: Instr) -> None:
     stack.append(ast.Constant(None, **at(node.line)))
 
 
+def is_on_top(r: Reader, stack: Stack) -> bool:
+    """Whether the value on top is an annotation: one that follows the name of its parameter."""
+    follows_name = len(stack) > 1 and isinstance(stack[-2], ast.Constant)
+    return r.hidden.get(".lazy", False) or (follows_name and isinstance(stack[-2].value, str))
+
+
 def _as_written(r: Reader, value: ast.expr) -> ast.expr:
     is_text = r.code.co_flags & FUTURE_ANNOTATIONS and isinstance(value, ast.Constant)
     return parse_on_line(value.value, value.lineno) if is_text else value  # type: ignore[attr-defined]
@@ -53,7 +58,7 @@ def read_lazy_value(r: Reader, closure: Closure) -> Any:
     """The expression that a function of the compiler's making returns."""
     inner, node = _open(r, closure)
     stack: Stack = []
-    node, _ = evaluate(inner, node.next if node.op == "MARK" else node, stack)
+    evaluate(inner, node.past_mark(), stack)
     return stack.pop() if stack else ast.Constant(None, **at(closure.line))
 
 
@@ -75,14 +80,14 @@ def _read_deferred(r: Reader, closure: Closure) -> Iterator[_Deferred]:
     inner, node = _open(r, closure)
     node = node.expect("BUILD_MAP")
     while node.op != "RETURN":
-        index = None
+        number = None
         if node.op == "CONST" and node.next.arg == "__conditional_annotations__":
-            index, node = node.arg, node.expect("CONST", "LOAD", "COMPARE").successor(True)
+            number, node = node.arg, node.expect("CONST", "LOAD", "COMPARE").successor(True)
         stack: Stack = []
         node, _ = evaluate(inner, node, stack)
         if node.op != "COPY" or len(stack) != 1:
             raise Unstructured(node)
-        yield _Deferred(index, node.next.arg, stack[0], node.next.line)
+        yield _Deferred(number, node.next.arg, stack[0], node.next.line)
         node = node.expect("COPY", "CONST", "STORE_SUBSCR")
 
 
@@ -99,13 +104,9 @@ def annotate_scope(r: Reader, body: list[ast.stmt]) -> None:
     position = 0
     for each in deferred:
         if each.number is None:
-            while position < len(body) and not _comes_after(body[position], each):
+            while position < len(body) and body[position].lineno <= each.line:
                 position += 1
             position = _insert(body, position, each)
-
-
-def _comes_after(statement: ast.stmt, annotation: _Deferred) -> bool:
-    return statement.lineno > annotation.line
 
 
 def _restore_in_place(r: Reader, body: list[ast.stmt], deferred: dict[Any, _Deferred]) -> None:
@@ -131,10 +132,7 @@ def _insert(body: list[ast.stmt], position: int, annotation: _Deferred) -> int:
     _, name, value, line = annotation
     statement = ast.AnnAssign(ast.Name(name, STORE, **at(line)), value, None, 1, **at(line))
     match body[position - 1] if position else None:
-        case ast.Assign([ast.Name() as target], assigned) if (target.id, target.lineno) == (
-            name,
-            line,
-        ):
+        case ast.Assign([ast.Name(id=stored, lineno=on)], assigned) if (stored, on) == (name, line):
             statement.value = assigned
             body[position - 1] = statement
             return position

@@ -4,7 +4,7 @@ import ast
 from functools import partial
 from typing import Any
 
-from keepwarm.syntax._decompiler import definitions
+from keepwarm.syntax._decompiler import annotations, definitions
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, pop, run
 from keepwarm.syntax._decompiler.reader import Reader
@@ -111,7 +111,7 @@ def _store_item(r: Reader, stack: Stack, node: Instr) -> None:
 
 @operation("UNPACK_SEQUENCE", "UNPACK_EX")
 def _unpack(r: Reader, stack: Stack, node: Instr) -> None:
-    if node.arg == 1 and node.op == "UNPACK_SEQUENCE" and definitions.is_in_annotations(r, stack):
+    if node.arg == 1 and node.op == "UNPACK_SEQUENCE" and annotations.is_on_top(r, stack):
         stack[-1] = ast.Starred(stack[-1], LOAD, **at(node.line))  # def f(*args: *Ts)
         return
     count, star = node.arg, None

@@ -62,5 +62,5 @@ def _called(
     if isinstance(function, ast.expr):
         return ast.Call(function, arguments, keywords, **at(node.line))
     if function is Token.BUILD_CLASS:
-        return definitions.define_class(r, arguments, keywords, node)
+        return definitions.define_class(r, arguments, keywords)
     return definitions.define_generic(r, function, arguments)

@@ -44,7 +44,7 @@ def _read(r: Reader, loop: Instr, iterable: ast.expr, line: int) -> ast.expr:
         r.spend()
         stack: Stack = []
         statements: list[ast.stmt] = []
-        node, condition = evaluate(r, node.next if node.op == "MARK" else node, stack, statements)
+        node, condition = evaluate(r, node.past_mark(), stack, statements)
         if condition:
             condition = condition.inverted() if condition.then is loop else condition
             clauses[-1].ifs.append(condition.expr)

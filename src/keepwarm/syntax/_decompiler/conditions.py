@@ -32,9 +32,8 @@ class _Test:
     true: Edge
     false: Edge
     last: Instr  # the branch or the join at which it ends
-    is_open: bool = (
-        False  # to more operands, as `a or b` is in `a or b or c` but not `(a or b) or c`
-    )
+    # To more operands, as `a or b` is in `a or b or c` but not in `(a or b) or c`.
+    is_open: bool = False
 
     @property
     def is_value(self) -> bool:
@@ -290,7 +289,7 @@ def _choose(r: Reader, complete: list[_Test], branch: Instr) -> Condition:
     for test in tests[:-1]:
         start = test.true.to
         is_nested = start.line > test.last.line and marks.indent(start) == 3
-        is_nested = is_nested and r.choose(branch, "indentation", True, offset=-1)
+        is_nested = is_nested and r.choose(branch, "indentation", True, everywhere=True)
         if test.false == chosen.false and r.choose(start, "nested if", is_nested):
             chosen = test
             break

@@ -110,9 +110,7 @@ def call_implicitly(r: Reader, stack: Stack, node: Instr, count: int) -> bool:
     return True
 
 
-def define_class(
-    r: Reader, arguments: list[Any], keywords: list[ast.keyword], node: Instr
-) -> Definition:
+def define_class(r: Reader, arguments: list[Any], keywords: list[ast.keyword]) -> Definition:
     closure, name, *bases = arguments
     body = scopes.read_class_body(closure.code, r.attempt)
     statement = make_class(name.value, body, closure.line)
@@ -131,8 +129,6 @@ def define_generic(r: Reader, closure: Closure, arguments: list[Any]) -> Definit
     if len(arguments) == 2:  # they were swapped with the function, past each other
         arguments.sort(key=lambda argument: isinstance(argument, ast.Dict))
     names = [name for name in closure.code.co_varnames if name in (".defaults", ".kwdefaults")]
-    if len(arguments) == 1 and isinstance(arguments[0], ast.Dict):
-        names = names[::-1] if len(names) > 1 and closure.code.co_argcount > 1 else names
     inner.hidden.update(zip(names, arguments, strict=False))
     stack: Stack = []
     node = inner.graph.entry
@@ -186,9 +182,3 @@ def _type_alias(r: Reader, stack: Stack, node: Instr) -> None:
     target = ast.Name(name.value, STORE, **where)
     alias = vars(ast)["TypeAlias"](target, getattr(parameters, "elts", []), value, **where)
     stack[-1] = Definition(alias)
-
-
-def is_in_annotations(r: Reader, stack: Stack) -> bool:
-    """Whether the value on top is an annotation: one that follows the name of its parameter."""
-    follows_name = len(stack) > 1 and isinstance(stack[-2], ast.Constant)
-    return r.hidden.get(".lazy", False) or (follows_name and isinstance(stack[-2].value, str))

@@ -16,15 +16,6 @@ NOWHERE = Instr("NOWHERE", None, (None, None, None, None), 0, -1)
 _BY_WIDTH = {3: "...", 4: "pass", 5: "break", 6: "return", 8: "continue"}
 
 
-def past(node: Instr | None, *ops: str) -> Instr | None:
-    """The instruction after `ops`. Swaps that keep a result on top of the stack are ignored."""
-    for op in ops:
-        while node and node.op == "SWAP":
-            node = node.next
-        node = node.next if node and node.op == op else None
-    return node
-
-
 @dataclass
 class CleanUp:
     """A statement that is left by a fixed run of instructions."""
@@ -32,7 +23,13 @@ class CleanUp:
     ops: tuple[str, ...]
 
     def unwind(self, node: Instr) -> Instr | None:
-        return past(node, *self.ops)
+        for op in self.ops:
+            while node and node.op == "SWAP":  # which keeps a result on top of the stack
+                node = node.next
+            if not node or node.op != op:
+                return None
+            node = node.next
+        return node
 
 
 @dataclass
@@ -104,7 +101,7 @@ def read_mark(r: Reader, mark: Instr, body: list[ast.stmt]) -> Instr | None:
             return None
         if kind == "...":
             body.append(ast.Expr(ast.Constant(..., **where), **where))
-        elif not _is_dispensable(mark) or r.choose(mark, "keep every pass", False, offset=-1):
+        elif not _is_dispensable(mark) or r.choose(mark, "keep every pass", False, everywhere=True):
             body.append(ast.Pass(**where))
         return mark.next
     raise Unstructured(mark)

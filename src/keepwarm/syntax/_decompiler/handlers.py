@@ -9,7 +9,7 @@ from keepwarm.syntax._decompiler import exits, marks, statements, versions
 from keepwarm.syntax._decompiler.assignments import read_target
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.exits import NOWHERE, CleanUp
-from keepwarm.syntax._decompiler.instructions import EXITS, Instr, Region, Unstructured
+from keepwarm.syntax._decompiler.instructions import BRANCHES, EXITS, Instr, Region, Unstructured
 from keepwarm.syntax._decompiler.reader import Block, Frame, Reader
 from keepwarm.syntax._decompiler.values import Stack
 from keepwarm.syntax._nodes import at
@@ -27,7 +27,7 @@ def _inside(r: Reader, region: Region | None, *frames: Frame) -> Iterator[None]:
         del r.frames[depth:]
 
 
-def _closed(r: Reader, block: Block, frame: Frame, line: int) -> Block:
+def _closed(block: Block, frame: Frame, line: int) -> Block:
     """`block` as seen from outside `frame`, once its clean-up has run."""
     if block.next is None:
         return block
@@ -46,7 +46,7 @@ def read_with(r: Reader, enter: Instr, manager: ast.expr, body: list[ast.stmt]) 
     frame = CleanUp(("CONST", "CONST", "CONST", "CALL", *["AWAIT"] * is_async, "POP"))
     with _inside(r, region, frame):
         target, start = (None, first.next) if first.op == "POP" else read_target(r, first)
-        inside = _closed(r, statements.read_block(r, start, first.order), frame, line)
+        inside = _closed(statements.read_block(r, start, first.order), frame, line)
 
     kind = ast.AsyncWith if is_async else ast.With
     statement = kind(
@@ -68,8 +68,7 @@ def _after_suppressing(handler: Instr) -> Instr:
     node = handler
     while node.op != "BRANCH":
         node = node.next
-    node = node.successor(True)
-    node = node.next if node.op == "MARK" else node
+    node = node.successor(True).past_mark()
     return node.expect("POP", "POP_EXCEPT", *["POP"] * versions.WITH_SLOTS)
 
 
@@ -109,7 +108,7 @@ def _starts_except_clause(r: Reader, handler: Instr) -> bool:
 
 def _bare_except(node: Instr) -> Instr | None:
     """The POP that starts `except:`, or a `finally:` whose first statement leaves."""
-    node = node.next if node.op == "MARK" else node
+    node = node.past_mark()
     return node if node.op == "POP" else None
 
 
@@ -127,15 +126,14 @@ def _read_clauses(r: Reader, node: Instr) -> tuple[list[ast.ExceptHandler], list
             kind, branch, bind = None, bare, bare
         else:
             kind, branch = _read_type(r, node, "CHECK_EXC_MATCH")
-            bind = branch.successor(True)
-            bind = bind.next if bind.op == "MARK" else bind
+            bind = branch.successor(True).past_mark()
         name = bind.arg if bind.op == "STORE" else None
         line = branch.line
         frame = CleanUp(("POP_EXCEPT", "CLEAR") if name else ("POP_EXCEPT",))
         with _inside(r, _name_region(r, bind) if name else r.region, frame):
             block = statements.read_block(r, bind.next, bind.order)
         clauses.append(ast.ExceptHandler(kind, name, [], **at(line)))
-        blocks.append(_closed(r, block, frame, line))
+        blocks.append(_closed(block, frame, line))
         if bare:
             break
         node = branch.successor(False)
@@ -197,7 +195,7 @@ def _read_else(
 def _is_short_exit(node: Instr) -> bool:
     """The compiler copies such code to wherever jumps to it, so its place says nothing."""
     for _ in range(4):
-        node = node.next if node.op == "MARK" else node
+        node = node.past_mark()
         if node.op in EXITS or node.target:
             return node.op in EXITS
         node = node.next
@@ -229,7 +227,7 @@ class _Finally:
                 seen.add(model)
                 if model.region and copy.region and model.region is not own:
                     pending.append((model.region.handler, copy.region.handler))
-                if model.op in ("BRANCH", "KEEP"):
+                if model.op in BRANCHES:
                     pending += [
                         (model.successor(way), copy.successor(way)) for way in (True, False)
                     ]
@@ -250,7 +248,7 @@ def _read_finally(r: Reader, first: Instr, region: Region, body: list[ast.stmt])
     frame = _Finally(handler)
     with _inside(r, region, frame):
         block = statements.read_block(r, first, first.order, before=handler, entered=True)
-    protected = _closed(r, block, frame, line)
+    protected = _closed(block, frame, line)
     with _inside(r, handler.region, CleanUp(("POP", "POP_EXCEPT"))):
         final = statements.read_block(r, handler.next, handler.order)
         if final.next and final.next.op != "RERAISE":

@@ -80,6 +80,9 @@ class Instr:
     def successor(self, truth: bool) -> "Instr":
         return self.target if self.arg == truth else self.next
 
+    def past_mark(self) -> "Instr":
+        return self.next if self.op == "MARK" else self
+
     def expect(self, *ops: str) -> "Instr":
         """The instruction after a run of `ops` that starts here."""
         node = self

@@ -52,7 +52,7 @@ def _load(r: Reader, stack: Stack, node: Instr) -> None:
 def _attribute(r: Reader, stack: Stack, node: Instr) -> None:
     owner = stack[-1]
     is_super = type(owner) is ast.Call and getattr(owner.func, "id", None) == "super"
-    if is_super and r.choose(node, "module binds super", r.code.co_argcount > 0, offset=-1):
+    if is_super and r.choose(node, "module binds super", r.code.co_argcount > 0, everywhere=True):
         r.attempt.imported.add("super")  # or this would have been a SUPER
     stack[-1] = ast.Attribute(owner, node.arg, LOAD, **at(node.line))
     if node.op == "METHOD":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from keepwarm.syntax._decompiler import exits, marks, statements
 from keepwarm.syntax._decompiler.conditions import Condition, evaluate, try_condition
-from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
+from keepwarm.syntax._decompiler.instructions import BRANCHES, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import OPERATIONS, pop
 from keepwarm.syntax._decompiler.reader import Block, Reader
 from keepwarm.syntax._decompiler.subjects import (
@@ -77,9 +77,9 @@ def read_match(
     else:
         ends = [block.next for block in blocks]
         if node.op == "MARK" and node not in ends and marks.width(node) in (1, None):
-            case, block, node_or_none = _read_default(r, node)
+            case, block, unmatched = _read_default(r, node)
             cases.append(case)
-            blocks += [block, Block([], node_or_none)]
+            blocks += [block, Block([], unmatched)]
         elif any(ends) and node not in ends and r.admits(node, first.order):
             blocks.append(statements.read_branch(r, node, first))
             if blocks[-1].body:
@@ -109,7 +109,7 @@ def _read_subject(r: Reader, node: Instr, lone_case: bool) -> tuple[ast.expr, In
         ends_pattern = lone_case and node.op == "COMPARE" and node.next.op == "BRANCH"
         if lone and (node.op == "MATCH_CLASS" or ends_pattern):
             return lone
-        if node.op in ("BRANCH", "KEEP") and len(stack) == 1:
+        if node.op in BRANCHES and len(stack) == 1:
             from_branch = [None, stack.pop()]  # a value beneath makes the branch an expression
             node = OPERATIONS[node.op](r, from_branch, node) or node.next
             stack.append(from_branch[1])
@@ -126,12 +126,12 @@ def _read_case(r: Reader, start: Instr) -> tuple[ast.match_case, Block, _Failure
     node = walk.run(start, keeps_subject=start.op == "COPY")
     failure, guard = walk.failure, None
     if walk.stack:
-        node = node.next if node.op == "MARK" else node
+        node = node.past_mark()
         _, condition = evaluate(r, node, [])
         if not condition:
             raise Unstructured(node)
         guard, failure = condition.expr, _Failure(condition.otherwise, [subject])
-        node = condition.then.next if condition.then.op == "MARK" else condition.then
+        node = condition.then.past_mark()
         walk.last, node = node, node.expect("POP")
     elif failure and not failure.stack:
         condition = try_condition(r, node)
@@ -198,7 +198,7 @@ class _Walk:
         top = stack[-1]
         if op in ("CONST", "LOAD", "ATTR", "BUILD_TUPLE", "COPY", "SWAP", "MARK"):
             OPERATIONS[op](self.r, stack, node)
-            after = node.next.next if node.next.op == "MARK" else node.next
+            after = node.next.past_mark()
             if op == "COPY" and node.arg == 1 and after.op == "POP" and not top.shape:
                 top.shape = Wildcard()
         elif op == "POP":

@@ -15,7 +15,7 @@ from keepwarm.syntax._nodes import Def
 Choice = tuple[int, int, str]
 
 
-class OutOfTime(Exception):
+class OutOfSteps(Exception):
     """The bound on work was reached."""
 
 
@@ -55,19 +55,16 @@ class Limit(NamedTuple):
     line: int = sys.maxsize
 
 
-_NO_LIMIT = Limit()
-
-
 class Reader:
     def __init__(self, code: CodeType, attempt: Attempt) -> None:
         self.code = code
         self.attempt = attempt
-        self.graph = Graph(code)
-        if self.graph.merged and not self.choose(self.graph.entry, "merge tails", True, offset=-1):
+        self.graph = graph = Graph(code)
+        if graph.merged and not self.choose(graph.entry, "merge tails", True, everywhere=True):
             self.graph = Graph(code, merge_tails=False)
         self.region: Region | None = None
         self.frames: list[Frame] = []
-        self.limit = _NO_LIMIT
+        self.limit = Limit()
 
         self.out: list[ast.stmt] | None = None  # None while only an expression will do
         self.methods: set[ast.expr] = set()  # attributes that were loaded to be called
@@ -77,15 +74,18 @@ class Reader:
         self.yields = False
         self.captured: set[str] = set()  # variables that a nested function uses
 
-    def choose(self, where: Instr, topic: str, default: bool, offset: int | None = None) -> bool:
-        """Settle a doubt. If the result fails the check, the search may overrule the default."""
-        offset = where.offset if offset is None else offset
+    def choose(self, where: Instr, topic: str, default: bool, *, everywhere: bool = False) -> bool:
+        """Settle a doubt. If the result fails the check, the search may overrule the default.
+
+        With `everywhere`, one choice settles the topic for the whole code object.
+        """
+        offset = -1 if everywhere else where.offset
         return self.attempt.choose(self.code, offset, where.line, topic, default)
 
     def spend(self, steps: int = 1) -> None:
         self.attempt.allowance -= steps
         if self.attempt.allowance < 0:
-            raise OutOfTime
+            raise OutOfSteps
 
     def admits(self, node: Instr, floor: int) -> bool:
         """Whether `node` belongs to the block whose first instruction has the order `floor`."""

@@ -8,7 +8,15 @@ from keepwarm.syntax._decompiler import annotations, exits, statements, versions
 from keepwarm.syntax._decompiler.instructions import Unstructured
 from keepwarm.syntax._decompiler.private_names import unmangle
 from keepwarm.syntax._decompiler.reader import Attempt, Reader
-from keepwarm.syntax._nodes import LOAD, STORE, Def, at, make_def, starts_with_string
+from keepwarm.syntax._nodes import (
+    LOAD,
+    STORE,
+    Def,
+    at,
+    make_arguments,
+    make_def,
+    starts_with_string,
+)
 
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -58,8 +66,7 @@ def _dead_code(r: Reader, line: int) -> list[ast.stmt]:
         dead.append(ast.Assign(targets, ast.Constant(None, **where), **where))
     if cells := [name for name in code.co_cellvars if name not in r.captured]:
         names = ast.Tuple([ast.Name(name, LOAD, **where) for name in cells], LOAD, **where)
-        no_arguments = ast.arguments([], [], None, [], [], None, [])
-        dead.append(ast.Expr(ast.Lambda(no_arguments, names, **where), **where))
+        dead.append(ast.Expr(ast.Lambda(make_arguments(), names, **where), **where))
     if code.co_flags & _GENERATOR and not r.yields:
         dead.append(ast.Expr(ast.Yield(None, **where), **where))
     return [ast.If(ast.Constant(False, **where), dead, [], **where)] if dead else []

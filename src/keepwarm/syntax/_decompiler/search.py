@@ -10,7 +10,7 @@ from typing import Any
 from keepwarm.syntax._decompiler import calls, displays, scopes, strings  # noqa: F401
 from keepwarm.syntax._decompiler.check import first_difference
 from keepwarm.syntax._decompiler.instructions import Unstructured
-from keepwarm.syntax._decompiler.reader import Attempt, Choice, OutOfTime
+from keepwarm.syntax._decompiler.reader import Attempt, Choice, OutOfSteps
 from keepwarm.syntax._errors import refusal
 from keepwarm.syntax._nodes import Def
 from keepwarm.syntax._recompile import compile_like, recompile
@@ -101,7 +101,7 @@ class _Search:
                 recompiled = recompile(tree, code, attempt.imported)
         except Unstructured as error:
             return _Outcome(attempt, None, (-1, error.line), error.line, str(error))
-        except OutOfTime:
+        except OutOfSteps:
             return _Outcome(attempt, None, (-3,), 0, "its control flow is too intricate")
         except _MISREADINGS:
             return _Outcome(attempt, None, (-2,), 0, "its bytecode matches no Python construct")

@@ -10,7 +10,7 @@ from keepwarm.syntax._decompiler import exits, handlers, loops, patterns
 from keepwarm.syntax._decompiler.conditions import Condition, evaluate
 from keepwarm.syntax._decompiler.instructions import CLOSERS, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import pop
-from keepwarm.syntax._decompiler.reader import Block, Reader
+from keepwarm.syntax._decompiler.reader import Block, Limit, Reader
 from keepwarm.syntax._decompiler.values import Assertion, Stack
 from keepwarm.syntax._nodes import at
 
@@ -84,9 +84,9 @@ def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
         sibling = sibling.next
     elif sibling.op in CLOSERS or not (sibling.region is r.region or r.enters(sibling)):
         sibling = start
-    if start.line < sibling.line < line and r.choose(start, "trust lines", True, offset=-1):
+    if start.line < sibling.line < line and r.choose(start, "trust lines", True, everywhere=True):
         line = sibling.line
-    r.limit = type(r.limit)(warm, cold, line)
+    r.limit = Limit(warm, cold, line)
 
 
 def filled(body: list[ast.stmt], line: int) -> list[ast.stmt]:

@@ -27,7 +27,8 @@ def _format(r: Reader, stack: Stack, node: Instr) -> None:
     field = ast.FormattedValue(value, _CONVERSIONS[conversion], spec, **at(node.line))
     stack[-1] = ast.JoinedStr([field], **at(node.line))
     # A field of an f-string spans its braces too; one that was `%s` spans only its value.
-    if conversion and node.span[3] and node.span == node.operand and r.choose(node, "%", True, -1):
+    spans_value = node.span[3] and node.span == node.operand
+    if conversion and spans_value and r.choose(node, "%", True, everywhere=True):
         stack[-1] = _percent_format([stack[-1]], node)
 
 
