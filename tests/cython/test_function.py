@@ -240,6 +240,15 @@ def test_a_parameter_can_be_annotated_in_the_body():
     assert "double x)" in same.source(1)
 
 
+def test_annotations_are_those_at_decoration(project):
+    path = project.write("made.py", "def f(n):\n    s: float = 0\n    s += n\n    return s\n")
+    exec(compile(path.read_text(), str(path), "exec"), namespace := {})
+    function = jit(namespace["f"])
+    project.edit("made.py", "s: float", "s: int")
+    project.edit("made.py", "s +=", "s -=")
+    assert repr(function(12)) == "12.0"
+
+
 def test_a_reload_sees_an_edit_that_keeps_the_files_size_and_mtime(project):
     for written, spelled in ("int  ", "long long"), ("float", "double"):
         path = project.write("made.py", f"def f():\n    x: {written} = 1\n    return x\n")
@@ -340,6 +349,13 @@ def test_a_compile_error_names_the_line_and_stores_nothing(function, tmp_path, c
     assert quoted.endswith("# here")
     assert not list(tmp_path.rglob("*.json"))
     assert capfd.readouterr().err == ""
+
+
+def test_a_failure_of_the_c_compiler_says_why_and_stores_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "--no-such-flag")
+    with keepwarm.configure(dir=tmp_path), pytest.raises(keepwarm.KeepwarmError, match="no-such"):
+        jit(lambda: 1)()
+    assert not list(tmp_path.rglob("*.json"))
 
 
 def test_runaway_recursion_is_an_error_whatever_the_limit():

@@ -47,6 +47,7 @@ import runpy, subprocess, sys
 sys.modules["Cython"] = subprocess.Popen = None
 runpy.run_path("main.py")
 """
+_has_run = []
 
 
 @pytest.fixture
@@ -54,7 +55,8 @@ def work(project, shared_store, tmp_path_factory, monkeypatch):
     """A project that has run once, on a store of its own."""
     for name, text in {"work.py": WORK, "helpers.py": HELPERS, "main.py": MAIN}.items():
         project.write(name, text)
-    project.run()
+    if not _has_run:  # The key is the same in any folder.
+        _has_run.append(project.run())
     project.store = shutil.copytree(shared_store, tmp_path_factory.mktemp("copy") / "store")
     monkeypatch.setenv("KEEPWARM_DIR", str(project.store))
     return project
@@ -71,22 +73,6 @@ def test_an_edit_to_an_annotation_or_a_callee_rebuilds(work):
     assert "annotations of work.total changed" in run.stderr
     work.edit("helpers.py", "x * 2", "x * 3")
     assert work.output() == "18 1"
-
-
-def test_annotations_are_those_at_decoration(work):
-    work.write(
-        "late.py",
-        """
-        import pathlib
-        import numpy as np
-        from work import total
-
-        path = pathlib.Path("work.py")
-        path.write_text(path.read_text().replace("s: float", "s: int").replace("s +=", "s -="))
-        print(total(np.arange(4, dtype=np.int8), 4))
-        """,
-    )
-    assert work.output("late.py") == "12.0"
 
 
 def test_lines_in_a_traceback_follow_the_file(work):
@@ -136,7 +122,6 @@ def test_a_worker_has_the_same_key(work):
     ("command", "variables", "advice"),
     [
         ("main.py", {"PATH": "", "CC": ""}, "apt install gcc"),
-        ("main.py", {"CFLAGS": "--no-such-flag"}, "no-such-flag"),
         ("bare.py", {}, 'pip install "keepwarm[cython]"'),
     ],
 )

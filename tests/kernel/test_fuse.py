@@ -14,6 +14,7 @@ import keepwarm
 from keepwarm.kernel import KernelError, blitz, fuse, jit
 from tests.kernel import formulas
 from tests.kernel.formulas import assert_close, quietly
+from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import defined
 
 X = np.linspace(-2, 3, 11)

@@ -9,6 +9,7 @@ import pytest
 from keepwarm.kernel import fuse
 from tests.kernel import formulas
 from tests.kernel.formulas import assert_close, quietly
+from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import defined
 
 

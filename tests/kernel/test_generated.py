@@ -7,6 +7,7 @@ import pytest
 
 from keepwarm.kernel import export, jit
 from tests.kernel import generator, programs
+from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import agree, defined
 
 STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Werror"]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 import keepwarm
 from keepwarm.kernel import KernelError, export, jit, prange
+from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import defined
 
 X = np.arange(5.0)

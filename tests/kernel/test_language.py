@@ -8,6 +8,7 @@ import pytest
 from keepwarm import KeepwarmWarning
 from keepwarm.kernel import KernelError, jit, prange
 from tests.kernel import programs
+from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import agree, defined
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from keepwarm.kernel import KernelError, jit, prange
+from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import agree, defined
 
 
