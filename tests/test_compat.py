@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 
 import jax
 import jax.numpy as jnp
@@ -13,16 +14,14 @@ import pytest
 
 import keepwarm
 from keepwarm import compat
-from tests.programs import BUILT, HIT, definition, program, run
+from tests.programs import BUILT, HIT, program, run
 
 
 def adapted(decorator):
+    (name,) = set(re.findall(r"\w+", decorator)) & set(compat.__all__)
     return program("memoize").replace(
-        definition("memoize"),
-        definition("memoize").replace(
-            "from keepwarm import memoize as cached",
-            f"from keepwarm.compat import *\ncached = {decorator}",
-        ),
+        "from keepwarm import memoize as cached",
+        f"from keepwarm.compat import {name}\ncached = {decorator}",
     )
 
 

@@ -9,7 +9,14 @@ from keepwarm._config import settings
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("500MB", 500 * 10**6), (" 2 GiB ", 2 << 30), ("2g", 2 << 30), ("1.5K", 1536), (4096, 4096)],
+    [
+        ("500MB", 500 * 10**6),
+        (" 2 GiB ", 2 << 30),
+        ("2g", 2 << 30),
+        ("1.5K", 1536),
+        ("50b", 50),
+        (1e9, 10**9),
+    ],
 )
 def test_sizes_as_people_type_them(text, size):
     keepwarm.configure(max_size=text)
@@ -21,6 +28,7 @@ def test_sizes_as_people_type_them(text, size):
     [
         ({"mode": "fast"}, "mode is 'fast', but must be one of on, off, readonly"),
         ({"max_size": "-1g"}, "max_size is '-1g', but must be a size above zero"),
+        ({"max_size": 50}, "must be a size with its unit, such as 50GB"),
         ({"max_size": "big"}, "such as 500MB"),
         ({"folder": "x"}, "no setting 'folder'; choose from dir, max_size"),
     ],

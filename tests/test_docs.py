@@ -8,7 +8,6 @@ import pytest
 import keepwarm.compat
 from keepwarm._cli import main
 from keepwarm._config import _VARIABLES
-from tests.kernel.conftest import driver_caches, opencl  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]

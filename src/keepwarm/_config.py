@@ -20,6 +20,8 @@ _UNITS = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgt", start=1)
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
+# Whoever types 50 means gigabytes, and a limit of 50 bytes would empty the store.
+_SMALLEST_WITHOUT_A_UNIT = 10**6
 
 
 class Confidential(str):
@@ -71,6 +73,8 @@ def parse_size(text: str) -> int:
         size = 0
     if size <= 0:
         raise ValueError("a size above zero, such as 500MB, 2 GiB or 2g")
+    if not unit and size < _SMALLEST_WITHOUT_A_UNIT:
+        raise ValueError(f"a size with its unit, such as {text}GB, {text}MB or {text}B")
     return size
 
 
@@ -235,7 +239,8 @@ def configure(**settings: str | os.PathLike[str] | float | None) -> _Restore:
         if name not in _PARSERS:
             raise SettingError(f"there is no setting {name!r}; choose from {', '.join(_PARSERS)}")
         text = "" if value is None else _text_of(name, value)
-        texts[_VARIABLES[name]] = str(_parse(name, text, name)) if text.strip() else None
+        unit = "B" if name == "max_size" else ""
+        texts[_VARIABLES[name]] = f"{_parse(name, text, name)}{unit}" if text.strip() else None
     restore = _Restore({variable: os.environ.get(variable) for variable in texts})
     _export(texts)
     return restore

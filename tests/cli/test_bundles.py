@@ -69,6 +69,13 @@ def test_export_chooses_by_function_and_age(pipeline, command, bundle, elsewhere
     assert command.functions() == ["__main__.load"]
 
 
+def test_export_overwrites_nothing_but_a_bundle(pipeline, command):
+    script = pipeline.folder / "main.py"
+    before = script.read_bytes()
+    assert "is not a bundle" in command("export", script, status=1)
+    assert script.read_bytes() == before
+
+
 def test_export_leaves_a_damaged_entry_out(pipeline, command, bundle, cache_dir, elsewhere):
     data = next(cache_dir.rglob("*.bin"))
     data.chmod(0o644)
@@ -138,7 +145,7 @@ def test_a_signed_bundle_still_cannot_name_a_path_or_a_vast_size(
 
 def test_a_bundle_that_the_store_has_no_room_for_is_refused(pipeline, command, bundle):
     command("export", bundle)
-    keepwarm.configure(max_size=1000)
+    keepwarm.configure(max_size="1 kB")
     assert "Raise KEEPWARM_MAX_SIZE" in command("import", bundle, status=1)
 
 

@@ -10,7 +10,6 @@ import pytest
 
 import keepwarm
 from keepwarm._cli.choosing import _age
-from tests.kernel.conftest import driver_caches  # noqa: F401
 from tests.system import free_port
 
 
@@ -163,3 +162,7 @@ def test_show_takes_a_key_that_two_names_share(command):
 def test_a_closed_output_is_no_failure(pipeline):
     closed = ["sh", "-c", 'exec "$@" >&-', "-"]
     assert pipeline.run("-m", "keepwarm", "stats", within=closed).stderr == ""
+
+
+def test_stats_says_when_there_is_no_store(command, tmp_path):
+    assert "There is no store in" in command("--dir", tmp_path / "mistyped", "stats")

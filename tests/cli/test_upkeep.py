@@ -39,8 +39,10 @@ def test_trim_drops_what_was_used_longest_ago(pipeline, command, cache_dir):
     (load,) = command.json("list", "load")
     os.utime(next(cache_dir.glob(f"v1/entries/*/{load['key']}")), (0, 0))
     size = command.json("stats")["size"]
+    assert size == sum(row["size"] for row in command.json("list"))
     assert command.json("trim") == {"keys": 0, "freed": 0, "size": size}
-    assert command.json("trim", "--max-size", size - 1)["keys"] == 1
+    assert command.json("trim", "--max-size", f"{size - 1}B")["keys"] == 1
+    assert "such as 5GB" in command("trim", "--max-size", 5, status=2)
     assert command.functions() == FIT
     assert "such as 500MB" in command("trim", "--max-size", "big", status=2)
 

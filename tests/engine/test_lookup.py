@@ -84,6 +84,7 @@ def test_verify_builds_again_and_raises_on_a_difference():
         assert [builds(b"one"), builds(b"one")] == [1, 1]
         with pytest.raises(keepwarm.VerificationError, match="compute"):
             builds(b"two")
+    assert keepwarm.stats().misses_by_reason == {"new": 1, "verify": 2}
 
 
 def test_require_raises_on_a_miss_and_says_why():
@@ -99,6 +100,7 @@ def test_what_has_no_key_runs_with_one_warning_or_raises_under_strict():
     with pytest.warns(keepwarm.KeepwarmWarning, match="global G: builtins.generator") as caught:
         assert [builds(global_G=generator), builds(global_G=generator)] == [1, 1]
     assert [warning.filename for warning in keepwarms(caught)] == [__file__]
+    assert "ignore=" not in str(keepwarms(caught)[0].message)  # Only memoize has it.
     with keepwarm.configure(strict=True), pytest.raises(keepwarm.UncacheableError):
         builds(global_G=generator)
 

@@ -17,9 +17,3 @@ def restart():
 
     jax.clear_caches()
     return jax.clear_caches
-
-
-@pytest.fixture(autouse=True)
-def _one_blas_thread(cache_dir):
-    """Idle BLAS threads spin in each of the many processes. `cache_dir` restores the variables."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"

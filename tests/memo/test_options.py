@@ -63,7 +63,7 @@ def test_what_has_no_key_runs_uncached_and_names_the_path(space):
     """)
     with pytest.warns(KeepwarmWarning, match=r"work.f -> work.load -> global work.DB") as caught:
         assert [work.f(), work.f()] == [1, 1]
-    assert len(keepwarms(caught)) == 1
+    assert ["ignore=" in str(each.message) for each in keepwarms(caught)] == [True]
     assert not work.f.is_cached()
 
 
@@ -198,6 +198,44 @@ def test_info_refresh_and_clear():
     assert f.cache_info() == (0, 0, 0)
     assert not f.is_cached(1) and other.is_cached()
     assert f(1) != second
+
+
+def test_a_script_clears_all_that_it_could_hit_and_nothing_of_another_scripts(project):
+    def calls(script, result, then=""):
+        project.write(
+            script,
+            f"""
+            import keepwarm
+            load = keepwarm.memoize(lambda: {result})
+            {then}
+            print(load.is_cached(), load.cache_info().entries), load()
+            """,
+        )
+        return project.output(script)
+
+    assert calls("thesis/main.py", 1) == calls("toy/main.py", 2) == "False 0"
+    assert calls("toy/main.py", 3) == "False 1"
+    assert calls("toy/main.py", 2, "load.cache_clear()") == "False 0"
+    assert calls("thesis/main.py", 1) == calls("copy/main.py", 1) == "True 1"
+    assert calls("copy/main.py", 1, "load.cache_clear()") == "False 0"
+
+
+@pytest.mark.parametrize("mode", ["readonly", "require"])
+def test_refresh_runs_the_call_and_stores_nothing_in_a_mode_that_does_not_write(mode):
+    f = memoize(lambda: os.urandom(8))
+    first = f()
+    with keepwarm.configure(mode=mode):
+        assert f.refresh() != first
+    assert f() == first
+
+
+def test_nothing_is_cleared_in_readonly_mode():
+    f = memoize(lambda: 1)
+    f()
+    with keepwarm.configure(mode="readonly"):
+        f.cache_clear()
+        keepwarm.Memory().clear()
+    assert f.is_cached()
 
 
 def test_settings_reach_a_repeated_call(tmp_path):

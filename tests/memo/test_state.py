@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 
+import keepwarm
 from keepwarm import KeepwarmWarning
 from tests.warned import keepwarms
 
@@ -310,6 +311,7 @@ def test_a_call_that_changes_its_argument_is_not_stored(space, outcome, value, c
     with pytest.warns(KeepwarmWarning, match="it changes argument x"):
         f(work.make())
     assert not f.is_cached(work.make())
+    assert keepwarm.stats().misses_by_reason == {"uncacheable": 1}
     ignoring = work.memoize(work.f, ignore="x")
     assert [outcome(ignoring, work.make())[0] for _ in range(2)] == ["miss", "hit"]
 
@@ -339,6 +341,14 @@ def test_an_unseeded_draw_is_stored_and_warns_once(space, outcome, draw):
         f(2)
     assert len(keepwarms(caught)) == 1
     assert outcome(f, 1) == ("hit", first)
+
+
+def test_a_generator_warns_only_if_it_has_no_seed(space):
+    f = space.load(f"{RANDOM}f = memoize(lambda seed: numpy.random.default_rng(seed).random())").f
+    f(1)
+    with pytest.warns(KeepwarmWarning, match="a random generator that has no seed"):
+        first = f(None)
+    assert f(None) == first
 
 
 def test_a_field_named_seed_does_not_silence_the_warning(space):

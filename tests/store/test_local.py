@@ -128,7 +128,7 @@ def test_a_key_that_cannot_fit_takes_no_other_with_it(store):
 
 
 def test_a_result_that_would_be_trimmed_at_once_is_warned_of():
-    keepwarm.configure(max_size=100_000)
+    keepwarm.configure(max_size="100 kB")
     with pytest.warns(keepwarm.KeepwarmWarning, match="larger than max_size allows"):
         keepwarm.memoize(lambda: bytes(99_000))()
 

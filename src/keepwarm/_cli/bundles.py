@@ -12,7 +12,7 @@ from keepwarm._config import settings
 from keepwarm._store import DamageError, catalog
 from keepwarm._store.catalog import Choice, Key
 from keepwarm._store.local import room_in
-from keepwarm._store.record import NEEDS, encode
+from keepwarm._store.record import NEEDS, size_on_disk
 
 
 def _with_what_they_need(keys: list[Key]) -> list[Key]:
@@ -20,6 +20,20 @@ def _with_what_they_need(keys: list[Key]) -> list[Key]:
     needed = {Choice((r.conditions[NEEDS],), r.backend) for r in records if NEEDS in r.conditions}
     more = [key for choice in needed for key in catalog.keys(local_store(), choice)]
     return list({key.address: key for key in more + keys}.values())
+
+
+def _obstacle_to_writing(path: str) -> str:
+    from keepwarm._remote.bundles import is_bundle
+
+    if not os.path.isdir(parent := os.path.dirname(path)):
+        return f"there is no folder {parent}"
+    if not os.path.exists(path):
+        return ""
+    if not os.path.isfile(path):
+        return "it is not a regular file"
+    with open(path, "rb") as file:
+        may_replace = is_bundle(file) or not os.path.getsize(path)
+    return "" if may_replace else "it exists and is not a bundle. The first argument is the file"
 
 
 @click.command()
@@ -43,11 +57,9 @@ def export(file: str, choice: Choice, as_json: bool) -> None:
     if not entries:
         raise output.failure(f"there is nothing to export from {settings().dir}")
     target = os.path.realpath(file)
-    if not os.path.isdir(parent := os.path.dirname(target)):
-        raise output.failure(f"cannot write {file}: there is no folder {parent}")
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise output.failure(f"cannot write {file}: it is not a regular file")
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
+    if obstacle := _obstacle_to_writing(target):
+        raise output.failure(f"cannot write {file}: {obstacle}")
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(target)) as folder:
         with open(draft := os.path.join(folder, "bundle"), "wb") as bundle:
             left_out = bundles.write(
                 bundle, signer, local_store(), output.tracked(entries, "Exporting")
@@ -85,7 +97,7 @@ def import_(file: str, as_json: bool) -> None:
             entries = bundles.verify(
                 bundle, signer, lambda: bar.update(task, completed=bundle.tell())
             )
-            size = sum(sum(entry.sizes) + len(encode(entry)) for entry in entries)
+            size = sum(map(size_on_disk, entries))
             if size > (room := room_in(current.max_size)):
                 raise output.failure(
                     f"{file} holds {output.size_in_words(size)}, and the store is trimmed to "

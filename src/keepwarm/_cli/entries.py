@@ -12,6 +12,7 @@ from keepwarm._cli import output
 from keepwarm._cli.choosing import backend_option, json_option, keys_for, local_store, with_choice
 from keepwarm._store import Entry, catalog
 from keepwarm._store.catalog import Choice, Key
+from keepwarm._store.record import size_on_disk
 
 _SHORT_KEY = 12
 _ROWS = 100
@@ -31,7 +32,7 @@ def _summary(key: Key, entry: Entry) -> dict[str, Any]:
         "key": key.address.key,
         "function": record.name,
         "backend": record.backend,
-        "size": sum(entry.sizes),
+        "size": size_on_disk(entry),
         "build_seconds": record.seconds,
         "created": record.created,
         "last_used": key.usage.last_used,
@@ -92,7 +93,7 @@ def show(subject: str, backend: str | None, as_json: bool) -> None:
     title = output.text(record.name, "bold")
     title += output.text(
         f"  {record.backend}, key {key.address.key[:_SHORT_KEY]}, "
-        f"{output.size_in_words(sum(entry.sizes))}, made {output.ago(record.created)} "
+        f"{output.size_in_words(size_on_disk(entry))}, made {output.ago(record.created)} "
         f"in {output.time_in_words(record.seconds)}"
     )
     tree = Tree(title)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from typing import Any
 
@@ -61,6 +62,9 @@ def stats(functions: tuple[str, ...], backend: str | None, as_json: bool) -> Non
         output.print_json(
             {"dir": current.dir, "max_size": current.max_size, **totals, "functions": rows}
         )
+        return
+    if not os.path.isdir(local_store().root):
+        output.say(f"There is no store in {current.dir} yet.")
         return
     if rows:
         headings = ["~Function", "Back end", ">Entries", ">Size", ">Hits", "~Misses", ">Saved"]

@@ -9,7 +9,10 @@ from keepwarm._config import settings
 from keepwarm._enable import enable_in_children
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    short_help="Run a program with its Numba and jax.jit code cached.",
+    context_settings={"allow_interspersed_args": False},
+)
 @click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)

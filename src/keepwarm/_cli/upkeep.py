@@ -15,7 +15,7 @@ from keepwarm._store.catalog import Choice, Key
 from keepwarm._store.record import checked_chunks
 
 
-@click.command()
+@click.command(short_help="Delete entries, by function, back end or age.")
 @with_choice
 @click.option("--all", "everything", is_flag=True, help="All entries, as when nothing is chosen.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before deleting all.")
@@ -109,7 +109,11 @@ def check(choice: Choice, repair: bool, as_json: bool) -> None:
         if damaged:
             rows = [(f"{d['key']:.12}", d["function"] or "?", f"{d['problem']}") for d in damaged]
             output.print_table(["Key", "~Function", "~Problem"], rows)
-        outcome = " and deleted" if repair else ". A call replaces them, or --repair deletes them"
+        outcome = (
+            " and deleted"
+            if repair
+            else ". The next call replaces what is damaged, or use --repair"
+        )
         found = f"{len(damaged):,} damaged{outcome}" if damaged else "none damaged"
         output.say(f"Checked {output.entries_in_words(count)}: {found}.")
     if damaged and not repair:

@@ -189,33 +189,40 @@ class Lookup(Generic[T]):
     def finish(self, value: T, seconds: float | None = None) -> None:
         """Call with what the build gave, and its time if that is not all since `begin`."""
         seconds = time.perf_counter() - self._started if seconds is None else seconds
-        count_miss(self.job.subject(), self._miss, seconds, self.settings)
-        if self.settings.mode == "verify" and (
-            same := self.find(lambda segments: self.job.matches(segments, value))
-        ):
-            if not same.value:
-                raise VerificationError(
-                    f"{self.job.name} gave another result than the one stored under the same key. "
-                    "It depends on something that keepwarm cannot see."
-                )
-        elif self.settings.writes:
-            self.save(value, seconds)
+        try:
+            if self.settings.writes and not (
+                self.settings.mode == "verify" and self._verify(value)
+            ):
+                self.save(value, seconds)
+        finally:  # Only now is it known whether the next call will miss too.
+            count_miss(self.job.subject(), self._miss, seconds, self.settings)
+
+    def _verify(self, value: T) -> bool:
+        """Whether there is an entry to compare with. Raises VerificationError if it differs."""
+        same = self.find(lambda segments: self.job.matches(segments, value))
+        if not same:
+            self._miss = self.why_missed()
+        elif not same.value:
+            raise VerificationError(
+                f"{self.job.name} gave another result than the one stored under the same key. "
+                "It depends on something that keepwarm cannot see."
+            )
+        return bool(same)
 
     def save(self, value: T, seconds: float) -> None:
         job = self.job
         try:
             segments, conditions = job.dump(value)
         except UncacheableError as cause:
-            refuse(job.name, cause)
+            self._decline(cause)
             return
         except Exception as fault:
-            cause_text = f"storing it raised {type(fault).__name__}: {fault}"
-            refuse(job.name, UncacheableError(cause_text))
+            self._decline(UncacheableError(f"storing it raised {type(fault).__name__}: {fault}"))
             return
         size = sum(memoryview(segment).nbytes for segment in segments)
         if size > (room := room_in(self.settings.max_size)):
             limit = f"it is larger than max_size allows, which is {room:,} bytes"
-            refuse(job.name, UncacheableError(limit))
+            self._decline(UncacheableError(limit))
             return
         parts, notes = self.parts.abridged(), self.parts.notes
         record = Record(job.backend, job.name, time.time(), seconds, parts, notes, conditions or {})
@@ -227,6 +234,10 @@ class Lookup(Generic[T]):
             warn_of_disk_fault("write to", self.settings.dir, fault)
         if self._shared:
             self._shared.send(entry, segments)
+
+    def _decline(self, cause: UncacheableError) -> None:
+        self._miss = Miss("uncacheable", str(cause))
+        refuse(self.job.name, cause)
 
     def _damage(self, source: LocalStore | SharedKey, detail: str) -> None:
         kind, fault = ("cache", "is damaged") if source is self.store else ("shared", "is refused")

@@ -22,6 +22,8 @@ from keepwarm._memo.options import Options
 from keepwarm._store import LocalStore, Record
 
 BACKEND = "memoize"
+HOME = "home"
+"""The note of a record that holds `Options.home`."""
 # An entry may come from a machine whose clock is this many seconds ahead.
 _CLOCK_SKEW = 60
 
@@ -70,7 +72,10 @@ class Call(Job[Any]):
             raise
         except Exception as fault:
             raise UncacheableError(f"keying it raised {type(fault).__name__}: {fault}") from fault
-        return parts_of(self.walk)
+        parts = parts_of(self.walk)
+        if home := self.keys.options.home:
+            parts.notes[HOME] = home
+        return parts
 
     def refuses(self, record: Record) -> Miss | None:
         ttl = self.keys.options.ttl

@@ -45,7 +45,9 @@ class Effects:
         self._remember_earlier_fills()
         self._check_state()
         if self._names.isdisjoint(_SEEDS) or not _sets_a_seed(self._reach):
-            self._warn_of_random_draws()
+            self._warn_of_global_draws()
+        if "user" in self.observer.entropy_takers:
+            self._warn_of_draws("a random generator that has no seed")
         return self.observer.conditions()
 
     def _remember_earlier_fills(self) -> None:
@@ -123,16 +125,21 @@ class Effects:
                 topic=("gains", filled.dict_name),
             )
 
-    def _warn_of_random_draws(self) -> None:
+    def _warn_of_global_draws(self) -> None:
         now = randomness.global_states()
         for library, state in self._random.items():
             if now.get(library, state) != state:
-                warn_once(
-                    f"{self._keys.options.name} draws from {library}'s global random state, "
-                    "whose seed is not in the key: every hit repeats the first draw. "
-                    "Pass a seed as an argument.",
-                    topic=("random", self._keys.options.name),
+                self._warn_of_draws(
+                    f"{library}'s global random state, whose seed is not in the key"
                 )
+
+    def _warn_of_draws(self, source: str) -> None:
+        name = self._keys.options.name
+        warn_once(
+            f"{name} draws from {source}: every hit repeats the first draw. "
+            "Pass a seed as an argument.",
+            topic=("random", name),
+        )
 
 
 def _sets_a_seed(walk: CallWalk) -> bool:

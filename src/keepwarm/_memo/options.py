@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from keepwarm._errors import SettingError
-from keepwarm._fingerprint import dotted_name
+from keepwarm._fingerprint import digest_of_text, dotted_name
 from keepwarm._fingerprint.packages import package_of
 
 
@@ -23,6 +23,8 @@ class Options(NamedTuple):
     save_at_exit: bool = False
     script: str | None = None
     """Tells apart the versioned functions of two scripts, which are both `__main__`."""
+    home: str | None = None
+    """For a function of `__main__`, a digest of its script's or notebook's path. In no key."""
     is_borrowed: bool = False
     """Whether the function's package had no part in decorating it, as in `memoize(np.load)`."""
     folder: str | None = None
@@ -70,16 +72,23 @@ def options_for(
         depends_on = sorted(depends_on, key=repr)
     elif hasattr(depends_on, "__next__"):  # Such as Path.glob().
         depends_on = list(depends_on)
+    own_name = dotted_name(getattr(function, "func", function))
     return Options(
-        name or dotted_name(getattr(function, "func", function)),
+        name or own_name,
         version,
         frozenset(names),
         tuple(depends_on) if isinstance(depends_on, list | tuple) else (depends_on,),
         _seconds(ttl),
         bool(save_at_exit),
         script,
+        _digest_of_main() if name is None and own_name.startswith("__main__.") else None,
         _is_borrowed(function),
     )
+
+
+def _digest_of_main() -> str:
+    main = vars(sys.modules["__main__"])
+    return digest_of_text(str(main.get("__file__") or main.get("__session__"))).hex()[:16]
 
 
 def _is_borrowed(function: object) -> bool:

@@ -11,7 +11,6 @@ from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from keepwarm._engine import Hit, explain, look_up_or_build
-from keepwarm._engine.lookup import group_of
 from keepwarm._engine.observe import changed_input, hand_up
 from keepwarm._events import report_hit
 from keepwarm._fingerprint import Walk
@@ -19,7 +18,8 @@ from keepwarm._fingerprint.calls import CallWalk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._introspection import is_importable
-from keepwarm._memo.call import BACKEND, Call, settings_for, store_for
+from keepwarm._memo.call import Call, settings_for, store_for
+from keepwarm._memo.entries import addresses_of
 from keepwarm._memo.keys import Keys, add_captures
 from keepwarm._memo.options import Options
 from keepwarm._memo.recent import EXACT, Recent, spelling_of
@@ -108,14 +108,16 @@ class Memoized(Generic[P, R]):
     def cache_info(self) -> CacheInfo:
         options = self._keys.options
         store = store_for(options, settings_for(options).dir)
-        return CacheInfo(self._hits, self._misses, len(store.keys(group_of(BACKEND, options.name))))
+        return CacheInfo(self._hits, self._misses, len(addresses_of(self._keys, store)))
 
     def cache_clear(self) -> None:
-        """Delete every result that is stored under this function's name."""
+        """Delete this function's results, those of its earlier forms included."""
         options = self._keys.options
         current = settings_for(options)
         if current.mode != "readonly":
-            store_for(options, current.dir).clear(group_of(BACKEND, options.name))
+            store = store_for(options, current.dir)
+            for address in addresses_of(self._keys, store):
+                store.remove(address)
         Recent.forget_all()
         self._hits = self._misses = 0
 

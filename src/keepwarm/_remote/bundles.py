@@ -18,7 +18,8 @@ from keepwarm._remote.seal import TAG_LENGTH, Sealed, Signer, read_exactly, seal
 from keepwarm._store import DamageError, Entry, LocalStore
 from keepwarm._store import record as layout
 
-_MAGIC = b"KWBUND01"
+_FAMILY = b"KWBUND"
+_MAGIC = _FAMILY + b"01"
 
 
 def write(
@@ -44,6 +45,11 @@ def write(
     return left_out
 
 
+def is_bundle(file: BinaryIO) -> bool:
+    """Of any format, and whole or not."""
+    return file.read(len(_FAMILY)) == _FAMILY
+
+
 def signer_of(file: BinaryIO, current: Settings) -> Signer:
     """A secret that is set does not stand in the way of an unsigned bundle that is allowed."""
     unsigned = Signer("")
@@ -55,7 +61,7 @@ def _sealed_in(file: BinaryIO, signer: Signer) -> Iterator[Sealed]:
     """The caller must read each entry's data before it asks for the next."""
     file.seek(0)
     if (magic := file.read(len(_MAGIC))) != _MAGIC:
-        is_newer = magic[:6] == _MAGIC[:6] and len(magic) == len(_MAGIC)
+        is_newer = magic.startswith(_FAMILY) and len(magic) == len(_MAGIC)
         raise DamageError("it is from a newer keepwarm" if is_newer else "it is not a bundle")
     signer.check_id(read_exactly(file, len(signer.id)))
     whole = signer.mac(b"bundle")

@@ -55,11 +55,9 @@ class DeferredStore(LocalStore):
         mine = [address for root, address in list(_waiting) if root == self.root]
         return super().keys(group) | {address.key for address in mine if address.group == group}
 
-    def clear(self, group: str) -> None:
-        for root, address in list(_waiting):
-            if root == self.root and address.group == group:
-                _waiting.pop((root, address), None)
-        super().clear(group)
+    def remove(self, address: Address) -> None:
+        _waiting.pop((self.root, address), None)
+        super().remove(address)
 
 
 @atexit.register

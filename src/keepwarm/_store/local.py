@@ -158,11 +158,10 @@ class LocalStore:
     def keys(self, group: str) -> set[str]:
         return {name for name in listing(self._folder(group)) if len(name) == _KEY_LENGTH}
 
-    def clear(self, group: str) -> None:
+    def remove(self, address: Address) -> None:
         from keepwarm._store.trim import remove
 
-        for key in LocalStore.keys(self, group):
-            remove(self._folder(group, key))
+        remove(self._folder(*address))
 
     def recent(self, group: str) -> list[str]:
         """The keys last written in a group, newest first. Only a hint: some may be gone."""

@@ -100,6 +100,10 @@ def padded_size(entry: Entry) -> int:
     return sum(size + -size % _ALIGNMENT for size in entry.sizes)
 
 
+def size_on_disk(entry: Entry) -> int:
+    return padded_size(entry) + len(encode(entry))
+
+
 def entry_for(address: Address, record: Record, segments: Sequence[Segment]) -> Entry:
     checksum = xxh3_128()
     for piece in padded(segments):

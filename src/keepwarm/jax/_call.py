@@ -80,7 +80,7 @@ class CallJob(Job[Ready]):
         walk, now = self._walk, _trace.Epoch(self._walk)
         self._observer = observer = Observer(walk)
         observer.mention(texts := texts_in(walk))
-        chance, side_effects = Chance(walk), SideEffects(walk, observer, self._adopted)
+        chance, side_effects = Chance(walk, observer), SideEffects(walk, observer, self._adopted)
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
         lowered = self._lower(doubtful[0] if doubtful else now, observer, chance)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy.random
 
-from keepwarm._engine.observe.callers import caller_of
+from keepwarm._engine.observe import Observer
 from keepwarm._engine.observe.randomness import global_states
 from keepwarm._fingerprint import dotted_name
 from keepwarm.jax._walk import TraceWalk
@@ -31,28 +31,22 @@ _BUILT_IN_IDS = {
 }
 _MODULES = frozenset({"httpx", "requests", "secrets", "socket", "subprocess", "urllib", "uuid"})
 _DATE_METHODS = frozenset({"now", "today", "utcnow"})
+_UNSEEDED = "it draws from a random generator that has no seed"
 _GLOBAL_DRAW = "it draws from the global random state"
 
 _watching = threading.local()
 
 
-def _entropy(size: int) -> bytes:
-    watch: Chance | None = getattr(_watching, "now", None)
-    if watch and caller_of(sys._getframe(1), watch.own):
-        watch.found = "it draws from a random generator that has no seed"
-    return os.urandom(size)
-
-
 class Chance:
-    """A context to trace in."""
+    """A context to trace in, inside the observer's."""
 
-    def __init__(self, walk: TraceWalk) -> None:
+    def __init__(self, walk: TraceWalk, observer: Observer) -> None:
         self.found: str | None = None
         """What the trace did that it might not do again."""
         self.suspected: str | None = None
         """What it may have done. It did no harm if a second trace gives the same program."""
-        self.own = walk.own
         self._walk = walk
+        self._observer = observer
         self._named = self._draws = False
         self._codes: dict[object, str] = {}
         for namespace, _, value in walk.guards.items:
@@ -64,7 +58,7 @@ class Chance:
             if str(value.__module__).partition(".")[0] in _MODULES and self._walk.home_of(value):
                 self._codes[value.__code__] = dotted_name(value)
         elif value is random.Random:
-            self.suspected = "it draws from a random generator that has no seed"
+            self.suspected = _UNSEEDED
         elif value is datetime.date or value is datetime.datetime:
             self._named |= not _DATE_METHODS.isdisjoint(self._walk.names_in_code)
         self._named |= id(value) in _BUILT_IN_IDS
@@ -80,8 +74,6 @@ class Chance:
                 self.found = f"it calls {called.__module__ or 'datetime'}.{called.__name__}"
 
     def __enter__(self) -> None:
-        # NumPy and the `secrets` module both take their entropy through this name.
-        vars(random)["_urandom"] = _entropy
         self._before = global_states()
         self._outer = getattr(_watching, "now", None)
         _watching.now = self
@@ -96,6 +88,8 @@ class Chance:
         if self._profiles:
             sys.setprofile(None)
         _watching.now = self._outer
+        if self._observer.entropy_takers:
+            self.found = _UNSEEDED
         if global_states() != self._before:
             if self._draws or threading.active_count() == 1:
                 self.found = _GLOBAL_DRAW

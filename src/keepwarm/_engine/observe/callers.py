@@ -52,6 +52,8 @@ _MESSENGERS = frozenset(
         "pkgutil",
         "posixpath",
         "pydoc",
+        "random",
+        "secrets",
         "string",
     }
 )

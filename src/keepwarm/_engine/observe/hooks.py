@@ -216,6 +216,8 @@ _TARGETS: list[tuple[str, str, str, Callable[[Function], Function]]] = [
     ("os", "", "getcwd", _before("asked_for_cwd", 0)),
     ("os", "_Environ", "__getitem__", _method("read_variable", 1)),
     ("os", "_Environ", "__iter__", _method("listed_variables", 0)),
+    # NumPy and the `secrets` module both take their entropy through this name.
+    ("random", "", "_urandom", _before("took_entropy", 0)),
     ("importlib._bootstrap", "", "_gcd_import", _import_by_name),
     ("threading", "Thread", "start", _start_thread),
     ("concurrent.futures.thread", "ThreadPoolExecutor", "submit", _submit),

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Collection, Iterable, Mapping
 from contextvars import Token
 from types import CodeType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from keepwarm._engine.observe import context, facts, files
 from keepwarm._engine.observe.callers import Caller
@@ -53,6 +53,8 @@ class Observer(Ledger):
         self.calls_import = modules and "__import__" in walk.names_in_code
         self.outer: Observer | None = None
         self.queued_work = False
+        self.entropy_takers: set[Literal["user", "library"]] = set()
+        """Who made a random generator with no seed."""
         self._follows_modules = modules
         self._executed_imports: dict[str, Caller] = {}
         self._token: Token[Observer | None]
@@ -216,6 +218,9 @@ class Observer(Ledger):
 
     def set_variable(self, caller: Caller, name: Any) -> None:
         self._own_variables.add(os.fsdecode(name))
+
+    def took_entropy(self, caller: Caller) -> None:
+        self.entropy_takers.add("user" if caller.is_user else "library")
 
     def executed(self, caller: Caller, code: CodeType) -> None:
         """Code that is run from a file or a text was not walked, so nothing saw its imports."""
