@@ -1,10 +1,10 @@
-"""What `inspect` could tell of code and classes, without the time that importing it takes."""
+"""What `inspect` could tell of code, functions and classes, without its time to import."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from types import CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 # In a code object's co_flags.
@@ -12,6 +12,10 @@ VARARGS, VARKEYWORDS = 0x04, 0x08
 GENERATOR, COROUTINE, ASYNC_GENERATOR = 0x20, 0x80, 0x200
 # In a class's __flags__.
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+
+
+class Unbound:
+    """Stands for the value of a name or a cell that has none."""
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -25,6 +29,41 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 def names_in(code: CodeType) -> set[str]:
     """The globals, attributes and cells that it or a nested function names."""
     return {name for each in codes_in(code) for name in each.co_names + each.co_freevars}
+
+
+def slot_names(code: CodeType) -> tuple[str, ...]:
+    """The names of a frame's variables, in the order that instructions count them."""
+    cells = (name for name in code.co_cellvars if name not in code.co_varnames)
+    return (*code.co_varnames, *cells, *code.co_freevars)
+
+
+def cell_value(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return Unbound
+
+
+def parameter_names(code: CodeType) -> tuple[str, ...]:
+    """Positional, keyword-only, and then any `*args` and `**kwargs`."""
+    variadic = (code.co_flags & (VARARGS | VARKEYWORDS)).bit_count()
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return dict(positional) | (function.__kwdefaults__ or {})
+
+
+def cells_of(function: FunctionType) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def closure_values(function: FunctionType) -> dict[str, Any]:
+    """Of the cells that have one."""
+    values = {name: cell_value(cell) for name, cell in cells_of(function).items()}
+    return {name: value for name, value in values.items() if value is not Unbound}
 
 
 def is_written_in_c(cls: type) -> bool:

@@ -1,9 +1,10 @@
-"""What the process is, as far as work that is put off until its end needs to know."""
+"""Forks and worker processes, which inherit state and may end without exit handlers."""
 
 from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 
 _importer = os.getpid()
@@ -19,3 +20,13 @@ def after_fork(callback: Callable[[], object]) -> None:
     """Call back in each forked child, which has its parent's state and none of its threads."""
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=callback)
+
+
+def lock_that_delays_forks() -> threading.Lock:
+    """A fork waits for it, so a child never sees what it guards half done."""
+    lock = threading.Lock()
+    if sys.platform != "win32":
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from keepwarm._fingerprint.guards import Guards, Unbound
+from keepwarm._fingerprint.guards import Guards
+from keepwarm._introspection import Unbound
 
 np = pytest.importorskip("numpy")
 

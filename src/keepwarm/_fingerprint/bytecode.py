@@ -31,6 +31,7 @@ from keepwarm._fingerprint.opcodes import (
     STORE_NAME,
 )
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+from keepwarm._introspection import slot_names
 
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 ADDERS = frozenset({"add", "append", "appendleft", "extend", "update"})
@@ -155,7 +156,7 @@ class CodeSummary:
                 stream += (first, arg >> 4)
                 arg, use = arg & 15, None
             elif kind == FREE:
-                use = [opcodes.slot_names(code)[arg]]
+                use = [slot_names(code)[arg]]
                 self.free_uses.append(use)
             elif kind == STORE_NAME:
                 use = None

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from blake3 import blake3
 
 from keepwarm._fingerprint.bytecode import CodeSummary
-from keepwarm._fingerprint.guards import cell_value
 from keepwarm._fingerprint.modules import (
     read_attributes,
     read_global,
@@ -20,6 +19,7 @@ from keepwarm._fingerprint.modules import (
 )
 from keepwarm._fingerprint.packages import PYTHON
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+from keepwarm._introspection import cell_value, cells_of
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -140,9 +140,7 @@ def _read_cells(
     unread: Collection[str],
     reads: list[str],
 ) -> None:
-    for variable, cell in zip(
-        function.__code__.co_freevars, function.__closure__ or (), strict=True
-    ):
+    for variable, cell in cells_of(function).items():
         if variable in unread:
             continue
         value = cell_value(cell)

@@ -7,16 +7,7 @@ from operator import is_
 from types import CellType
 from typing import Any
 
-
-class Unbound:
-    """Stands for the value of a name or a cell that has none."""
-
-
-def cell_value(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return Unbound
+from keepwarm._introspection import Unbound, cell_value
 
 
 class Guards:

@@ -14,12 +14,11 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from keepwarm._fingerprint.bytecode import ATOMS
-from keepwarm._fingerprint.guards import Unbound
 from keepwarm._fingerprint.imports import Import
 from keepwarm._fingerprint.names import module_name
 from keepwarm._fingerprint.packages import Package, package_of, package_to_import
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._introspection import home_namespace
+from keepwarm._introspection import Unbound, home_namespace
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk

@@ -92,12 +92,6 @@ if "LOAD_FAST_BORROW" in _OP:
     CANONICAL[_OP["LOAD_FAST_BORROW"]] = _OP["LOAD_FAST"]
 
 
-def slot_names(code: CodeType) -> tuple[str, ...]:
-    """The names of a frame's variables, in the order that instructions count them."""
-    cells = (name for name in code.co_cellvars if name not in code.co_varnames)
-    return (*code.co_varnames, *cells, *code.co_freevars)
-
-
 def exception_entries(code: CodeType) -> list[list[int]]:
     """The exception table as [start, length, handler, depth and flag], in code units."""
     numbers, value = [], 0

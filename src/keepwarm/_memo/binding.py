@@ -7,7 +7,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
-from keepwarm._introspection import VARARGS, VARKEYWORDS
+from keepwarm._introspection import VARARGS, VARKEYWORDS, parameter_names
 
 Arguments = dict[str, Any]
 
@@ -32,7 +32,7 @@ class Binder:
         self._signature: Any = None
         if type(target) is FunctionType:
             self._code = target.__code__
-            self.parameters = _parameters(self._code)
+            self.parameters = parameter_names(self._code)
             self.takes_any_keyword = bool(self._code.co_flags & VARKEYWORDS)
         else:
             self._from_signature()
@@ -45,7 +45,7 @@ class Binder:
         except (TypeError, ValueError):  # Many built-ins have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         parameters = self._signature.parameters
-        self.parameters = list(parameters)
+        self.parameters = tuple(parameters)
         self.takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
     def bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
@@ -77,34 +77,29 @@ class Binder:
         return self.parameters[-1] if self.takes_any_keyword else None
 
 
-def _parameters(code: CodeType) -> list[str]:
-    starred = bool(code.co_flags & VARARGS) + bool(code.co_flags & VARKEYWORDS)
-    return list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred])
-
-
 def _echo_for(code: CodeType) -> FunctionType:
     """A function with the same parameters that returns them. Python binds faster than inspect."""
-    names = _parameters(code)
+    names = parameter_names(code)
     echo = (lambda: locals()).__code__.replace(
         co_argcount=code.co_argcount,
         co_posonlyargcount=code.co_posonlyargcount,
         co_kwonlyargcount=code.co_kwonlyargcount,
         co_nlocals=len(names),
-        co_varnames=tuple(names),
+        co_varnames=names,
         co_flags=_echo_for.__code__.co_flags & 3 | code.co_flags & (VARARGS | VARKEYWORDS),
     )
     return FunctionType(echo, {"locals": locals})
 
 
 def _takes_anything(code: CodeType) -> bool:
-    return len(_parameters(code)) == 2 and not code.co_argcount and not code.co_kwonlyargcount
+    return len(parameter_names(code)) == 2 and not code.co_argcount and not code.co_kwonlyargcount
 
 
 def _passes_on_unchanged(code: CodeType) -> bool:
     """Whether the only use of args and kwargs is in `f(*args, **kwargs)`."""
     import dis
 
-    args, kwargs = _parameters(code)
+    args, kwargs = parameter_names(code)
     steps = [
         str(step.argval) if "LOAD_FAST" in step.opname else f"{step.opname} {step.arg}"
         for step in dis.get_instructions(code)

@@ -16,8 +16,8 @@ from keepwarm._config import Settings, settings, settings_guards
 from keepwarm._events import Subject
 from keepwarm._fingerprint import Guards
 from keepwarm._fingerprint.bytecode import ATOMS
-from keepwarm._fingerprint.guards import Unbound
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+from keepwarm._introspection import Unbound
 from keepwarm._memo.call import Call
 
 # After this the store is asked again: it may have been cleared or refreshed, and it notes the use.

@@ -8,7 +8,7 @@ import weakref
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, get_args, get_origin
 
-from keepwarm._native.functions import parameter_names
+from keepwarm._introspection import parameter_names
 
 
 class Note(NamedTuple):

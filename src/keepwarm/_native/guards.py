@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from keepwarm._fingerprint.guards import Guards, Unbound
+from keepwarm._fingerprint.guards import Guards
+from keepwarm._introspection import Unbound
 
 
 def flatten(guards: Guards) -> tuple[object, ...]:

@@ -9,9 +9,8 @@ from types import FrameType, FunctionType, UnionType
 from typing import Annotated, Any, Final, Union, get_args, get_origin
 
 from keepwarm._events import warn_once
-from keepwarm._fingerprint.guards import Unbound
+from keepwarm._introspection import Unbound, closure_values, defaults_of
 from keepwarm._native.annotations import Notes, array_arguments, header_annotations
-from keepwarm._native.functions import closure_values, defaults_of
 from keepwarm.cython._errors import error_at
 from keepwarm.cython._types import (
     BOOL,

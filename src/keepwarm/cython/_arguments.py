@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-from keepwarm._introspection import VARARGS, VARKEYWORDS
-from keepwarm._native.functions import parameter_names
+from keepwarm._introspection import VARARGS, VARKEYWORDS, parameter_names
 from keepwarm.cython._errors import ArgumentError
 from keepwarm.cython._types import MAX_RANK, Array, Declared, Order, Scalar, Wanted, element_of
 

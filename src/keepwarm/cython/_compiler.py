@@ -14,7 +14,7 @@ from Cython.Compiler import Errors, Main, Options
 
 from keepwarm._native.errors import BuildError
 from keepwarm._native.toolchain import build_extension, tuning_flags
-from keepwarm.cython._locks import lock_that_delays_forks
+from keepwarm._process import lock_that_delays_forks
 
 if TYPE_CHECKING:
     from keepwarm.cython._translate import Translation

@@ -17,11 +17,11 @@ from keepwarm._fingerprint.packages import distribution_named
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL, digest_of_buffer
 from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
+from keepwarm._process import lock_that_delays_forks
 from keepwarm._store import Record
 from keepwarm._store.record import NEEDS
 from keepwarm.cython import _utilities
 from keepwarm.cython._arguments import Signature
-from keepwarm.cython._locks import lock_that_delays_forks
 from keepwarm.cython._places import Locator, Places
 from keepwarm.cython._reach import Reach
 

@@ -15,9 +15,8 @@ from typing import Any, Literal, NamedTuple
 
 from keepwarm._fingerprint import Guards, Parts, Walk, digest_of_text, dotted_name
 from keepwarm._fingerprint.bytecode import CodeSummary
-from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.packages import PYTHON
-from keepwarm._native.functions import cells_of
+from keepwarm._introspection import Unbound, cell_value, cells_of
 from keepwarm._native.host import add_host, digest_of_folder
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._types import PYTHON_SCALARS, Declared, Scalar, numpy_scalar

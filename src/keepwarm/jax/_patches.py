@@ -16,9 +16,8 @@ from typing import Any
 
 import jax
 
-from keepwarm._fingerprint.guards import cell_value
 from keepwarm._fingerprint.packages import package_of
-from keepwarm._introspection import home_namespace
+from keepwarm._introspection import cell_value, home_namespace
 
 Patch = tuple[str, object]
 """A value, with the dotted name that it was put under."""

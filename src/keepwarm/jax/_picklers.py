@@ -21,8 +21,8 @@ import numpy as np
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import dotted_name
-from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.packages import package_of
+from keepwarm._introspection import Unbound, cell_value
 from keepwarm.jax import _internals
 from keepwarm.jax._references import (
     CONTAINERS,

@@ -16,9 +16,8 @@ import jax
 from keepwarm._engine import UnusableEntryError
 from keepwarm._fingerprint import dotted_name
 from keepwarm._fingerprint.bytecode import ATOMS
-from keepwarm._fingerprint.guards import cell_value
 from keepwarm._fingerprint.packages import package_of
-from keepwarm._introspection import codes_in
+from keepwarm._introspection import cell_value, codes_in
 from keepwarm.jax._walk import TraceWalk
 
 Reference = tuple[Any, ...]

@@ -17,8 +17,7 @@ from keepwarm._engine.observe import Observer
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.filling import cache_fill, filled_since
-from keepwarm._fingerprint.guards import Unbound, cell_value
-from keepwarm._introspection import codes_in
+from keepwarm._introspection import Unbound, cell_value, cells_of, codes_in
 from keepwarm.jax._walk import TraceWalk
 
 # JAX's own wrappers fill in their defaults when first called, and would do so again.
@@ -79,8 +78,7 @@ class SideEffects:
 def _lists_in_reach(walk: TraceWalk) -> Iterator[tuple[str, bool, list[object]]]:
     """Each with its name, and whether a cell holds it. The key leaves out those that only grow."""
     for function, summary in walk.functions.values():
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        for name, cell in cells:
+        for name, cell in cells_of(function).items():
             if type(held := cell_value(cell)) is list:
                 yield name, True, held
         for name, *_ in summary.global_uses:
@@ -94,7 +92,7 @@ def _outlets(walk: TraceWalk) -> Iterator[tuple[str, Callable[[], object]]]:
     stored: dict[object, tuple[str, Callable[[], object]]] = {}
     for function, summary in walk.functions.values():
         code, namespace = function.__code__, function.__globals__
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        cells = cells_of(function)
         loaded.update((id(namespace), name) for name, *_ in summary.global_uses)
         loaded.update(id(cells[name]) for name, *_ in summary.free_uses if name in cells)
         for is_global, name in _assignments(code):

@@ -15,9 +15,9 @@ import jax
 
 from keepwarm._fingerprint import Rule, Walk
 from keepwarm._fingerprint.calls.walk import CallWalk, settle
-from keepwarm._fingerprint.guards import Unbound
 from keepwarm._fingerprint.packages import Distribution, Package, package_of
 from keepwarm._fingerprint.values import ValueHasher
+from keepwarm._introspection import Unbound
 from keepwarm.jax import _environment, _internals, _patches
 
 # Their wrappers stand in front of the user's function, and do not make them the user's code.

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from keepwarm._events import warn_once
+from keepwarm._introspection import closure_values
 from keepwarm._native.annotations import (
     array_arguments,
     forget_lines,
     header_annotations,
     local_annotations,
 )
-from keepwarm._native.functions import closure_values
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._types import PYTHON_SCALARS, Array, Scalar, element_of
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from keepwarm._native.functions import defaults_of
+from keepwarm._introspection import defaults_of
 from keepwarm.kernel._annotations import ANY_RANK
 from keepwarm.kernel._arguments import Call, parameters_of
 from keepwarm.kernel._errors import KernelError

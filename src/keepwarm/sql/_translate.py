@@ -3,11 +3,11 @@
 import ast
 import inspect
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
+from keepwarm._introspection import closure_values
 from keepwarm.sql import _operations
 from keepwarm.sql._body import body_of
 from keepwarm.sql._errors import Unsupported
@@ -81,10 +81,7 @@ def _bind(function: FunctionType, arguments: list[Any], keywords: dict[str, Any]
                 variables[name] = _collect(list(variables[name]), tuple)
             elif parameter.kind is parameter.VAR_KEYWORD and _involved(variables[name].values()):
                 raise Unsupported(f"the row cannot be passed through **{name}")
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet, which matters only if it is read
-            variables[name] = cell.cell_contents
-    return variables
+    return variables | closure_values(function)
 
 
 def _involved(values: Any) -> bool:

@@ -3,6 +3,8 @@
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 
+from keepwarm._introspection import parameter_names
+
 # The other flags tell where the code was compiled, not what it does.
 _MEANINGFUL_FLAGS = CO_VARARGS | CO_VARKEYWORDS | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
@@ -23,11 +25,6 @@ def interface(code: CodeType) -> tuple[object, ...]:
     """How a code object is called and what it closes over."""
     flags = code.co_flags & _MEANINGFUL_FLAGS
     return flags, code.co_posonlyargcount, code.co_argcount, parameter_names(code), code.co_freevars
-
-
-def parameter_names(code: CodeType) -> tuple[str, ...]:
-    variadic = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
 
 
 def same_constant(a: object, b: object) -> bool:

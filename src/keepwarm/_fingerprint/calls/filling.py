@@ -14,8 +14,8 @@ from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.fills import Fill
 from keepwarm._fingerprint.calls.lru_caches import entries_of, holds_one_object
 from keepwarm._fingerprint.calls.walk import CallWalk, settle, settled_walk
-from keepwarm._fingerprint.guards import Guards, Unbound, cell_value
-from keepwarm._introspection import codes_in, names_in
+from keepwarm._fingerprint.guards import Guards
+from keepwarm._introspection import Unbound, cell_value, codes_in, names_in
 
 
 class Filled(NamedTuple):

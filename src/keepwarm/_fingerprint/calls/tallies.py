@@ -14,7 +14,7 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from keepwarm._fingerprint.bytecode import ADDERS
-from keepwarm._fingerprint.guards import Unbound
+from keepwarm._introspection import Unbound
 
 _CONTAINERS = (list, dict, set, deque, Counter, defaultdict)
 TALLY_TYPES = frozenset({int, float, count, *_CONTAINERS})

@@ -16,10 +16,10 @@ from keepwarm._fingerprint.calls.implicit import read_implicitly
 from keepwarm._fingerprint.calls.lru_caches import entries_of, holds_one_object, takes_input
 from keepwarm._fingerprint.calls.reflection import reflect
 from keepwarm._fingerprint.functions import visit_captures
-from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.names import module_name
 from keepwarm._fingerprint.packages import Package
 from keepwarm._fingerprint.walk import Walk
+from keepwarm._introspection import Unbound, cell_value, cells_of
 
 _MOST_LAYERS = 16
 _MOST_FIELDS = 100
@@ -137,7 +137,7 @@ class CallWalk(Walk):
         self.functions[f"code {name}"] = (function, summary)
         self.attributes_read.update(summary.names_read)
         code, namespace = function.__code__, function.__globals__
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        cells = cells_of(function)
         global_uses, free_uses = summary.global_uses, summary.free_uses
         if (cells or any(use[0] in namespace for use in global_uses)) and summary.may_add:
             from keepwarm._fingerprint.calls.tallies import findings_in, is_tally

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.functions import is_published
-from keepwarm._fingerprint.guards import Unbound, cell_value
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.parts import digest_of_buffer
 from keepwarm._fingerprint.rules import Alias, Constant, Inert, Rule
-from keepwarm._introspection import is_written_in_c
+from keepwarm._introspection import Unbound, cell_value, is_written_in_c
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from keepwarm._native.functions import parameter_names
+from keepwarm._introspection import parameter_names
 from keepwarm.cython._translate import arrays, library
 from keepwarm.cython._translate.expressions import Expressions
 from keepwarm.cython._translate.frame import RESERVED

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from keepwarm._native.functions import parameter_names
+from keepwarm._introspection import parameter_names
 from keepwarm.cython._translate.frame import Lessons, Line, StartAgain
 from keepwarm.cython._translate.scopes import own_nodes
 from keepwarm.cython._translate.statements import Statements

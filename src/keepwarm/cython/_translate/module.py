@@ -8,7 +8,7 @@ import re
 from types import CodeType
 from typing import NamedTuple
 
-from keepwarm._native.functions import parameter_names
+from keepwarm._introspection import parameter_names
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._errors import CompileError, error_at
 from keepwarm.cython._places import Places, statements_of, tree_of

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
-from keepwarm._native.functions import defaults_of
+from keepwarm._introspection import defaults_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._errors import KernelError, Refusal

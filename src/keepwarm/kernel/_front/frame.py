@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keepwarm._native.functions import cells_of
+from keepwarm._introspection import cells_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared, conform_to
 from keepwarm.kernel._arguments import kind_of_array

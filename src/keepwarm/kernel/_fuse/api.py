@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overlo
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import Guards, dotted_name
-from keepwarm._native.functions import defaults_of
+from keepwarm._introspection import defaults_of
 from keepwarm._wrapper import reduce_wrapper
 from keepwarm.kernel._arguments import bind, parameters_of
 from keepwarm.kernel._fuse.call_path import Core

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keepwarm._fingerprint.guards import cell_value
-from keepwarm._native.functions import cells_of
+from keepwarm._introspection import cell_value, cells_of
 from keepwarm.kernel._arguments import is_array, parameters_of
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._fuse.call_path import Core

@@ -46,9 +46,3 @@ def exception_table(code: CodeType) -> Iterator[tuple[int, int, int, int]]:
     for i in range(0, len(numbers) - 3, 4):
         start, length, handler, stack = numbers[i : i + 4]
         yield start, start + length, handler, stack
-
-
-def variable_names(code: CodeType) -> tuple[str, ...]:
-    """Locals, cells and free variables, in the order that instructions number them."""
-    cells = (name for name in code.co_cellvars if name not in code.co_varnames)
-    return (*code.co_varnames, *cells, *code.co_freevars)

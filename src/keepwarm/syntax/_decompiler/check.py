@@ -10,8 +10,9 @@ from bisect import bisect_left
 from types import CodeType
 from typing import Any, NamedTuple
 
+from keepwarm._introspection import slot_names
 from keepwarm.syntax._decompiler import versions
-from keepwarm.syntax._decompiler.bytecode import JUMPS, decode, exception_table, variable_names
+from keepwarm.syntax._decompiler.bytecode import JUMPS, decode, exception_table
 from keepwarm.syntax._identical import identical, interface, same_constant
 
 _CONSTANTS = frozenset(opcode.opname[op] for op in opcode.hasconst)
@@ -61,7 +62,7 @@ def first_difference(original: CodeType, recompiled: CodeType) -> Difference | N
 
 
 def _listing(code: CodeType) -> _Listing:
-    variables = variable_names(code)
+    variables = slot_names(code)
     # An inlined comprehension can give a function a local and a free variable of one name.
     first_free = len(variables) - len(code.co_freevars)
     operations: list[tuple[str, Any]] = []

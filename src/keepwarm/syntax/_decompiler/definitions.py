@@ -6,8 +6,8 @@ import inspect
 from types import CodeType
 from typing import Any
 
+from keepwarm._introspection import slot_names
 from keepwarm.syntax._decompiler import annotations, comprehensions, scopes
-from keepwarm.syntax._decompiler.bytecode import variable_names
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import operation, pop
@@ -70,7 +70,7 @@ def _as_definition(r: Reader, value: Closure | Definition) -> Definition:
 
 def _declare_shadowed(r: Reader, function: Def, code: CodeType) -> None:
     """A function that reads a global needs to say so if the one around it has such a local."""
-    around = {*variable_names(r.code)}.intersection(code.co_names)
+    around = {*slot_names(r.code)}.intersection(code.co_names)
     names = sorted(around and around & Translation(code).global_loads)
     if names and r.attempt.choose(code, 0, code.co_firstlineno, "global", False):
         start = int(starts_with_string(function.body))

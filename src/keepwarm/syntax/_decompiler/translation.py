@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
-from keepwarm.syntax._decompiler.bytecode import decode, exception_table, variable_names
+from keepwarm._introspection import parameter_names, slot_names
+from keepwarm.syntax._decompiler.bytecode import decode, exception_table
 from keepwarm.syntax._decompiler.instructions import Instr, Region, Span, Unstructured
 from keepwarm.syntax._decompiler.versions import HANDLERS_COME_LAST, MACHINERY, RULES, Plain
-from keepwarm.syntax._identical import parameter_names
 
 
 class Translation:
@@ -27,7 +27,7 @@ class Translation:
         self._raw = decode(code)
         self._table = list(exception_table(code)) if code.co_exceptiontable else []
         has_cells = code.co_cellvars or code.co_freevars
-        self.variables = variable_names(code) if has_cells else code.co_varnames
+        self.variables = slot_names(code) if has_cells else code.co_varnames
         self.operands: tuple[Sequence[Any], ...] = (
             *((), range(sys.maxsize), code.co_consts, code.co_names, self.variables),
         )
