@@ -166,3 +166,16 @@ def test_a_closed_output_is_no_failure(pipeline):
 
 def test_stats_says_when_there_is_no_store(command, tmp_path):
     assert "There is no store in" in command("--dir", tmp_path / "mistyped", "stats")
+
+
+def test_dir_can_follow_the_command(command, tmp_path):
+    keepwarm.Memory(tmp_path / "other").cache(abs)(-1)
+    assert command.json("list") == []
+    assert len(command.json("list", "--dir", tmp_path / "other")) == 1
+
+
+@pytest.mark.parametrize("words", [("--dir", "", "clear"), ("clear", "--dir", " ")])
+def test_an_empty_dir_does_not_mean_the_default_store(command, words):
+    keepwarm.memoize(abs)(-1)
+    assert "it is empty" in command(*words, "--yes", status=2)
+    assert len(command.json("list")) == 1

@@ -29,30 +29,33 @@ class _Commands(click.Group):
             raise failure(f"{place}{fault.strerror or fault}") from None
 
 
+def _use_store(context: click.Context, option: click.Parameter, folder: str | None) -> None:
+    if folder is None:
+        return
+    if not folder.strip():  # As from an unset shell variable. `clear` must not take the default.
+        raise click.BadParameter("it is empty. Leave it out for the default store.")
+    configure(dir=folder)
+
+
+_dir_option = click.option(
+    "--dir",
+    metavar="FOLDER",
+    help="The store, in place of KEEPWARM_DIR.",
+    callback=_use_store,
+    expose_value=False,
+)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--dir", "folder", metavar="FOLDER", help="The store, in place of KEEPWARM_DIR.")
+@_dir_option
 @click.version_option(package_name="keepwarm")
-def main(folder: str | None) -> None:
+def main() -> None:
     """Compile once, compute once, never stale.
 
     The exit status is 0 for success, 1 for a failure or a fault found, and 2 for wrong usage.
     """
-    if folder:
-        configure(dir=folder)
 
 
-for _command in (
-    run,
-    stats,
-    list_,
-    show,
-    why,
-    clear,
-    trim,
-    check,
-    export,
-    import_,
-    doctor,
-    decompile,
-):
-    main.add_command(_command)
+for _command in (run, stats, list_, show, why, clear, trim, check, export, import_, doctor):
+    main.add_command(_dir_option(_command))
+main.add_command(decompile)
