@@ -150,3 +150,20 @@ def test_register_and_the_key_method_stand_for_an_object():
     assert fingerprint(Table("ab")) == fingerprint(Table("ac")) != fingerprint(Table("bc"))
     one.close()
     other.close()
+
+
+@pytest.mark.parametrize("start", [0, 2047, 4998])
+def test_a_long_list_of_texts_counts_each_member_and_where_it_ends(start):
+    class Text(str):
+        pass
+
+    def long_list(pair):
+        texts = [f"name {number}" for number in range(5000)]
+        texts[start : start + 2] = pair
+        return texts
+
+    pairs = [("ab", "c"), ("a", "bc"), ("a\0b", "c"), ("a", "b\0c"), ("a\0b\0c",), ("a", "b", "c")]
+    pairs += [("ab", last) for last in ("", "\ud800", "é", None, b"c", ["c"], Text("c"))]
+    keys = [fingerprint(long_list(pair)) for pair in pairs]
+    assert len(set(keys)) == len(pairs)
+    assert keys == [fingerprint(long_list(pair)) for pair in pairs]

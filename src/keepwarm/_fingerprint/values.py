@@ -24,6 +24,8 @@ MAX_DEPTH = 200_000
 _LARGE_BYTES = 1 << 16
 _SMALL_ATOMS = ATOMS - {bytes}
 _MOST_HELD = 20_000
+# This many members stay in the processor's cache from one pass over them to the next.
+_CHUNK = 2048
 
 
 class UnkeyableError(Exception):
@@ -52,6 +54,23 @@ class _Frame:
         # Only a container on a cycle is referred to by number, so only there does it count.
         label = b"%s %d:" % (self.tag, self.number if self.cyclic else -1)
         return b"#" + blake3(label + b"".join(self.tokens)).digest()
+
+
+def _flat_token(members: list[Any] | tuple[Any, ...]) -> bytes | None:
+    """One token for all the members. None unless each is a small atom."""
+    if len(members) <= _CHUNK:
+        is_flat = _SMALL_ATOMS.issuperset(map(type, members))
+        return marshal.dumps(members, PLAIN_MARSHAL) if is_flat else None
+    hasher = blake3()
+    for start in range(0, len(members), _CHUNK):
+        chunk = members[start : start + _CHUNK]
+        kinds = set(map(type, chunk))
+        if not kinds <= _SMALL_ATOMS:
+            return None
+        # One text marshals much faster than many, if its NULs tell where each ends.
+        is_joined = kinds == {str} and (text := "\0".join(chunk)).count("\0") == len(chunk) - 1
+        hasher.update(marshal.dumps(text if is_joined else chunk, PLAIN_MARSHAL))
+    return b"#" + hasher.digest()
 
 
 class ValueHasher:
@@ -134,7 +153,7 @@ class ValueHasher:
     def _open(self, obj: Any) -> _Frame:
         kind = type(obj)
         tag = kind.__name__.encode()
-        members: Sequence[Any]
+        members: list[Any] | tuple[Any, ...]
         if kind is dict:
             self._guard(obj)
             self._guard(obj.values())
@@ -148,10 +167,11 @@ class ValueHasher:
         else:
             return self._open_by_rule(obj)
         self._hold(members, kind)
-        if kind is set or kind is frozenset or not _SMALL_ATOMS.issuperset(map(type, members)):
+        token = None if kind is set or kind is frozenset else _flat_token(members)
+        if token is None:
             return _Frame(obj, tag, members)
         flat = _Frame(obj, b"flat " + tag, ())
-        flat.tokens.append(marshal.dumps(members, PLAIN_MARSHAL))
+        flat.tokens.append(token)
         return flat
 
     def _open_by_rule(self, obj: object) -> _Frame:
