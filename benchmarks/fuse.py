@@ -92,7 +92,7 @@ def small():
 def memory():
     for text in EXPRESSIONS:
         output = run_python("-c", MEMORY.format(text), cwd=Path(__file__).parent)[1]
-        print(f"{text}: {int(output) / 2**20:.1f} MiB beyond the inputs and the output")
+        print(f"{text}: {int(output) / 2**20:z.1f} MiB beyond the inputs and the output")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ WORK = {
     result = stumpy.stump(rng.standard_normal(2000).cumsum(), m=50)
     """,
     "umap": """
-    import umap
+    import umap, warnings
+    warnings.filterwarnings("ignore", "compatibility_layout")
     reducer = umap.UMAP(random_state=0, n_jobs=1, n_epochs=20)
     result = reducer.fit_transform(rng.standard_normal((400, 10)))
     """,
