@@ -37,6 +37,20 @@ def slot_names(code: CodeType) -> tuple[str, ...]:
     return (*code.co_varnames, *cells, *code.co_freevars)
 
 
+def exception_table(code: CodeType) -> Iterator[tuple[int, int, int, int]]:
+    """The start, end and handler of each protected range, and what the handler expects."""
+    numbers: list[int] = []
+    value = 0
+    for byte in code.co_exceptiontable:
+        value = value << 6 | byte & 63
+        if not byte & 64:
+            numbers.append(value)
+            value = 0
+    for i in range(0, len(numbers) - 3, 4):
+        start, length, handler, stack = numbers[i : i + 4]
+        yield start, start + length, handler, stack
+
+
 def cell_value(cell: CellType) -> object:
     try:
         return cell.cell_contents

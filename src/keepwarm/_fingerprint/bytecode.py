@@ -31,7 +31,7 @@ from keepwarm._fingerprint.opcodes import (
     STORE_NAME,
 )
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
-from keepwarm._introspection import slot_names
+from keepwarm._introspection import exception_table, slot_names
 
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 ADDERS = frozenset({"add", "append", "appendleft", "extend", "update"})
@@ -253,8 +253,8 @@ def _skip_second_test(stream: list[int], slot: int) -> None:
 
 def _handlers(code: CodeType, index_at: dict[int, int]) -> list[list[int]]:
     merged: list[list[int]] = []
-    for start, length, handler, state in opcodes.exception_entries(code):
-        entry = [index_at[start], index_at[start + length], index_at[handler], state]
+    for start, end, handler, state in exception_table(code):
+        entry = [index_at[start], index_at[end], index_at[handler], state]
         if merged and merged[-1][1:] == [entry[0], *entry[2:]]:
             merged[-1][1] = entry[1]
         elif entry[0] != entry[1]:

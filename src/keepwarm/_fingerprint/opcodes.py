@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import opcode
 import sys
-from types import CodeType
 
 (
     PLAIN,
@@ -90,14 +89,3 @@ for _name, _number in _OP.items():
     CANONICAL[_number] = _OP.get(_name.replace("BACKWARD", "FORWARD"), _number)
 if "LOAD_FAST_BORROW" in _OP:
     CANONICAL[_OP["LOAD_FAST_BORROW"]] = _OP["LOAD_FAST"]
-
-
-def exception_entries(code: CodeType) -> list[list[int]]:
-    """The exception table as [start, length, handler, depth and flag], in code units."""
-    numbers, value = [], 0
-    for byte in code.co_exceptiontable:
-        value = value << 6 | byte & 63
-        if not byte & 64:
-            numbers.append(value)
-            value = 0
-    return [numbers[start : start + 4] for start in range(0, len(numbers), 4)]

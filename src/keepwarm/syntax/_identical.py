@@ -1,12 +1,18 @@
 """Whether two code objects are the same program, byte for byte. Works on any CPython."""
 
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 
-from keepwarm._introspection import parameter_names
+from keepwarm._introspection import (
+    ASYNC_GENERATOR,
+    COROUTINE,
+    GENERATOR,
+    VARARGS,
+    VARKEYWORDS,
+    parameter_names,
+)
 
 # The other flags tell where the code was compiled, not what it does.
-_MEANINGFUL_FLAGS = CO_VARARGS | CO_VARKEYWORDS | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+_MEANINGFUL_FLAGS = VARARGS | VARKEYWORDS | GENERATOR | COROUTINE | ASYNC_GENERATOR
 
 
 def identical(a: CodeType, b: CodeType) -> bool:

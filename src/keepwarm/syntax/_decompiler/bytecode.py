@@ -1,7 +1,6 @@
 """The layout of a code object, which has been the same since 3.11."""
 
 import opcode
-from collections.abc import Iterator
 from types import CodeType
 
 # An instruction's name, its argument and its offset in two-byte units. A jump's argument is the
@@ -32,17 +31,3 @@ def decode(code: CodeType) -> list[Raw]:
         result.append((names[op], arg, unit - prefixes))
         high = prefixes = 0
     return result
-
-
-def exception_table(code: CodeType) -> Iterator[tuple[int, int, int, int]]:
-    """The start, end and handler of each protected range, and what the handler expects."""
-    numbers: list[int] = []
-    value = 0
-    for byte in code.co_exceptiontable:
-        value = value << 6 | byte & 63
-        if not byte & 64:
-            numbers.append(value)
-            value = 0
-    for i in range(0, len(numbers) - 3, 4):
-        start, length, handler, stack = numbers[i : i + 4]
-        yield start, start + length, handler, stack

@@ -10,9 +10,9 @@ from bisect import bisect_left
 from types import CodeType
 from typing import Any, NamedTuple
 
-from keepwarm._introspection import slot_names
+from keepwarm._introspection import exception_table, slot_names
 from keepwarm.syntax._decompiler import versions
-from keepwarm.syntax._decompiler.bytecode import JUMPS, decode, exception_table
+from keepwarm.syntax._decompiler.bytecode import JUMPS, decode
 from keepwarm.syntax._identical import identical, interface, same_constant
 
 _CONSTANTS = frozenset(opcode.opname[op] for op in opcode.hasconst)

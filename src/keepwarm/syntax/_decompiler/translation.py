@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
-from keepwarm._introspection import parameter_names, slot_names
-from keepwarm.syntax._decompiler.bytecode import decode, exception_table
+from keepwarm._introspection import exception_table, parameter_names, slot_names
+from keepwarm.syntax._decompiler.bytecode import decode
 from keepwarm.syntax._decompiler.instructions import Instr, Region, Span, Unstructured
 from keepwarm.syntax._decompiler.versions import HANDLERS_COME_LAST, MACHINERY, RULES, Plain
 
