@@ -329,6 +329,45 @@ def test_computing_a_cached_property_is_no_change(space, outcome):
     assert work.f(thing) == 4
 
 
+# Each with a twin that differs in one option, and sums to something else.
+GROUPINGS = [
+    ("groupby('a')", "groupby('b')"),
+    ("groupby('a')['b']", "groupby('a')['a']"),
+    ("groupby('a').rolling(2)", "groupby('a').rolling(1)"),
+    ("rolling(2)", "rolling(2, min_periods=1)"),
+    ("ewm(com=1)", "ewm(com=2)"),
+    ("resample('2D')", "resample('3D')"),
+]
+
+
+@pytest.mark.parametrize(("grouping", "twin"), GROUPINGS)
+def test_summing_a_pandas_grouping_is_no_change(space, outcome, grouping, twin):
+    pandas = pytest.importorskip("pandas")
+    f = space.load("f = memoize(lambda groups: groups.sum().to_csv())").f
+
+    def groups(text, last):
+        days = pandas.date_range("2020", periods=3)
+        frame = pandas.DataFrame({"a": [1, 1, 2], "b": [1.0, 2.0, last]}, index=days)
+        return eval(f"frame.{text}", {"frame": frame})
+
+    calls = [(grouping, 3, "miss"), (grouping, 3, "hit"), (grouping, 4, "miss"), (twin, 3, "miss")]
+    for text, last, verdict in calls:
+        assert outcome(f, groups(text, last)) == (verdict, groups(text, last).sum().to_csv())
+    used = groups(grouping, 5)
+    assert [outcome(f, used)[0] for _ in range(3)][-1] == "hit"
+
+
+def test_what_a_pandas_grouping_kept_from_before_an_edit_counts(space):
+    pandas = pytest.importorskip("pandas")
+    f = space.load("f = memoize(lambda groups: groups.sum().b.tolist())").f
+    frame = pandas.DataFrame({"a": [1, 1, 2], "b": [1, 2, 3]})
+    early = frame.groupby("a")
+    early.sum()
+    frame["b"] = [10, 20, 30]
+    assert f(early) == [3, 3]
+    assert f(frame.groupby("a")) == [30, 30]
+
+
 DRAWS = ["random.random()", "uniform(0, 1)", "numpy.random.rand()", "rand()"]
 RANDOM = "import numpy\nfrom random import uniform\nfrom numpy.random import rand\n"
 

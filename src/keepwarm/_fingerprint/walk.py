@@ -138,8 +138,11 @@ class Walk:
         """What stands for a dict: itself, or a copy with fewer keys."""
         return mapping
 
-    def instance_dict(self, obj: object, attributes: dict[str, Any]) -> None:
-        """Told before a dict is hashed that it holds an object's attributes."""
+    def instance_dict(self, obj: object, attributes: dict[str, Any], filled_by: type) -> None:
+        """Told before a dict is hashed that it holds an object's attributes.
+
+        `filled_by` is the kind of property that keeps its value there once it is computed.
+        """
 
     def cache_content(self, cached: Any) -> object:
         """What stands for the entries of an lru_cache."""

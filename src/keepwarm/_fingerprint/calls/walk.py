@@ -206,10 +206,10 @@ class CallWalk(Walk):
                 filled.append(name)
         return filled
 
-    def instance_dict(self, obj: object, attributes: dict[str, Any]) -> None:
+    def instance_dict(self, obj: object, attributes: dict[str, Any], filled_by: type) -> None:
         self._instance_dicts.add(id(attributes))
         kind: Any = type(obj)
-        if lazy := [name for name in _cached_properties(kind) if name not in attributes]:
+        if lazy := [name for name in _properties(kind, filled_by) if name not in attributes]:
             self.uncomputed[id(attributes)] = lazy
 
     def cache_content(self, cached: Any) -> object:
@@ -334,10 +334,10 @@ def _is_named(names: Collection[str], module: str, use: Sequence[str]) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _cached_properties(kind: type) -> list[str]:
+def _properties(kind: type, descriptor: type) -> list[str]:
     return [
         name
         for base in kind.__mro__
         for name, member in vars(base).items()
-        if isinstance(member, functools.cached_property)
+        if isinstance(member, descriptor)
     ]

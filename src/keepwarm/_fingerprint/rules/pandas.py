@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from pandas.util import cache_readonly
 
 from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.rules.standard import by_reduction
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -54,6 +56,12 @@ def _dtype(dtype: Any, walk: Walk) -> object:
     return type(dtype), [getattr(dtype, name) for name in dtype._metadata]
 
 
+def _grouping(obj: Any, walk: Walk) -> object:
+    # What is cached already counts: it may be from before an edit to the frame.
+    walk.instance_dict(obj, vars(obj).setdefault("_cache", {}), cache_readonly)
+    return by_reduction(obj, walk)
+
+
 RULES: dict[type | str, Rule] = {
     pd.DataFrame: _frame,
     pd.Series: _series,
@@ -77,4 +85,7 @@ RULES: dict[type | str, Rule] = {
     pd.arrays.PeriodArray: _attributes("dtype", "asi8"),
     pd.arrays.SparseArray: _attributes("dtype", "sp_index", "sp_values"),
     pd.arrays.TimedeltaArray: _attributes("dtype", "asi8"),
+    "pandas.core.base.SelectionMixin": _grouping,  # Of groupby, resample and the windows.
+    "pandas.core.groupby.grouper.Grouping": _grouping,
+    "pandas.core.groupby.ops.BaseGrouper": _grouping,
 }

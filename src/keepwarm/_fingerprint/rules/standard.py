@@ -33,7 +33,7 @@ def by_reduction(obj: Any, walk: Walk) -> object:
         return type(obj), module_name(getattr(obj, "__module__", None)), reduction, held
     maker, arguments, state, items, pairs = (*reduction, None, None, None)[:5]
     if type(attributes := getattr(obj, "__dict__", None)) is dict:
-        walk.instance_dict(obj, attributes)
+        walk.instance_dict(obj, attributes, functools.cached_property)
         if items is None and pairs is None and _is_only_its_attributes(type(obj)):
             walk.guards.attributes += ((obj, "__class__", type(obj)), (obj, "__dict__", attributes))
             return Constant((type(obj), attributes))
