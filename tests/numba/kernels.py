@@ -52,6 +52,11 @@ def add(a, b):
 
 
 @njit
+def same(array):
+    return array
+
+
+@njit
 def first(array):
     return array[0]
 
@@ -214,6 +219,7 @@ WITHOUT_NUMBA = {
     "seconds": call(add, np.datetime64("2020-01-01T00:00:00"), np.timedelta64(1, "s")),
     "tuples": call(add, (1, 2.0), (3,)),
     "vector": call(first, VECTOR),
+    "vector returned": call(same, VECTOR),
     "int vector": call(first, np.arange(3)),
     "float32 vector": call(first, VECTOR.astype("f4")),
     "bool vector": call(first, VECTOR > 2),
@@ -279,6 +285,11 @@ WITHOUT_NUMBA = {
     "print": kernel(lambda x: print("printed", x), 1),
 }
 WITH_NUMBA = {
+    # First, while Numba has seen no array on the direct route. It takes this for a plain one.
+    "masked after plain": call(first, np.ma.array(VECTOR)),
+    "masked after plain, declared": call(declared_first, np.ma.array(VECTOR)),
+    "masked after plain, returned": lambda: type(same(array=np.ma.array(VECTOR))).__name__,
+    "masked alone": kernel(lambda array: array[1], np.ma.array(VECTOR)),
     "exception with a value": call(guard_with_value, 5),
     "typed dict out": lambda: dict(squares(3)),
     "typed list in": lambda: first(typed_list(1.5, 2.5)),

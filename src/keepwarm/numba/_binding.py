@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -41,6 +42,21 @@ def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
         for at, index in enumerate(order)
     )
     return Call(kinds, [given[index] for index in order], order)
+
+
+def bind_unmasked(
+    function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Call | None:
+    """`bind`, with masked arrays typed as plain ones. None if that is not enough."""
+    masked: Any = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+    given = [*args, *kwargs.values(), None]
+    plain = [value.data if isinstance(value, masked) else value for value in given[:-1]]
+    named = dict(zip(kwargs, plain[len(args) :], strict=True))
+    try:
+        call = bind(function, plain[: len(args)], named)
+    except UnknownKindError:
+        return None
+    return call._replace(values=[given[index] for index in call.order]) if call.order else call
 
 
 def _argument_kind(value: Any) -> Kind:

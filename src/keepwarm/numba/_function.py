@@ -18,7 +18,7 @@ from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.rules.numba import jitted, options_of
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
-from keepwarm.numba._binding import bind
+from keepwarm.numba._binding import bind, bind_unmasked
 from keepwarm.numba._direct import DirectJob, Loaded
 from keepwarm.numba._history import History
 from keepwarm.numba._kinds import Kind, UnknownKindError, follows_from_shape, may_convert
@@ -51,6 +51,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         self._options = {name: copy.copy(value) for name, value in options.items()}
         self._declared = None if signatures is None else tuple(signatures)
         self._entries: dict[tuple[Kind, ...], Callable[..., Any]] = {}
+        self._called: set[tuple[Kind, ...]] = set()
         self._loaded: list[Loaded] = []
         self._real: Any = None
         if dispatcher is not None or not all(map(self._load_declared, self._declared or ())):
@@ -61,9 +62,15 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         try:
             call = bind(self.py_func, args, kwargs)
         except UnknownKindError:
+            # Numba refuses a masked array, unless it has been given a plain one like it.
+            plain = bind_unmasked(self.py_func, args, kwargs)
+            if plain and plain.kinds in self._called and (entry := self._entry_for(plain.kinds)):
+                return entry(*plain.values)
             dispatcher = self._dispatcher()
-            self._remember(dispatcher, None, *args, **kwargs)
+            if not plain:
+                self._remember(dispatcher, None, *args, **kwargs)
             return dispatcher(*args, **kwargs)
+        self._called.add(call.kinds)
         entry = self._entry_for(call.kinds)
         if entry is None and self._declared is None and self._load((None, *call.kinds)):
             entry = self._entry_for(call.kinds)
