@@ -128,6 +128,16 @@ def test_damage_is_a_named_miss_with_one_warning(cache_dir):
     assert keepwarm.stats().misses_by_reason["damaged"] == 1
 
 
+def test_a_sound_entry_that_fails_to_load_is_not_called_damaged():
+    class Unloadable(BytesJob):
+        def load(self, segments):
+            raise TypeError("missing 1 argument")
+
+    assert run(Unloadable(b"value")) == b"value"
+    with pytest.warns(keepwarm.KeepwarmWarning, match="cannot be loaded.*TypeError: missing 1"):
+        assert run(Unloadable(b"value")) == b"value"
+
+
 def test_an_entry_moved_to_another_key_is_no_hit(cache_dir):
     builds(b"one", global_K=1)
     (one,) = {path.parent for path in cache_dir.rglob("*.json")}

@@ -105,7 +105,7 @@ class Lookup(Generic[T]):
                 except KeepwarmWarning:  # Made an error, and says more than ours would.
                     raise
                 except Exception as fault:
-                    self._damage(source, f"loading it raised {type(fault).__name__}: {fault}")
+                    self._damage(source, f"{type(fault).__name__}: {fault}", "cannot be loaded")
                 self._unusable.append((source, entry))
         return None
 
@@ -239,8 +239,9 @@ class Lookup(Generic[T]):
         self._miss = Miss("uncacheable", str(cause))
         refuse(self.job.name, cause)
 
-    def _damage(self, source: LocalStore | SharedKey, detail: str) -> None:
-        kind, fault = ("cache", "is damaged") if source is self.store else ("shared", "is refused")
+    def _damage(self, source: LocalStore | SharedKey, detail: str, fault: str = "") -> None:
+        kind, usual = ("cache", "is damaged") if source is self.store else ("shared", "is refused")
+        fault = fault or usual
         self._refusal = Miss("damaged", f"the {kind} entry {fault}: {detail}")
         warn_once(
             f"the {kind} entry for {self.job.name} {fault}, so it is not used: {detail}",
