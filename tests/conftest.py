@@ -11,6 +11,8 @@ settings.load_profile("seeded")
 
 # Idle BLAS threads would spin at the start of each of the many processes.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Unbuffered, a print is several writes, and those of two processes can interleave.
+os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 @pytest.fixture(autouse=True)

@@ -98,9 +98,7 @@ def test_a_second_parallel_grid_search_hits(project):
         """,
     )
     done = project.run("main.py", "store")
-    *fits, first, second, after_clearing = done.stdout.replace(
-        "fittedfitted\n", "fitted\nfitted"
-    ).splitlines()
+    *fits, first, second, after_clearing = done.stdout.splitlines()
     assert (fits, first, after_clearing) == (["fitted"] * 3, second, "fitted")
     assert done.stderr == ""
 

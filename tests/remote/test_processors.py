@@ -36,7 +36,9 @@ import json, numpy as np, keepwarm
 def old_processor():
     if platform.machine() != "x86_64":
         pytest.skip("the emulated processor is an x86-64")
-    return [shutil.which("qemu-x86_64") or missing("qemu-user is not installed"), "-cpu", "Nehalem"]
+    qemu = shutil.which("qemu-x86_64") or missing("qemu-user is not installed")
+    # A choice of BLAS kernels that was made for the host would crash NumPy's import there.
+    return [qemu, "-cpu", "Nehalem", "-U", "OPENBLAS_CORETYPE"]
 
 
 @pytest.mark.parametrize("backend", ["numba", "cython", "kernel"])
