@@ -90,3 +90,52 @@ def test_a_failed_build_keeps_the_compilers_words():
     with pytest.raises(BuildError) as caught:
         build_extension("#error it went wrong")
     assert "it went wrong" in caught.value.output
+
+
+ARITHMETIC = SOURCE.replace(
+    "static long calls;",
+    """
+    static long calls;
+    static volatile double big = 1e16, zero = 0, tenth = 0.1, near_one = 1 + 0x1p-30;
+    #undef STEP
+    #define STEP ({ double b = big, n = zero / zero, x = near_one; \\
+        (b + 1 - b == 0) + (n != n) + (tenth * 0.1 > 0.01) + (x * x - (1 + 0x1p-29) == 0) \\
+        + (tenth == 0.1); })
+    """,
+)
+
+
+def assert_arithmetic_is_exact():
+    binary = build_extension(ARITHMETIC, ["-O2", "-march=native", "-ffp-contract=off"])
+    assert load_extension("counter", binary).count() == 5
+    assert (sys.float_info.min / 4).hex() == "0x0.4000000000000p-1022"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-Ofast -mfpmath=387 -mpc32 -fsingle-precision-constant",
+        "-ffast-math -funsafe-math-optimizations -ffinite-math-only -ffp-contract=fast",
+        "--fast-math -Xclang -menable-no-nans @flags.txt",
+    ],
+)
+@pytest.mark.parametrize("variable", ["CC", "CFLAGS"])
+def test_no_flag_from_the_environment_changes_arithmetic(variable, flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "flags.txt").write_text("-g -ffast-math")
+    program = os.environ.get("CC", "cc") if variable == "CC" else ""
+    monkeypatch.setenv(variable, f"{program} {flags}")
+    monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "+-ffast-math")
+    assert_arithmetic_is_exact()
+
+
+def test_fast_maths_in_a_wrapper_script_is_undone_or_refused(tmp_path, monkeypatch):
+    wrapper = tmp_path / "fastcc"
+    monkeypatch.setenv("CC", str(wrapper))
+    wrapper.write_text('#!/bin/sh\nexec cc -ffast-math "$@"\n')
+    wrapper.chmod(0o700)
+    assert_arithmetic_is_exact()
+    wrapper.write_text('#!/bin/sh\nexec cc "$@" -ffast-math\n')
+    with pytest.raises(BuildError) as caught:
+        build_extension(SOURCE)
+    assert "inexact arithmetic" in caught.value.output

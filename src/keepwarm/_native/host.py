@@ -13,6 +13,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from keepwarm._config import settings
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.parts import digest_of_buffer
+from keepwarm._native.flags import flags_of
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
 _FEATURE_LINES = ("flags", "Features", "isa")
@@ -22,12 +23,12 @@ def add_host(walk: Walk) -> None:
     """Add the parts that every key for machine code has."""
     walk.bind("python abi", (sys.platform, EXTENSION_SUFFIXES[0]))
     walk.bind("processor", cpu_features())
-    walk.bind("setting CFLAGS", tuple(words_of("CFLAGS")))
+    walk.bind("setting CFLAGS", tuple(flags_of("CFLAGS")))
 
 
 def cpu_features() -> tuple[str, ...]:
     """Those that code may use. If there are none, it is built for any CPU of its architecture."""
-    flags = words_of("CC") + words_of("CFLAGS")
+    flags = flags_of("CC") + flags_of("CFLAGS")
     if settings().cpu == "portable" and not any(flag.endswith("=native") for flag in flags):
         return ()
     return host_features()
@@ -59,19 +60,9 @@ def digest_of_folder(top: str, but: str = "") -> bytes:
     return digest_of_buffer(b"\0".join(content))
 
 
-def words_of(variable: str) -> list[str]:
-    """An environment variable, split as a shell would."""
-    text = os.environ.get(variable, "")
-    if not set(text) & set("\"'\\"):
-        return text.split()
-    import shlex
-
-    return shlex.split(text)
-
-
 def compiler_command() -> list[str] | None:
     """`CC`, or else the first usual compiler on PATH. None if it is not there."""
-    chosen = words_of("CC")
+    chosen = flags_of("CC")
     for program, *arguments in [chosen] if chosen else [[name] for name in _USUAL_COMPILERS]:
         if path := _which(program):
             return [path, *arguments]

@@ -12,7 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from keepwarm._native.errors import BuildError, MissingCompilerError
-from keepwarm._native.host import compiler_command, cpu_features, words_of
+from keepwarm._native.flags import flags_of
+from keepwarm._native.host import compiler_command, cpu_features
 
 _HOW_TO_INSTALL = (
     "xcode-select --install"
@@ -21,6 +22,15 @@ _HOW_TO_INSTALL = (
 )
 # An extension's Python symbols come from the process that loads it.
 _LINKING = ("-bundle", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
+# CC may be a script with flags of its own. These undo those that come before ours, and the test
+# finds those that come after.
+_STRICT_MATHS = ("-fno-fast-math", "-fno-unsafe-math-optimizations")
+_TEST_OF_MATHS = """
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || __FLT_EVAL_METHOD__ == 2 \\
+    || (defined(__GCC_IEC_559) && !__GCC_IEC_559)
+#error "this compiler is set to inexact arithmetic, as by -ffast-math: name a plain one in CC"
+#endif
+"""
 
 
 def require_compiler() -> list[str]:
@@ -60,12 +70,12 @@ def build_extension(
 ) -> bytes:
     """Compile C text to an extension module, for `load_extension`. Several texts compile at once.
 
-    `CFLAGS` comes after `flags`, and so overrides them. The same input gives the same bytes.
-    Raises MissingCompilerError or BuildError.
+    `CFLAGS` comes after `flags`, and so overrides them, but for what could change a result.
+    The same input gives the same bytes. Raises MissingCompilerError or BuildError.
     """
-    command = [*require_compiler(), "-fPIC", "-pipe", "-fvisibility=hidden"]
-    command += [*python_include_flags(), *flags, *words_of("CFLAGS")]
-    sources = [source] if isinstance(source, str) else source
+    command = [*require_compiler(), "-fPIC", "-pipe", "-fvisibility=hidden", *_STRICT_MATHS]
+    command += [*python_include_flags(), *flags, *flags_of("CFLAGS")]
+    sources = [text + _TEST_OF_MATHS for text in ([source] if isinstance(source, str) else source)]
     # The compiler keeps the user's working folder, so that relative paths in CFLAGS hold.
     with tempfile.TemporaryDirectory(prefix="keepwarm-") as folder:
         objects = [str(Path(folder, f"{number}.o")) for number in range(len(sources))]
@@ -82,6 +92,8 @@ def build_extension(
 def _run_together(steps: Sequence[tuple[list[str], str]]) -> None:
     """Each is a command and its input. Files and not pipes, so that none waits for its turn."""
     compiler = steps[0][0][0]
+    # Clang takes more flags from this one.
+    variables = {k: v for k, v in os.environ.items() if k != "CCC_OVERRIDE_OPTIONS"}
     with ExitStack() as stack:
         running = []
         for command, text in steps:
@@ -89,7 +101,9 @@ def _run_together(steps: Sequence[tuple[list[str], str]]) -> None:
             given.write(text.encode())
             given.seek(0)
             try:
-                process = subprocess.Popen(command, stdin=given, stdout=log, stderr=log)
+                process = subprocess.Popen(
+                    command, stdin=given, stdout=log, stderr=log, env=variables
+                )
             except OSError as fault:
                 raise BuildError(f"cannot run the C compiler {compiler}: {fault}") from fault
             running.append((stack.enter_context(process), log))
