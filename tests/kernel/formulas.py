@@ -54,9 +54,25 @@ def expressions(seed, dtypes, count):
     return found
 
 
+# For integer arrays, NumPy raises an error that depends on the number `k` or on an element.
+FALLIBLE = ["a + k", "k - a", "a ** k", "a ** (b - 1)", "a // k", "a < k", "a & k", "a * (1 // k)"]
+
+
+def outcome(function, *args):
+    """The result, or the class of the exception."""
+    try:
+        return quietly(function, *args)
+    except (ArithmeticError, ValueError) as error:
+        return type(error)
+
+
+def _leaves_zeros_open(text):
+    return any(word in text for word in ("imum", "clip"))
+
+
 def _has_open_cases(text):
     """Where NumPy leaves the sign of a zero open, or Python deprecates the form."""
-    divides_by_choice = "/" in text and any(word in text for word in ("imum", "clip"))
+    divides_by_choice = "/" in text and _leaves_zeros_open(text)
     return divides_by_choice or "~True" in text
 
 
@@ -112,6 +128,8 @@ def assert_close(got, wanted, ulps=0, note=""):
     assert (got.dtype, got.shape) == (wanted.dtype.newbyteorder("="), wanted.shape), note
     if not ulps or wanted.dtype.kind != "f":
         np.testing.assert_array_equal(got, wanted, err_msg=note)
+        if wanted.dtype.kind == "f" and not _leaves_zeros_open(note):
+            assert not np.any((np.signbit(got) != np.signbit(wanted)) & (wanted == 0)), note
         return
     is_plain = np.isfinite(wanted) & np.isfinite(got)
     np.testing.assert_array_equal(got[~is_plain], wanted[~is_plain], err_msg=note)

@@ -27,7 +27,29 @@ def check_arithmetic(seed, target):
         )
         shape = np.broadcast_shapes(*map(np.shape, given))
         for text, got, right in zip(texts, fused(*given), wanted, strict=True):
+            assert type(got) is (np.ndarray if shape else right.dtype.type), text
             assert_close(got, right.reshape(shape), note=f"{text} of {dtypes}")
+
+
+def check_errors(seed, target):
+    rng = np.random.default_rng(seed)
+    text, dtypes = formulas.FALLIBLE[seed % 8], rng.choice(formulas.DTYPES[1:9], 2)
+    function = defined(f"def f(a, b, k): return {text}")
+    fused = fuse(function, target=target)
+    for k in 0, 1, 3, -1, 127, 128, 256, -129, 2**16, 2**31, -(2**40):
+        a, b = (
+            rng.integers(low, 4, 5).astype(d) for low, d in zip((0, k % 2), dtypes, strict=True)
+        )
+        got, wanted = formulas.outcome(fused, a, b, k), formulas.outcome(function, a, b, k)
+        if isinstance(wanted, type) or isinstance(got, type):
+            assert got is wanted, f"{text} of {dtypes} and {k}"
+        else:
+            assert_close(got, wanted, 4, f"{text} of {dtypes} and {k}")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_errors_are_of_numpys_classes(seed):
+    check_errors(seed, "c")
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -60,6 +82,23 @@ def test_functions_are_within_four_ulps_wherever_an_element_lies(target, dtype):
         for part in (slice(3, None), slice(None, None, -7), slice(1500, 1501), 2000):
             for got, whole in zip(fused(a[part, ...], b[part, ...]), results, strict=True):
                 assert_close(got, whole[part])
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"), [("c", "f8"), ("c", "f4"), ("opencl", "f4")], indirect=["target"]
+)
+def test_whole_powers_are_within_four_ulps(target, dtype):
+    powers = [f"a ** {n}" for n in (-33, -6, -4, -3, -2, 0, 3, 4, 5, 6, 7, 12, 33.0, "k")]
+    function, rng = defined(f"def f(a, k): return {', '.join(powers)}"), np.random.default_rng(4)
+    reach = np.finfo(dtype).maxexp
+    spread = rng.normal(size=40_000) * 2.0 ** (rng.integers(-reach, reach, 40_000) // 2)
+    a = np.hstack([formulas.values(rng, 200, dtype), rng.normal(size=40_000), spread]).astype(dtype)
+    fused = fuse(function, target=target)
+    for k in 3, 4, -5, 2**40:
+        exact = quietly(function, a.astype(np.longdouble), k)
+        for text, got, right in zip(powers, fused(a, k), exact, strict=True):
+            assert_close(got, quietly(right.astype, dtype), 4, text)
+            assert not np.any((np.signbit(got) != np.signbit(right)) & ~np.isnan(right)), text
 
 
 @pytest.mark.parametrize(("dtype", "near"), [("f8", 2e-8), ("f4", 1e-3)])

@@ -10,6 +10,7 @@ from keepwarm.kernel._emit.text import braced, comment, signature
 from keepwarm.kernel._types import Scalar
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+_LEAST_PARAMETER_BYTES = 1024  # That the specification allows a device.
 
 _PRAGMAS = """\
 #pragma OPENCL FP_CONTRACT OFF
@@ -67,24 +68,38 @@ class OpenCL(Dialect):
 
         It takes the function's parameters, with an offset in bytes after each global pointer. Then
         come a buffer with a word for each result of each work-item, and the report, where needed.
+        If that is too much, the numbers and offsets come in a buffer before those two.
         """
         callee = define(self, function)
         name = self.names.of(
             (function, share), f"{legal(function.name).rstrip('_')}_{share or 'kernel'}"
         )
         writer = FunctionWriter(self, function)
-        parameters, arguments = [], []
+        parameters, arguments, numbers = [], [], list[tuple[str, str]]()
+        is_packed = packs_numbers(function)
+
+        def take_number(kind: str, name: str) -> None:
+            if is_packed:
+                numbers.append((kind, name))
+            else:
+                parameters.append(f"{kind} {name}")
+
         for each in function.parameters:
             own = writer.name_of(each)
-            if isinstance(each.type, ir.Pointer) and each.type.space == "global":
-                parameters += [writer.declaration(each), f"long kw_offset_{own}"]
-                own = f"({self.declaration(each.type)})((__global char *){own} + kw_offset_{own})"
-            elif isinstance(each.type, Scalar) and each.type.kind == "b":
-                parameters.append(f"uchar {own}")
+            if isinstance(each.type, Scalar):
+                take_number("uchar" if each.type.kind == "b" else self.scalar(each.type), own)
             else:
                 parameters.append(writer.declaration(each))
+            if _is_global(each):
+                take_number("long", f"kw_offset_{own}")
+                own = f"({self.declaration(each.type)})((__global char *){own} + kw_offset_{own})"
             arguments.append(own)
-        lines = _narrowed(arguments, share) if share else []
+        parameters += ["__global const long *kw_numbers"] * is_packed
+        lines = [
+            f"{kind} {own} = *(__global const {kind} *)(kw_numbers + {position});"
+            for position, (kind, own) in enumerate(numbers)
+        ]
+        lines += _narrowed(arguments, share) if share else []
         if share != "turn" and not ir.contains(function.body, ir.Barrier):
             # Unless it is behind a test of the id, PoCL 7 runs a loop with two exits twice.
             lines.append("if (get_global_id(0) >= get_global_size(0)) return;")
@@ -116,6 +131,16 @@ class OpenCL(Dialect):
         sections = [comment("Written by keepwarm."), _PRAGMAS, "\n".join(failures), *support]
         sections += [*self.structs.values(), *self.helpers_for(self.definitions)]
         return "\n\n".join(filter(None, [*sections, *self.definitions])) + "\n"
+
+
+def packs_numbers(function: ir.Function) -> bool:
+    """Whether its parameters could take more room than every device has."""
+    words = len(function.parameters) + sum(map(_is_global, function.parameters)) + 2
+    return 8 * words > _LEAST_PARAMETER_BYTES
+
+
+def _is_global(parameter: ir.Var) -> bool:
+    return isinstance(parameter.type, ir.Pointer) and parameter.type.space == "global"
 
 
 def _narrowed(arguments: list[str], share: str) -> list[str]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from keepwarm._engine import Job
 from keepwarm._fingerprint import Parts
+from keepwarm._introspection import defaults_of
 from keepwarm._native.host import digest_of_folder
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._arguments import (
@@ -19,9 +20,11 @@ from keepwarm.kernel._arguments import (
     is_array,
     kind_of,
     on_device,
+    parameters_of,
     refuse_subclass,
 )
 from keepwarm.kernel._errors import KernelError, Refusal
+from keepwarm.kernel._fuse.columns import ColumnEntry, array_of, columns_in, is_column
 from keepwarm.kernel._fuse.recipe import check_out
 from keepwarm.kernel._reach import Options, Reach, Request
 from keepwarm.kernel._specialised import Entry, Specialised, identity_of
@@ -41,6 +44,10 @@ class _Reach(Reach):
         return parts
 
 
+class _ForColumns(NamedTuple):
+    target: str
+
+
 class Core(Specialised):
     """All of a fused function, or what staging.py has left of one."""
 
@@ -57,6 +64,8 @@ class Core(Specialised):
         named = {name: value for name, value in kwargs.items() if name != "out"}
         call, out = self._bind(args, named), kwargs.get("out")
         check_out(out)
+        if next(columns_in(call.values), None) is not None:
+            return self._with_columns(call, out)
         reach, entry = self._entry(call, self._target(call, out))
         places = [k for k, (_, kind) in enumerate(call.signature) if isinstance(kind, Frozen)]
         if call.order is not None and len(places) == len(call.frozen) and not on_device([out]):
@@ -67,6 +76,26 @@ class Core(Specialised):
             target = self._checking(entry, call, places) if places else entry
             self._remember(target, order, *args, **kwargs)
         return entry(*call.values, out)
+
+    def _with_columns(self, call: Call, out: Any) -> Any:
+        """The dispatcher cannot tell columns of different dtypes apart, so it is left out."""
+        if on_device([*call.values, out]):
+            raise KernelError(
+                "this call has both a pandas column and an array on a device\nPass x.to_numpy()."
+            )
+        code = self.__wrapped__.__code__
+
+        def plain(*values: Any) -> Any:
+            given = defaults_of(self.__wrapped__)
+            given |= {name: value for (name, _), value in zip(call.signature, values, strict=True)}
+            names = parameters_of(self.__wrapped__)
+            named, end = names[code.co_argcount :], code.co_kwonlyargcount
+            args = [given[name] for name in names[: code.co_argcount]]
+            args += given.get(named[end], ()) if named[end:] else ()
+            return self.__wrapped__(*args, **{name: given[name] for name in named[:end]})
+
+        entry = self._entry(call, _ForColumns(self._target(call, out)))[1]
+        return entry(plain, call.values, out)
 
     def _checking(self, entry: Entry, call: Call, places: list[int]) -> Entry:
         """The dispatcher goes by types, and what is compiled in must be the very same."""
@@ -94,6 +123,8 @@ class Core(Specialised):
 
     def _kind_of(self, value: Any, frozen: list[Any]) -> Kind:
         """Of an array, only the dtype counts. A flag is compiled in, since it may decide one."""
+        if is_column(value):
+            value = array_of(value)
         if isinstance(value, np.ndarray):
             refuse_subclass(value)
         if is_array(value):
@@ -119,8 +150,13 @@ class Core(Specialised):
             )
         return self._options.target or ("opencl" if is_on_device else "c")
 
-    def _load(self, reach: Reach, signature: Signature, target: str) -> Any:
-        return _runtime(target).entry_for(Request(reach, signature), self._obtain)
+    def _load(self, reach: Reach, signature: Signature, target: str | _ForColumns) -> Any:
+        request = Request(reach, signature)
+        if isinstance(target, str):
+            return _runtime(target).entry_for(request, self._obtain)
+        runtime, held = _runtime(target.target), [each.array for each in reach.arrays]
+        entry = runtime.entry_for(request, self._obtain)
+        return ColumnEntry(entry, runtime.recipe_for(request, self._obtain), held)
 
     def __keepwarm_job__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Job[Any]:
         call = self._bind(args, kwargs)

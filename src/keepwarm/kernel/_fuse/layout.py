@@ -85,9 +85,3 @@ def folding_of(layout: Layout, axis: Any, keepdims: bool) -> Folding:
         left = sorted(kept)
         result = Layout(tuple(shape[each] for each in left), tuple(map(left.index, kept)))
     return Folding(tuple(each for group in groups for each in group), (first, rows, width), result)
-
-
-def may_overlap(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
-    return bool(a.size and b.size and a.base_data == b.base_data)

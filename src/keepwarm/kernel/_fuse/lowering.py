@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
@@ -13,6 +14,7 @@ from keepwarm.kernel._front.frame import Frame, Unit
 from keepwarm.kernel._front.program import arguments_of, shallow
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import NONE, Each, Fold, Group, Number, Value, describe
+from keepwarm.kernel._fuse.powers import expand_powers
 from keepwarm.kernel._fuse.recipe import Operand, Pass, Recipe, Reduction
 from keepwarm.kernel._passes import optimise
 from keepwarm.kernel._passes.tidy import tidy
@@ -35,6 +37,7 @@ class Element(NamedTuple):
 class Lowering:
     def __init__(self, request: Request, target: str) -> None:
         self._unit = Unit(target, request.reach, is_launched=False, is_fused=True)
+        self._target, self._is_exact = target, request.options.is_exact
         self._builder = Builder()
         self._builder.is_parallel = True  # So that a prange within is a range.
         self._operands: dict[ir.Var, Operand] = {}
@@ -107,7 +110,18 @@ class Lowering:
             updates,
             is_tuple,
             getattr(result, "names", ()),
+            self._differs_in_pandas(passes),
         )
+
+    def _differs_in_pandas(self, passes: list[Pass]) -> bool:
+        if any(each.reduction and each.reduction.name in ("any", "all") for each in passes):
+            return True  # They skip NaN, which leaves no trace in NumPy's result.
+        nodes = (node for each in self._unit.definitions.values() for node in ast.walk(each.node))
+        function = ir.Function("whole", (), (), self._builder.body)
+        bodies = [each.body for each in (function, *ir.callees_of(function))]
+        wholes = [value for body in bodies for s in ir.walk(body) for value in ir.expressions_of(s)]
+        parts = ir.parts_of(*wholes, *self._outputs)
+        return any(map(_clips_to_variable, nodes)) or any(map(_has_other_rule_in_pandas, parts))
 
     def _reduction(self, fold: Fold, term: ir.Expr) -> Reduction:
         def setting(value: Value) -> Any:
@@ -131,11 +145,32 @@ class Lowering:
         outputs = [ir.Var("result", self._outputs[k].type) for k in sweep.results]
         body: list[ir.Stmt] = [*self._builder.body]
         body += map(ir.Assign, outputs, (self._outputs[k] for k in sweep.results))
+        if not self._is_exact:
+            body = expand_powers(body, has_float64=self._target == "c")
         body = without_readers(tidy([*body, ir.Return(tuple(outputs))]), set(absent))
         body[:0] = (ir.Assign(each, cast(ir.ONE, ir.scalar_type(each))) for each in absent)
         function = ir.Function("element", (*inputs, *self.numbers), tuple(outputs), body)
         body = optimise(function, True, []).body
         return Element(inputs, [each for each in body if not isinstance(each, ir.Return)], outputs)
+
+
+def _clips_to_variable(node: ast.AST) -> bool:
+    """pandas ignores a bound that is NaN, and keeps ints as ints where it can."""
+    match node:
+        case ast.Call(ast.Attribute(_, "clip") | ast.Name("clip"), arguments, keywords):
+            bounds = [*arguments[-2:], *(each.value for each in keywords)]
+            literal = ast.Constant | ast.UnaryOp | ast.unaryop
+            return not all(isinstance(part, literal) for each in bounds for part in ast.walk(each))
+    return False
+
+
+def _has_other_rule_in_pandas(part: ir.Expr) -> bool:
+    match part:
+        case ir.Op("floordiv" | "mod", (_, divisor)):  # By zero, it gives a float.
+            return not (isinstance(divisor, ir.Const) and divisor.value)
+        case ir.Op("cast", (source,), Scalar() as kind):  # Of NaN, it is an error.
+            return kind.is_integer and ir.scalar_type(source).kind == "f"
+    return False
 
 
 def _places(arrays: frozenset[ir.Var], among: list[ir.Var]) -> tuple[int, ...]:

@@ -15,6 +15,8 @@ from keepwarm.kernel._messages import Reporter
 from keepwarm.kernel._reach import Request
 from keepwarm.kernel._specialised import Entry
 
+Obtain = Callable[[Job[Compiled], Request], Compiled]
+
 _MOST_THREADS = 256  # As in sweep.h.
 _MOST_PLANS = 64
 _FORM = operator.attrgetter("shape", "strides")
@@ -90,7 +92,12 @@ def job_for(request: Request, values: Sequence[Any]) -> CJob:
     return _Job(request)
 
 
-def entry_for(request: Request, obtain: Callable[[Job[Compiled], Request], Compiled]) -> Entry:
+def recipe_for(request: Request, obtain: Obtain) -> Recipe:
+    recipe: Recipe = obtain(_Job(request), request)[1].constants[0]
+    return recipe
+
+
+def entry_for(request: Request, obtain: Obtain) -> Entry:
     module, facts, _ = obtain(_Job(request), request)
     (recipe,), held = facts.constants, [each.array for each in request.reach.arrays]
     entries: list[Entry] = []

@@ -14,7 +14,8 @@ import numpy as np
 from keepwarm.kernel._arguments import is_aligned
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._fuse.call_path import Core
-from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, check_shape, layout_of, may_overlap
+from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, check_shape, layout_of
+from keepwarm.kernel._fuse.recipe import Recipe
 from keepwarm.kernel._fuse.running import Runner
 from keepwarm.kernel._opencl.plan import Plan
 from keepwarm.kernel._opencl.runtime import Obtain, OpenCLJob, queue_for
@@ -23,6 +24,8 @@ from keepwarm.kernel._specialised import Entry
 
 # After runtime.py, which says what to install if pyopencl is missing.
 import pyopencl.array as cl_array  # isort: skip
+from keepwarm.kernel._opencl import extents  # isort: skip
+from keepwarm.kernel._opencl.limits import check_buffer_bytes  # isort: skip
 from keepwarm.kernel._opencl.running import Loaded, Run  # isort: skip
 
 COUNTS = ("kernel", "items", "rank", "rows", "width", "chunks")
@@ -50,6 +53,12 @@ class _Job(OpenCLJob):
 
 def job_for(request: Request, values: Sequence[Any]) -> OpenCLJob:
     return _Job(request, queue_for(values))
+
+
+def recipe_for(request: Request, obtain: Obtain) -> Recipe:
+    queue = queue_for(())
+    recipe: Recipe = obtain(_Job(request, queue), request, (queue.context, queue.device)).plan.notes
+    return recipe
 
 
 def entry_for(request: Request, obtain: Obtain) -> Entry:
@@ -84,7 +93,11 @@ class _Runner(Runner):
             order = tuple(range(len(shape)))[::step]
         return Layout(shape, order)
 
+    def may_overlap(self, a: Any, b: Any) -> bool:
+        return extents.may_overlap(a, b)
+
     def _empty(self, layout: Layout, dtype: np.dtype[Any]) -> Any:
+        check_buffer_bytes(math.prod(layout.shape) * dtype.itemsize, self.run.queue.device)
         if not self.is_resident or not layout.shape:
             return layout.maker(dtype)()
         order = "F" if layout.order[0] else "C"
@@ -125,7 +138,9 @@ class _Runner(Runner):
         values |= {"table": table, "rank": len(table)}
         while rows > 1 or step is Step.STRIDED:
             chunks = -(-rows // TERMS_AT_ONCE)
-            totals = cl_array.empty(self.run.queue, outer * chunks * width, reduction.total.dtype)
+            count = outer * chunks * width
+            check_buffer_bytes(count * reduction.total.size, self.run.queue.device)
+            totals = cl_array.empty(self.run.queue, count, reduction.total.dtype)
             values |= {
                 (number, len(inputs)): totals,
                 "rows": rows,
@@ -161,6 +176,8 @@ def _converter() -> Core:
 
 
 def _readable(array: Any) -> Any:
+    if isinstance(array, np.ndarray) and extents.has_gaps(array):
+        array = extents.without_gaps(array)
     if _is_native(array):
         return array
     if not isinstance(array, np.ndarray):
@@ -187,12 +204,10 @@ def _check_out(out: Any, dtype: np.dtype[Any], shape: Axes) -> None:
 
 def _can_write(out: Any, dtype: np.dtype[Any], inputs: list[Any]) -> bool:
     """Whether the kernel can store straight into it."""
-
-    def form(array: Any) -> object:
-        start = array.ctypes.data if isinstance(array, np.ndarray) else array.offset
-        return start, array.shape, array.strides, array.dtype.itemsize
-
-    is_safe = all(form(each) == form(out) for each in inputs if may_overlap(each, out))
+    if isinstance(out, np.ndarray) and extents.has_gaps(out):
+        return False
+    shared = (each for each in inputs if extents.may_overlap(each, out))
+    is_safe = all(extents.are_same_elements(each, out) for each in shared)
     return is_safe and out.dtype == dtype and _is_native(out)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from keepwarm.kernel._arguments import is_array, is_device_array
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.columns import is_column
+from keepwarm.kernel._fuse.recipe import store_in
 
 
 class Stage(NamedTuple):
@@ -34,18 +34,8 @@ class Stage(NamedTuple):
         except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError):
             if not self.is_eager:
                 raise
-            return _stored(function(*args, **kwargs), out)
+            return store_in(out, function(*args, **kwargs))
         return self.core(*values, out=out)
-
-
-def _stored(result: Any, out: Any) -> Any:
-    if isinstance(out, tuple):
-        results = result if isinstance(result, tuple) else (result,)
-        stored = tuple(_stored(*pair) for pair in zip(results, out, strict=True))
-        return stored if isinstance(result, tuple) else stored[0]
-    if out is not None:
-        np.copyto(out, result)
-    return result if out is None else out
 
 
 def on_host(value: object, operation: str) -> object:
@@ -60,7 +50,11 @@ def on_host(value: object, operation: str) -> object:
 
 def verdict_of(test: Callable[..., Any], *values: Any) -> bool | None:
     """None if the test is one for each element."""
-    if any(is_array(value) and value.ndim for value in values):
+    if any(map(_has_axes, values)):
         return None
     result = test(*values)
-    return None if is_array(result) and result.ndim else bool(result)
+    return None if _has_axes(result) else bool(result)
+
+
+def _has_axes(value: Any) -> bool:
+    return is_column(value) or (is_array(value) and value.ndim > 0)

@@ -62,6 +62,8 @@ class Recipe(NamedTuple):
     is_tuple: bool
     names: tuple[str, ...]
     """Those of a named tuple."""
+    differs_in_pandas: bool
+    """Whether it has an operation for which pandas' rule is not always NumPy's."""
 
     def named(self, result: Any, classes: dict[str, type]) -> Any:
         if not self.names:
@@ -75,6 +77,17 @@ def outs_of(out: Any, count: int) -> tuple[Any, ...]:
     if len(outs) != count:
         raise ValueError(f"out= must have one entry for each result, and there are {count}")
     return outs
+
+
+def store_in(out: Any, result: Any) -> Any:
+    """For a result that was made without regard to `out`."""
+    if isinstance(out, tuple):
+        results = result if isinstance(result, tuple) else (result,)
+        stored = tuple(store_in(*pair) for pair in zip(out, results, strict=True))
+        return stored if isinstance(result, tuple) else stored[0]
+    if out is not None:
+        np.copyto(out, result)
+    return result if out is None else out
 
 
 def check_out(out: Any) -> None:

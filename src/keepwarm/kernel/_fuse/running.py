@@ -8,14 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keepwarm.kernel._fuse.layout import (
-    Folding,
-    Layout,
-    check_shape,
-    folding_of,
-    layout_of,
-    may_overlap,
-)
+from keepwarm.kernel._fuse.layout import Folding, Layout, check_shape, folding_of, layout_of
 from keepwarm.kernel._fuse.recipe import Recipe, outs_of
 
 
@@ -37,6 +30,9 @@ class Runner(ABC):
     def layout(self, arrays: Sequence[Any]) -> Layout:
         return layout_of(arrays)
 
+    def may_overlap(self, a: Any, b: Any) -> bool:
+        return np.may_share_memory(a, b)
+
     def copy(self, result: Any, out: Any) -> None:
         np.copyto(out, result)
 
@@ -48,7 +44,10 @@ class Runner(ABC):
                 check_shape(before, after)
         # A later pass must see the inputs as they were.
         waits = len(recipe.passes) > 1 and any(
-            may_overlap(each, array) for each in outs if each is not None for array in self.arrays
+            self.may_overlap(each, array)
+            for each in outs
+            if each is not None
+            for array in self.arrays
         )
         results: list[Any] = [None] * len(outs)
         for number, (arrays, places, reduction) in enumerate(recipe.passes):

@@ -20,6 +20,7 @@ from keepwarm._introspection import cell_value, cells_of
 from keepwarm.kernel._arguments import is_array, parameters_of
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.columns import is_column, is_table
 from keepwarm.kernel._fuse.reader import Stage, on_host, verdict_of
 from keepwarm.kernel._reach import Options
 from keepwarm.kernel._tree import Function, body_of, parameters_in, tree_of
@@ -31,7 +32,7 @@ _COMPILED_METHODS = _REDUCTIONS | {"astype", "clip", "round", "conj", "conjugate
 _VIEWS = {"reshape", "ravel", "transpose", "squeeze", "view", "item"}  # pyopencl has these too.
 _LEFT_TO_NUMPY = {"std", "var", "norm", "array", "asarray", "arange", "linspace", "dot", "swapaxes"}
 _LEFT_TO_NUMPY |= {"flatten", "expand_dims", "broadcast_to", "moveaxis", "roll", "matmul", "outer"}
-_LEFT_TO_NUMPY |= {"median", "percentile", "quantile", "argmin", "argmax"}
+_LEFT_TO_NUMPY |= {"median", "percentile", "quantile", "argmin", "argmax", "to_numpy", "shift"}
 _LEFT_TO_NUMPY |= {f"nan{name}" for name in ("sum", "mean", "min", "max", "std", "var", "median")}
 _OF_ARRAYS = {"T", "mT", "shape", "size", "ndim"}
 _SCOPES = (ast.FunctionDef, ast.Lambda)
@@ -47,8 +48,9 @@ class Given(NamedTuple):
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Given:
+        arrays = (n for n, v in values.items() if is_array(v) or is_column(v))
         numbers = (n for n, v in values.items() if np.isscalar(v) and type(v) not in (bool, str))
-        return cls(frozenset(n for n, v in values.items() if is_array(v)), frozenset(numbers))
+        return cls(frozenset(arrays), frozenset(numbers))
 
 
 def stage_of(function: FunctionType, options: Options, given: Given | None) -> Stage | None:
@@ -303,7 +305,7 @@ class _Lifter:
     def _names_array(self, name: str) -> bool:
         function, cells = self.function, cells_of(self.function)
         value = cell_value(cells[name]) if name in cells else function.__globals__.get(name)
-        return is_array(value)
+        return is_array(value) or is_column(value) or is_table(value)
 
     def _is_readable(self, node: ast.expr) -> bool:
         unknown = self._shadowed | self._locals.difference(self._settled)

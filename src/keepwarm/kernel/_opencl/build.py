@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._emit.opencl import OpenCL
+from keepwarm.kernel._emit.opencl import OpenCL, packs_numbers
 from keepwarm.kernel._front.program import Program, lower
 from keepwarm.kernel._front.values import Group, Known, Value, number
 from keepwarm.kernel._opencl.host import can_evaluate
@@ -37,7 +37,7 @@ def plan_of(program: Program, is_launched: bool, warnings: list[str]) -> Plan:
             started = statement.function
             name = dialect.add(started, _share_of(statement))
             kernels[started] = DeviceFunction(
-                name, dialect.needs_report(started), ir.can_print(started)
+                name, dialect.needs_report(started), ir.can_print(started), packs_numbers(started)
             )
     written = ir.written_pointers(function)
     arguments = [Argument(*each, each.parameters[0] in written) for each in program.inputs]

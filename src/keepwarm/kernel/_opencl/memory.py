@@ -4,89 +4,141 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from keepwarm.kernel._errors import KernelError
+from keepwarm.kernel._opencl import extents
 from keepwarm.kernel._opencl.host import Address
+from keepwarm.kernel._opencl.limits import check_buffer_bytes
 
 _ALIGNMENT = 16
 
 
-class _Span(NamedTuple):
-    """The bytes that an array covers, in the host's memory or in a buffer."""
+@dataclass(eq=False)
+class Operand:
+    """An array of a call, and where a kernel finds it."""
 
-    low: int
-    high: int
-    start: int
-    position: int
+    array: Any
+    is_written: bool
+    takes_strides: bool
+    """Whether the kernel is told `strides`, so that they may differ from the array's."""
+    address: Address = field(default=Address(None, 0), init=False)
 
-
-def _span_of(array: Any, start: int, position: int) -> _Span:
-    if not array.size:
-        return _Span(start, start, start, position)
-    reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
-    low = start + sum(reach for reach in reaches if reach < 0)
-    high = start + sum(reach for reach in reaches if reach > 0) + array.dtype.itemsize
-    return _Span(low, high, start, position)
-
-
-def _host_bytes(low: int, high: int) -> Any:
-    return np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(low)), np.uint8)
+    def __post_init__(self) -> None:
+        self.strides: tuple[int, ...] = self.array.strides
+        self.extent = extents.extent_of(self.array)
+        self.is_on_host = isinstance(self.array, np.ndarray)
 
 
 class Memory:
-    def __init__(self, queue: Any, arrays: Sequence[Any], written: Sequence[bool]) -> None:
+    def __init__(self, queue: Any, operands: Sequence[Operand]) -> None:
         self.queue = queue
-        self.arrays = arrays
-        self.written = written
-        self.addresses: list[Address] = [Address(None, 0)] * len(arrays)
         self.overlaps = False
         """Whether an array that is written shares memory with another."""
-        self._copied: list[_Span] = []
-        resident = []
-        for position, array in enumerate(arrays):
-            if isinstance(array, np.ndarray):
-                self._copied.append(_span_of(array, array.ctypes.data, position))
-            elif array.size:
-                self.addresses[position] = Address(array.base_data, array.offset)
-                resident.append(_span_of(array, array.offset, position))
-        for a, b in itertools.combinations(resident, 2):
-            if self.addresses[a.position].buffer == self.addresses[b.position].buffer:
-                self._note_overlap([a, b] if a.low < b.high and b.low < a.high else [])
-        self._groups: list[list[_Span]] = []
-        for span in sorted(each for each in self._copied if each.low < each.high):
-            if self._groups and span.low < max(each.high for each in self._groups[-1]):
-                self._groups[-1].append(span)
-                self._note_overlap(self._groups[-1])
-            else:
-                self._groups.append([span])
-
-    def _note_overlap(self, spans: list[_Span]) -> None:
-        self.overlaps |= len(spans) > 1 and any(self.written[span.position] for span in spans)
+        operands = [each for each in operands if each.array.size]
+        groups = {each: [each] for each in operands if each.is_on_host}
+        for each in operands:
+            if not each.is_on_host:
+                each.address = extents.address_of(each.array)
+        for a, b in itertools.combinations(operands, 2):
+            if not a.extent.meets(b.extent):
+                continue
+            is_written = a.is_written or b.is_written
+            is_aliased = is_written and extents.may_overlap(a.array, b.array)
+            self.overlaps |= is_aliased
+            if not (a.is_on_host and b.is_on_host):
+                if is_aliased:
+                    _check_one_memory(a, b)
+            elif is_aliased or not (extents.has_gaps(a.array) or extents.has_gaps(b.array)):
+                joined = list(dict.fromkeys(groups[a] + groups[b]))
+                groups.update(dict.fromkeys(joined, joined))
+        self._groups = list({id(group): group for group in groups.values()}.values())
+        self._copies: list[tuple[Operand, np.ndarray[Any, Any]]] = []
+        """For each array on the host, one with the layout that it has on the device."""
 
     def copy_in(self) -> None:
         """Arrays that overlap go in one buffer, and so overlap on the device just the same."""
         for group in self._groups:
-            low, high = group[0].low, max(span.high for span in group)
+            arrays = [each.array for each in group]
+            if all(each.takes_strides for each in group) and any(map(extents.has_gaps, arrays)):
+                arrays = _closed_up(group, self.queue.device)
+            spans = list(map(extents.extent_of, arrays))
+            low, high = min(span.low for span in spans), max(span.high for span in spans)
             padding = low % _ALIGNMENT
+            check_buffer_bytes(padding + high - low, self.queue.device)
             buffer = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, padding + high - low)
             cl.enqueue_copy(self.queue, buffer, _host_bytes(low, high), dst_offset=padding)
-            for span in group:
-                self.addresses[span.position] = Address(buffer, padding + span.start - low)
+            for operand, array, span in zip(group, arrays, spans, strict=True):
+                operand.address = Address(buffer, padding + span.start - low)
+                operand.strides = array.strides
+                self._copies.append((operand, array))
 
     def copy_back(self) -> None:
-        for low, high, start, position in self._copied:
-            array, (buffer, offset) = self.arrays[position], self.addresses[position]
-            if not (self.written[position] and array.flags.writeable and array.size):
+        for operand, sent in self._copies:
+            array, (buffer, offset) = operand.array, operand.address
+            if not (operand.is_written and array.flags.writeable):
                 continue
+            _, low, high, start = extents.extent_of(sent)
             # What lies between the elements of a strided array is not ours to write.
-            is_dense = array.flags.forc and array.dtype.names is None
-            landing = _host_bytes(low, high) if is_dense else np.empty(high - low, np.uint8)
+            is_direct = sent is array and array.flags.forc and array.dtype.names is None
+            landing = _host_bytes(low, high) if is_direct else np.empty(high - low, np.uint8)
             cl.enqueue_copy(self.queue, landing, buffer, src_offset=offset - (start - low))
-            if not is_dense:
-                array[...] = np.ndarray(
-                    array.shape, array.dtype, landing, start - low, array.strides
-                )
+            if not is_direct:
+                array[...] = np.ndarray(sent.shape, sent.dtype, landing, start - low, sent.strides)
+
+
+def _check_one_memory(a: Operand, b: Operand) -> None:
+    """Of two arrays that overlap: the device must see in the one what it writes to the other."""
+    first, second = a.address.buffer, b.address.buffer
+    if not (a.is_on_host or b.is_on_host):
+        is_shared = [isinstance(each, cl.SVMPointer) for each in (first, second)]
+        if all(is_shared) or (not any(is_shared) and first.int_ptr == second.int_ptr):
+            return
+    raise KernelError(
+        "two arrays of this call are the same memory of the host, which the device would reach "
+        "in two ways, and one is written\nPass views of one array, or copy one of them."
+    )
+
+
+def _closed_up(group: list[Operand], device: Any) -> list[Any]:
+    """Copies of the arrays with less between their elements. They overlap as the arrays do."""
+    first, arrays = group[0], [each.array for each in group]
+    is_written = any(each.is_written for each in group)
+    if all(
+        extents.are_same_elements(first.array, each) and each.dtype == first.array.dtype
+        for each in arrays
+    ) and not (is_written and extents.may_overlap_itself(first.array)):
+        check_buffer_bytes(extents.distinct_part(first.array).nbytes, device)
+        return [extents.without_gaps(first.array)] * len(group)
+    # Such as column[1:] and column[:-1]. Each element lies a whole number of steps from the lowest.
+    low, high = min(each.extent.low for each in group), max(each.extent.high for each in group)
+    strides = [s for each in arrays for s, n in zip(each.strides, each.shape, strict=True) if n > 1]
+    step, size = (
+        math.gcd(*strides, *(each.extent.start - low for each in group)),
+        arrays[0].itemsize,
+    )
+    if step <= size or any(each.itemsize != size for each in arrays):
+        return arrays
+    count = (high - size - low) // step + 1
+    check_buffer_bytes(count * size, device)
+    items = np.ndarray((count, size), np.uint8, _host_bytes(low, high), 0, (step, 1)).copy()
+    return [
+        np.ndarray(
+            each.array.shape,
+            each.array.dtype,
+            items,
+            (each.extent.start - low) // step * size,
+            [stride // step * size for stride in each.array.strides],
+        )
+        for each in group
+    ]
+
+
+def _host_bytes(low: int, high: int) -> Any:
+    return np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(low)), np.uint8)

@@ -20,6 +20,8 @@ class DeviceFunction(NamedTuple):
     name: str
     reports: bool
     prints: bool
+    packs_numbers: bool
+    """Whether its numbers and offsets come in one buffer, a word each, after its pointers."""
 
 
 class Shape(NamedTuple):

@@ -17,7 +17,8 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._messages import AXIS_TOO_LONG, INT_OVERFLOW, Message, Reporter
 from keepwarm.kernel._opencl.host import Address, Host
-from keepwarm.kernel._opencl.memory import Memory
+from keepwarm.kernel._opencl.limits import KernelLimits, check_parameter_bytes
+from keepwarm.kernel._opencl.memory import Memory, Operand
 from keepwarm.kernel._opencl.plan import Plan, Shape
 from keepwarm.kernel._results import FieldNames
 from keepwarm.kernel._types import INT, LONGEST_AXIS, Array, Scalar
@@ -39,23 +40,37 @@ Sizes = tuple[tuple[int, ...], tuple[int, ...] | None]
 class Loaded:
     """A program that is built for one device of one context."""
 
-    def __init__(self, program: Any, plan: Plan) -> None:
+    def __init__(self, program: Any, plan: Plan, device: Any) -> None:
         self.program = program
         self.plan = plan
         self.kernels = {
             each: cl.Kernel(program, facts.name) for each, facts in plan.kernels.items()
         }
+        self.limits = {each: KernelLimits(kernel, device) for each, kernel in self.kernels.items()}
+        self.types = {
+            function: [dtype for each in function.parameters for dtype in _passed_as(each.type)]
+            for function in self.kernels
+        }
+        """Of what a kernel is given, with None for a pointer."""
         self.lock = threading.Lock()
         """A kernel holds its arguments until it is enqueued."""
         for function, kernel in self.kernels.items():
-            types = [dtype for each in function.parameters for dtype in _passed_as(each.type)]
-            kernel.set_scalar_arg_dtypes(types + [None] * (kernel.num_args - len(types)))
+            types = [] if plan.kernels[function].packs_numbers else self.types[function]
+            types = types + [None] * (kernel.num_args - len(types))
+            pointer = device.address_bits // 8
+            size = sum(pointer if each is None else np.dtype(each).itemsize for each in types)
+            check_parameter_bytes(size, device)
+            kernel.set_scalar_arg_dtypes(types)
 
 
 def _passed_as(kind: ir.Type) -> list[Any]:
     if isinstance(kind, Scalar):
         return [{"b1": np.uint8, "f2": np.float32}.get(f"{kind.kind}{kind.size}", kind.dtype)]
-    return [None, np.int64] if isinstance(kind, ir.Pointer) and kind.space == "global" else [None]
+    return [None, np.int64] if _space_of(kind) == "global" else [None]
+
+
+def _space_of(kind: ir.Type) -> str | None:
+    return kind.space if isinstance(kind, ir.Pointer) else None
 
 
 class Run:
@@ -74,27 +89,29 @@ class Run:
         plan = self.loaded.plan
         given = [functools.reduce(operator.getitem, each.path, values) for each in plan.arguments]
         pairs = list(zip(plan.arguments, given, strict=True))
-        arrays = [(each, value) for each, value in pairs if isinstance(each.kind, Array)]
-        memory = Memory(
-            self.queue, [value for _, value in arrays], [a.is_written for a, _ in arrays]
-        )
+        operands = [
+            Operand(value, each.is_written, takes_strides=each.kind.ndim > 0)
+            for each, value in pairs
+            if isinstance(each.kind, Array)
+        ]
+        memory = Memory(self.queue, operands)
         if serial and memory.overlaps and ir.contains(plan.body, ir.Launch):
             return Run(serial(), self.queue, self.reporter.classes, self.sizes).result(
                 values, serial
             )
         memory.copy_in()
-        resident: list[Any] = [value for _, value in arrays if not isinstance(value, np.ndarray)]
+        resident: list[Any] = [each.array for each in operands if not each.is_on_host]
         self.pending = [event for array in resident for event in array.events]
         variables: dict[ir.Var, Any] = {}
-        addresses = iter(memory.addresses)
+        placed = iter(operands)
         for argument, value in pairs:
-            leaves = _leaves(argument.kind, value, addresses)
+            leaves = _leaves(argument.kind, value, placed)
             variables.update(zip(argument.parameters, leaves, strict=False))
         host = Host(self, variables)
         try:
             host.run(plan.body)
         finally:  # As in Python, what was stored before an error stays.
-            if len(resident) < len(arrays) and self.pending:
+            if len(resident) < len(operands) and self.pending:
                 cl.wait_for_events(self.pending)
             memory.copy_back()
             for array in resident if len(self.pending) == 1 else ():
@@ -122,13 +139,12 @@ class Run:
                     "this kernel sizes a local array by local_size()\nPass local_size=."
                 )
             return (*self.sizes[1], 1, 1)[operands[0]]
-        size = operands[0] * ir.pointer_type(op).element.size
-        if min(operands) < 0 or size > self.queue.device.local_mem_size:
+        if min(operands) < 0:
             raise KernelError(
-                f"a local array of shape {tuple(operands[1:])} does not fit the device's "
-                f"{self.queue.device.local_mem_size:,} bytes of local memory\nMake it smaller."
+                f"a local array cannot have the shape {tuple(operands[1:])}\n"
+                "Give it lengths that are not negative."
             )
-        return cl.LocalMemory(max(size, 1))
+        return max(operands[0] * ir.pointer_type(op).element.size, 1)  # Its bytes.
 
     def call(self, function: ir.Function, arguments: list[Any]) -> Sequence[Any]:
         columns = self._enqueue(function, arguments, *(self.sizes or ((1,), (1,))))
@@ -148,7 +164,8 @@ class Run:
                 count,
                 1 if is_cpu and count < 16 * _GROUP * device.max_compute_units else _GROUP,
             )
-        group = min(group, device.max_work_group_size)
+        largest = self.loaded.limits[launch.function].largest_group
+        group = min(group, largest, device.max_work_item_sizes[0])
         columns = self._enqueue(launch.function, arguments, (items + -items % group,), (group,))
         return list(map(_combined, launch.reductions, totals, columns))
 
@@ -161,10 +178,8 @@ class Run:
     ) -> list[Any]:
         """Gives each result as an array, with an element for each work-item."""
         queue, facts = self.queue, self.loaded.plan.kernels[function]
-        passed: list[Any] = []
-        for parameter, value in zip(function.parameters, arguments, strict=True):
-            is_global = isinstance(parameter.type, ir.Pointer) and parameter.type.space == "global"
-            passed += (value or Address(None, 0)) if is_global else [value]
+        self.loaded.limits[function].check_sizes(size, group)
+        passed = self._passed(function, arguments)
         outputs: list[Any] = []
         if function.results:
             outputs.append(np.zeros((size[0], len(function.results)), np.int64))
@@ -184,6 +199,26 @@ class Run:
             _from_words(outputs[0][:, k], ir.scalar_type(r)) for k, r in enumerate(function.results)
         ]
 
+    def _passed(self, function: ir.Function, arguments: list[Any]) -> list[Any]:
+        """The arguments as the kernel takes them."""
+        pairs = list(zip(function.parameters, arguments, strict=True))
+        local = [value for parameter, value in pairs if _space_of(parameter.type) == "local"]
+        self.loaded.limits[function].check_local_memory(local)
+        passed: list[Any] = []
+        for parameter, value in pairs:
+            if (space := _space_of(parameter.type)) == "global":
+                passed += value or Address(None, 0)
+            else:
+                passed.append(cl.LocalMemory(value) if space == "local" else value)
+        if not self.loaded.plan.kernels[function].packs_numbers:
+            return passed
+        typed = list(zip(self.loaded.types[function], passed, strict=True))
+        numbers = (np.array(value, dtype) for dtype, value in typed if dtype is not None)
+        words = b"".join(number.tobytes().ljust(8, b"\0") for number in numbers)
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        pointers = [value for dtype, value in typed if dtype is None]
+        return [*pointers, cl.Buffer(self.queue.context, flags, hostbuf=words)]
+
     def _act_on(self, report: Any) -> None:
         code, logged = report[:1].view(np.uint32).tolist()
         words, at = report[_REPORT_WORDS:][:logged].tolist(), 0
@@ -200,13 +235,14 @@ class Run:
             self.reporter(code, *report[1:3].tolist())
 
 
-def _leaves(kind: Scalar | Array, value: Any, addresses: Iterator[Address]) -> list[Any]:
+def _leaves(kind: Scalar | Array, value: Any, placed: Iterator[Operand]) -> list[Any]:
     if isinstance(kind, Scalar):
         return [kind.dtype.type(value).item()]
     if max(value.shape, default=0) > LONGEST_AXIS:
         raise ValueError(AXIS_TOO_LONG)
     unit = 1 if kind.has_byte_strides else kind.element.size
-    return [next(addresses), *value.shape, *(stride // unit for stride in value.strides)]
+    operand = next(placed)
+    return [operand.address, *value.shape, *(stride // unit for stride in operand.strides)]
 
 
 def _from_words(words: Any, kind: Scalar) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 import os
 import pickle
@@ -20,6 +19,7 @@ from keepwarm._native.errors import BuildError
 from keepwarm._native.host import host_features
 from keepwarm.kernel._arguments import device_arrays
 from keepwarm.kernel._errors import KernelError
+from keepwarm.kernel._opencl.options import exact_options, harmless_options
 from keepwarm.kernel._reach import Request
 
 try:
@@ -48,7 +48,7 @@ class OpenCLJob(Job[Loaded]):
         machine.add("device", (device.vendor, device.name, device.version), note=device.name)
         driver = device.platform.name, device.platform.version, device.driver_version
         machine.add("driver", driver, note=device.driver_version)
-        machine.add("setting PYOPENCL_BUILD_OPTIONS", os.environ.get("PYOPENCL_BUILD_OPTIONS"))
+        machine.add("setting PYOPENCL_BUILD_OPTIONS", harmless_options())
         machine.add("overlap of arguments", self.is_serial)
         if device.type & cl.device_type.CPU:  # Its name does not tell what it can do.
             machine.add("processor", host_features())
@@ -66,13 +66,16 @@ class OpenCLJob(Job[Loaded]):
                 f"{self.name} uses float64, which {self.device.name} does not have\n"
                 "Python's floats are float64: use np.float32 for arguments, or another device."
             )
-        return Loaded(self._built(cl.Program(self.context, plan.source)), plan)
+        return Loaded(self._built(cl.Program(self.context, plan.source)), plan, self.device)
 
     def _built(self, program: Any) -> Any:
         exact = self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact)]
         try:
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            with (
+                warnings.catch_warnings(action="ignore", category=cl.CompilerWarning),
+                exact_options(),
+            ):
                 return program.build(options, devices=[self.device])
         except cl.Error as fault:
             if "unknown target CPU" in str(fault):
@@ -89,7 +92,7 @@ class OpenCLJob(Job[Loaded]):
 
     def load(self, segments: list[memoryview]) -> Loaded:
         program = cl.Program(self.context, [self.device], [bytes(segments[0])])
-        return Loaded(self._built(program), pickle.loads(segments[1]))
+        return Loaded(self._built(program), pickle.loads(segments[1]), self.device)
 
     def matches(self, segments: list[memoryview], value: Loaded) -> bool:
         return bool(pickle.loads(segments[1]).source == value.plan.source)
@@ -115,7 +118,7 @@ def entry_for(request: Request, obtain: Obtain) -> Callable[..., Any]:
 
     def call(*values: Any, sizes: tuple[Any, Any] | None = None) -> Any:
         queue = queue_for(values)
-        checked = _checked(*sizes, queue.device) if sizes else None
+        checked = _checked(*sizes) if sizes else None
         run = Run(program(queue, False), queue, request.reach.classes, checked)
         if checked and 0 in checked[0]:
             return None
@@ -154,7 +157,7 @@ def _default_queue() -> Any:
         ) from fault
 
 
-def _checked(global_size: Any, local_size: Any, device: Any) -> Sizes:
+def _checked(global_size: Any, local_size: Any) -> Sizes:
     size, group = _axes(global_size), None if local_size is None else _axes(local_size)
     if not 1 <= len(size) <= 3 or min(size) < 0:
         raise ValueError(f"global_size must be one to three counts, not {global_size!r}")
@@ -162,10 +165,6 @@ def _checked(global_size: Any, local_size: Any, device: Any) -> Sizes:
         return size, None
     if len(group) != len(size) or min(group) < 1 or any(map(operator.mod, size, group)):
         raise ValueError(f"local_size {group} must divide global_size {size} on each axis")
-    if math.prod(group) > device.max_work_group_size:
-        raise ValueError(
-            f"a work-group on {device.name} has at most {device.max_work_group_size} items"
-        )
     return size, group
 
 
