@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from keepwarm._errors import SettingError
@@ -12,6 +12,8 @@ from keepwarm._errors import SettingError
 Mode = Literal["on", "off", "readonly", "refresh", "verify", "require"]
 Log = Literal["off", "misses", "all"]
 Processor = Literal["native", "portable"]
+
+ACCEPTABLE = ("network", "clock", "randomness", "stdin", "subprocess", "native")
 
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True}
 _FLAGS |= {"0": False, "false": False, "no": False, "off": False}
@@ -36,6 +38,7 @@ class Settings(NamedTuple):
     max_size: int = 10 * 1024**3
     mode: Mode = "on"
     strict: bool = False
+    accept: frozenset[str] = frozenset()
     log: Log = "off"
     cpu: Processor = "native"
     remote: str = ""
@@ -115,6 +118,23 @@ def _remote(text: str) -> str:
     )
 
 
+class _Acceptance(frozenset[str]):
+    def __str__(self) -> str:
+        return ",".join(sorted(self))
+
+
+def _acceptance(text: str) -> frozenset[str]:
+    names = text.lower().replace(",", " ").split()
+    if not set(names) <= set(ACCEPTABLE):
+        raise ValueError("one or more of " + ", ".join(ACCEPTABLE))
+    return _Acceptance(names)
+
+
+def parse_accept(given: object) -> frozenset[str]:
+    """The value of `accept=`: a name, or several."""
+    return frozenset(_parse("accept", _text_of("accept", given), "accept="))
+
+
 def _choice(choices: dict[str, Any]) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         if text.lower() not in choices:
@@ -129,6 +149,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "max_size": parse_size,
     "mode": _choice({mode: mode for mode in get_args(Mode)}),
     "strict": _choice(_FLAGS),
+    "accept": _acceptance,
     "log": _choice({level: level for level in get_args(Log)}),
     "cpu": _choice({kind: kind for kind in get_args(Processor)}),
     "remote": _remote,
@@ -219,6 +240,8 @@ class _Restore:
 def _text_of(name: str, value: object) -> str:
     if isinstance(value, str | bytes | os.PathLike):
         text = os.fsdecode(value)
+    elif name == "accept" and isinstance(value, list | tuple | set | frozenset):
+        text = ",".join(map(str, value))
     elif name == "secret":  # A wrapper that hides a secret prints as stars, the same for all.
         raise SettingError(f"secret must be text, not {type(value).__name__}")
     else:
@@ -228,11 +251,11 @@ def _text_of(name: str, value: object) -> str:
     return text
 
 
-def configure(**settings: str | os.PathLike[str] | float | None) -> _Restore:
+def configure(**settings: str | os.PathLike[str] | float | Collection[str] | None) -> _Restore:
     """Change settings for this process and its children, or only for a `with` block.
 
-    The settings are `dir`, `max_size`, `mode`, `strict`, `log`, `cpu`, `remote`, `remote_readonly`,
-    `remote_timeout`, `secret` and `allow_unsigned`. None restores a default.
+    The settings are `dir`, `max_size`, `mode`, `strict`, `accept`, `log`, `cpu`, `remote`,
+    `remote_readonly`, `remote_timeout`, `secret` and `allow_unsigned`. None restores a default.
     """
     texts: dict[str, str | None] = {}
     for name, value in settings.items():

@@ -286,7 +286,7 @@ def test_calls_side_by_side_keep_their_own_manifests(space, outcome):
 
 
 def test_a_large_file_is_hashed_once_for_all_processes(space, monkeypatch):
-    from keepwarm._engine.observe import files
+    from keepwarm._observe import files
 
     space.write("data.txt", "x" * 1_000_000)
     monkeypatch.setattr(files, "_has_settled", lambda status: True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from keepwarm._config import settings
@@ -15,6 +15,7 @@ from keepwarm._engine.job import Job, UnusableEntryError
 from keepwarm._errors import CacheMissError, KeepwarmWarning, UncacheableError, VerificationError
 from keepwarm._events import Miss, warn_of_disk_fault, warn_once
 from keepwarm._fingerprint import digest_of_text
+from keepwarm._observe.context import unobserved, unobserved_block
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Record
 from keepwarm._store.local import room_in
 from keepwarm._store.record import entry_for
@@ -35,6 +36,7 @@ def group_of(backend: str, name: str) -> str:
     return digest_of_text(f"{backend} {name}").hex()[:32]
 
 
+@unobserved
 def refuse(name: str, cause: UncacheableError) -> None:
     """Say that work goes uncached: by a warning, or by an error where the settings ask."""
     message = f"{name} is not cached: {cause}"
@@ -48,6 +50,7 @@ def refuse(name: str, cause: UncacheableError) -> None:
 class Lookup(Generic[T]):
     """The steps of running a job, for back ends that have to take them apart."""
 
+    @unobserved
     def __init__(self, job: Job[T]) -> None:
         self.job = job
         self.settings = job.settings()
@@ -63,6 +66,7 @@ class Lookup(Generic[T]):
 
             self._shared = shared.SharedKey(self.settings, self.store, self.address)
 
+    @unobserved
     def find(self, load: Callable[[list[memoryview]], U]) -> Hit[U] | None:
         """The first entry that is sound, that the job accepts and that loads. Counts nothing."""
         entries = self._entries_here()
@@ -109,6 +113,7 @@ class Lookup(Generic[T]):
                 self._unusable.append((source, entry))
         return None
 
+    @unobserved
     def fetch(self) -> Hit[T] | None:
         """A hit, counted as one, if the mode allows it."""
         if not self.settings.serves:
@@ -120,6 +125,7 @@ class Lookup(Generic[T]):
             count_hit(self.job.subject(), max(saved, 0.0), self.settings)
         return hit
 
+    @unobserved
     def fetch_uncounted(self) -> Hit[T] | None:
         """For a step of another job. Verifying that job does not take building this one again."""
         if self.settings.mode in ("off", "refresh"):
@@ -128,6 +134,7 @@ class Lookup(Generic[T]):
             self._note_use(hit.entry)
         return hit
 
+    @unobserved
     def fetch_or_build(self) -> tuple[T, Entry | None]:
         """The value, and the entry if there was a hit."""
         if hit := self.fetch():
@@ -146,6 +153,7 @@ class Lookup(Generic[T]):
         if self._shared:
             self._shared.catch_up(entry)
 
+    @unobserved
     def why_missed(self) -> Miss:
         """The cause of a `find` that found nothing."""
         return self._refusal or describe_miss(self.store, self.address, self.parts)
@@ -153,6 +161,17 @@ class Lookup(Generic[T]):
     @contextmanager
     def sole_builder(self) -> Iterator[bool]:
         """Keep others from building this key. Gives False if one is, and is not waited for."""
+        held = ExitStack()
+        with unobserved_block():
+            is_alone = held.enter_context(self._lock())
+        try:
+            yield is_alone
+        finally:
+            with unobserved_block():
+                held.close()
+
+    @contextmanager
+    def _lock(self) -> Iterator[bool]:
         if self.settings.mode != "on" or not self.job.locks:
             yield True
             return
@@ -172,6 +191,7 @@ class Lookup(Generic[T]):
         entries = self._entries_here()
         return any(isinstance(each, Entry) and each not in self._seen_here for each in entries)
 
+    @unobserved
     def begin(self) -> None:
         """Call just before the build."""
         mode = self.settings.mode
@@ -186,6 +206,7 @@ class Lookup(Generic[T]):
             )
         self._started = time.perf_counter()
 
+    @unobserved
     def finish(self, value: T, seconds: float | None = None) -> None:
         """Call with what the build gave, and its time if that is not all since `begin`."""
         seconds = time.perf_counter() - self._started if seconds is None else seconds
@@ -209,6 +230,7 @@ class Lookup(Generic[T]):
             )
         return bool(same)
 
+    @unobserved
     def save(self, value: T, seconds: float) -> None:
         job = self.job
         try:

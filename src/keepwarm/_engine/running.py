@@ -11,6 +11,7 @@ from keepwarm._engine.job import Job
 from keepwarm._engine.lookup import Lookup, refuse
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
+from keepwarm._observe.context import unobserved
 from keepwarm._store import Entry
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ def look_up_or_build(job: Job[T]) -> tuple[T, Entry | None]:
     if lookup:
         return lookup.fetch_or_build()
     started = time.perf_counter()
-    value = job.build()
+    value = unobserved(job.build)()
     report(time.perf_counter() - started)
     return value, None
 
@@ -44,6 +45,7 @@ def try_lookup(job: Job[T]) -> tuple[Lookup[T] | None, Callable[[float], None]]:
         return None, lambda seconds: count_miss(job.subject(), miss, seconds, job.settings())
 
 
+@unobserved
 def run_step(job: Job[T]) -> tuple[T, bool]:
     """`run` for a step of another job, so it counts nothing. Also tells whether it was built."""
     lookup = Lookup(job)

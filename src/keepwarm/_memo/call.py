@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 from keepwarm import _codecs
 from keepwarm._config import Settings, settings
 from keepwarm._engine import Job, Payload
-from keepwarm._engine.observe import changed_input, context, hand_up
-from keepwarm._engine.observe.observer import declared
 from keepwarm._errors import SettingError, UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts, fingerprint
@@ -19,13 +17,13 @@ from keepwarm._fingerprint.calls import CallWalk
 from keepwarm._memo.effects import Effects
 from keepwarm._memo.keys import Keys, parts_of
 from keepwarm._memo.options import Options
+from keepwarm._observe import changed_input, passing_through, replay, unobserved
+from keepwarm._observe.terms import CLOCK_SKEW
 from keepwarm._store import LocalStore, Record
 
 BACKEND = "memoize"
 HOME = "home"
 """The note of a record that holds `Options.home`."""
-# An entry may come from a machine whose clock is this many seconds ahead.
-_CLOCK_SKEW = 60
 
 
 def settings_for(options: Options) -> Settings:
@@ -79,34 +77,29 @@ class Call(Job[Any]):
 
     def refuses(self, record: Record) -> Miss | None:
         ttl = self.keys.options.ttl
-        if ttl is not None and not -min(ttl, _CLOCK_SKEW) <= time.time() - record.created < ttl:
+        if ttl is not None and not -min(ttl, CLOCK_SKEW) <= time.time() - record.created < ttl:
             return Miss("expired", f"the entry expired: it is older than ttl, {ttl:g} s")
-        return changed_input(record.conditions)
+        return changed_input(record.conditions, self.keys.options.terms(), self.walk)
 
     def served(self, record: Record) -> dict[str, str]:
-        """Pass what a hit rests on to the cached calls around it."""
-        conditions = record.conditions | self._expiry(record.created)
-        hand_up(conditions)
+        """Leave things as the call would have. Gives what a repeat of the hit rests on."""
+        conditions = self.keys.options.terms().for_callers(record.conditions, record.created)
+        replay(conditions)
         return conditions
 
-    def _expiry(self, created: float) -> dict[str, str]:
-        ttl = self.keys.options.ttl
-        return {} if ttl is None else {f"until {self.name}": repr(created + ttl)}
-
+    @unobserved
     def watching(self) -> AbstractContextManager[object]:
         """The context in which the function's body runs. It may be entered many times."""
-        if self.walk is None:  # Not cached, but a call around it may be.
-            for path in self.keys.options.paths() if context.running else ():
-                hand_up(declared(path))
-            hand_up(self._expiry(time.time()))
-        elif self._effects is None and self._fault is None:
-            hand_up(self._expiry(time.time()))
+        if self.walk and self._effects is None and self._fault is None:
             try:
                 self._effects = Effects(self.keys, self.walk, self.arguments)
             except Exception as fault:
                 self._fault = UncacheableError(f"observing it raised {fault!r}")
-        return self._effects.observer if self._effects else nullcontext()
+        if self._effects:
+            return self._effects.observer
+        return passing_through(self.keys.options.terms())
 
+    @unobserved
     def conclude(self) -> None:
         """Call when the body has ended, even by an exception, to note what it left behind."""
         if self._effects:

@@ -32,6 +32,7 @@ def memoize(
     depends_on: object = (),
     ttl: float | timedelta | None = None,
     save_at_exit: bool = False,
+    accept: str | Collection[str] = (),
 ) -> Memoized[P, R]: ...
 @overload
 def memoize(
@@ -43,6 +44,7 @@ def memoize(
     depends_on: object = (),
     ttl: float | timedelta | None = None,
     save_at_exit: bool = False,
+    accept: str | Collection[str] = (),
 ) -> Decorator: ...
 def memoize(
     fn: Any = None,
@@ -53,6 +55,7 @@ def memoize(
     depends_on: object = (),
     ttl: float | timedelta | None = None,
     save_at_exit: bool = False,
+    accept: str | Collection[str] = (),
 ) -> Any:
     """Keep a function's results on disk, for as long as all that it depends on stays the same.
 
@@ -66,6 +69,8 @@ def memoize(
         depends_on: More files, folders or values that the result depends on.
         ttl: How long a result stays good, in seconds or as a timedelta.
         save_at_exit: Keep new results in memory, and write them when the process ends.
+        accept: What may go unchecked, of "network", "clock", "randomness", "stdin", "subprocess"
+            and "native". `ttl` accepts the first two for its length.
     """
 
     def decorate(function: Any) -> Any:
@@ -80,7 +85,9 @@ def memoize(
             elif isinstance(function, str | os.PathLike):
                 hint = " To choose a folder, use keepwarm.configure(dir=...)."
             raise TypeError(f"memoize() takes a function, not {function!r}.{hint}")
-        options = options_for(function, name, version, ignore, depends_on, ttl, save_at_exit)
+        options = options_for(
+            function, name, version, ignore, depends_on, ttl, save_at_exit, accept
+        )
         return wrap(function, options)
 
     return decorate if fn is None else decorate(fn)

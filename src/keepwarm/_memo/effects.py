@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-
-from keepwarm._engine.observe import Observer, context, randomness
 from keepwarm._errors import UncacheableError
 from keepwarm._events import warn_once
 from keepwarm._fingerprint.calls import CallWalk, fills
 from keepwarm._fingerprint.calls.filling import Filled, cache_fill, filled_since
-from keepwarm._fingerprint.calls.texts import texts_in
 from keepwarm._memo.binding import Arguments
 from keepwarm._memo.keys import Excused, Keys, parts_of
-
-_SEEDS = frozenset({"seed", "set_state", "setstate", "seed_everything", "set_seed"})
+from keepwarm._observe import Observer, context
 
 
 class Effects:
@@ -26,28 +21,14 @@ class Effects:
         versioned = options.version is not None
         self._reach = keys.call_walk(keys.tolerant_walk(), arguments) if versioned else walk
         walks = self._reach.lineage()
-        self._names = {name for each in walks for name in each.names_in_code}
         self._caches = [(c, c.cache_info()) for each in walks for c in each.caches.values()]
-        if "random" in self._names:
-            _load_random_modules()
-        self._random = randomness.global_states()
-        self._texts = texts_in(self._reach)
-        self.observer = Observer(self._reach, modules=not versioned)
-        self.observer.calls_import = not versioned and "__import__" in self._names
-        self.observer.depend_on(options.paths())
-        self.observer.mention(self._texts)
+        self.observer = Observer(self._reach, options.terms())
 
     def conclude(self) -> dict[str, str]:
         """The call's manifest. Raises UncacheableError if the call must not be stored."""
-        if "modules" in self._names:
-            self.observer.look_up_modules(self._texts)
         self._account_for_caches()
         self._remember_earlier_fills()
         self._check_state()
-        if self._names.isdisjoint(_SEEDS) or not _sets_a_seed(self._reach):
-            self._warn_of_global_draws()
-        if "user" in self.observer.entropy_takers:
-            self._warn_of_draws("a random generator that has no seed")
         return self.observer.conditions()
 
     def _remember_earlier_fills(self) -> None:
@@ -124,42 +105,3 @@ class Effects:
                 "Name the dict in ignore= to say so.",
                 topic=("gains", filled.dict_name),
             )
-
-    def _warn_of_global_draws(self) -> None:
-        now = randomness.global_states()
-        for library, state in self._random.items():
-            if now.get(library, state) != state:
-                self._warn_of_draws(
-                    f"{library}'s global random state, whose seed is not in the key"
-                )
-
-    def _warn_of_draws(self, source: str) -> None:
-        name = self._keys.options.name
-        warn_once(
-            f"{name} draws from {source}: every hit repeats the first draw. "
-            "Pass a seed as an argument.",
-            topic=("random", name),
-        )
-
-
-def _sets_a_seed(walk: CallWalk) -> bool:
-    """Whether it calls a seeding function, and does not just read a field such as `args.seed`."""
-    for each in walk.lineage():
-        for function, summary in each.functions.values():
-            for statement in summary.imports:
-                if any(path and path[-1] in _SEEDS for path in statement.paths):
-                    return True
-            for name, *path in summary.global_uses:
-                value = function.__globals__.get(name)
-                for attribute in path:
-                    value = getattr(value, "__dict__", {}).get(attribute)
-                if (name, *path)[-1] in _SEEDS and callable(value):
-                    return True
-    return False
-
-
-def _load_random_modules() -> None:
-    """The call is about to, and their first state is wanted."""
-    __import__("random")
-    if "numpy" in sys.modules:
-        __import__("numpy.random")

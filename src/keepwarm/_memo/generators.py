@@ -11,6 +11,7 @@ from keepwarm._engine import Lookup, Payload, try_lookup
 from keepwarm._errors import UncacheableError
 from keepwarm._memo.call import Call, same_meaning
 from keepwarm._memo.wrapper import Memoized
+from keepwarm._observe import unobserved
 
 
 class Stream(Call):
@@ -33,6 +34,7 @@ class Stream(Call):
             lookup.begin()
             self._room = lookup.settings.max_size
 
+    @unobserved
     def record(self, item: object, started: float) -> None:
         """Copy an item now, as the consumer or the generator may go on to change it."""
         self._seconds += time.perf_counter() - started

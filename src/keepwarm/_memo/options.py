@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
+from keepwarm._config import parse_accept
 from keepwarm._errors import SettingError
 from keepwarm._fingerprint import digest_of_text, dotted_name
 from keepwarm._fingerprint.packages import package_of
+from keepwarm._observe import Terms
 
 
 class Options(NamedTuple):
@@ -31,21 +32,12 @@ class Options(NamedTuple):
     """A store other than the configured one."""
     like_joblib: bool = False
     """Whether a call that changes its arguments is stored all the same."""
+    accept: frozenset[str] = frozenset()
 
-    def paths(self) -> list[str]:
-        """What `depends_on` may name on disk, now or later. Other text is only a value."""
+    def terms(self) -> Terms:
         given = (each for each in self.depends_on if isinstance(each, str | os.PathLike))
-        return [
-            path
-            for each in given
-            if (path := os.path.expanduser(os.fsdecode(each)))
-            and (not isinstance(each, str) or os.path.exists(path) or _looks_like_a_path(path))
-        ]
-
-
-def _looks_like_a_path(text: str) -> bool:
-    # A manifest spells its paths out, and must not hold a password or an address.
-    return re.fullmatch(r"[\w ./\\*?-]{1,255}", text) is not None
+        paths = tuple(filter(None, map(os.fsdecode, given)))
+        return Terms(self.name, self.accept, self.ttl, paths, follows_code=self.version is None)
 
 
 def options_for(
@@ -56,6 +48,7 @@ def options_for(
     depends_on: Any,
     ttl: Any,
     save_at_exit: bool,
+    accept: object = (),
 ) -> Options:
     if name is not None and not (isinstance(name, str) and name):
         raise SettingError(f"name= must be text that is not empty, not {name!r}")
@@ -83,6 +76,7 @@ def options_for(
         script,
         _digest_of_main() if name is None and own_name.startswith("__main__.") else None,
         _is_borrowed(function),
+        accept=parse_accept(accept),
     )
 
 

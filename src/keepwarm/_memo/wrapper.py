@@ -11,7 +11,6 @@ from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from keepwarm._engine import Hit, explain, look_up_or_build
-from keepwarm._engine.observe import changed_input, hand_up
 from keepwarm._events import report_hit
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.calls import CallWalk
@@ -23,6 +22,7 @@ from keepwarm._memo.entries import addresses_of
 from keepwarm._memo.keys import Keys, add_captures
 from keepwarm._memo.options import Options
 from keepwarm._memo.recent import EXACT, Recent, spelling_of
+from keepwarm._observe import changed_input, replay
 from keepwarm._wrapper import reduce_wrapper
 
 P = ParamSpec("P")
@@ -70,7 +70,7 @@ class Memoized(Generic[P, R]):
             subject, current, until, holds, conditions, seconds, value, load = kept
             if monotonic() < until and holds() and not (conditions and changed_input(conditions)):
                 if conditions:
-                    hand_up(conditions)
+                    replay(conditions)
                 self._hits += 1
                 report_hit(subject, seconds, current)
                 return load() if load else value  # type: ignore[no-any-return]
@@ -128,13 +128,14 @@ class Memoized(Generic[P, R]):
         """Stands for the wrapper in the keys of the functions that can reach it."""
         function, options = self._keys.function, self._keys.options
         attributes = counted_attributes(walk, vars(self), but=_COPIED)
+        accepted = sorted(options.accept)  # A caller inherits it.
         if isinstance(walk, CallWalk):
             if options.ignore:
                 walk.ignored_in[id(self._keys.binder.target)] = options.ignore
             if options.version is not None:
-                held = self._captures(walk)
+                held = (*self._captures(walk), *accepted)
                 return Constant((options.name, options.version, options.depends_on, *held))
-        return Constant((function, options.depends_on, options.ttl, attributes))
+        return Constant((function, options.depends_on, options.ttl, attributes, *accepted))
 
     def _captures(self, walk: CallWalk) -> tuple[object, ...]:
         add_captures(walk, self._keys.function, self._keys.options.name)

@@ -13,11 +13,10 @@ import numpy as np
 from keepwarm._config import Settings
 from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError, refuse, run_step
 from keepwarm._engine.counting import count_miss
-from keepwarm._engine.observe import Observer, changed_input, hand_up
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts, dotted_name
-from keepwarm._fingerprint.calls.texts import texts_in
+from keepwarm._observe import Observer, Terms, changed_input, passing_through, replay
 from keepwarm._store import Record
 from keepwarm.jax import _environment, _picklers, _trace
 from keepwarm.jax._chance import Chance
@@ -78,14 +77,11 @@ class CallJob(Job[Ready]):
 
     def build(self) -> Ready:
         walk, now = self._walk, _trace.Epoch(self._walk)
-        self._observer = observer = Observer(walk)
-        observer.mention(texts := texts_in(walk))
+        self._observer = observer = Observer(walk, Terms(self.name))
         chance, side_effects = Chance(walk, observer), SideEffects(walk, observer, self._adopted)
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
         lowered = self._lower(doubtful[0] if doubtful else now, observer, chance)
-        if "modules" in walk.names_in_code:
-            observer.look_up_modules(texts)
         job = ProgramJob(lowered)
         meaning = _trace.meaning_of(job.parts().key(), lowered)
         effect = side_effects.harmful(lambda: TraceWalk.for_call(self._call, before=walk))
@@ -103,7 +99,7 @@ class CallJob(Job[Ready]):
         return self._compile(job, meaning)
 
     def build_as_jax_would(self) -> Ready:
-        return self._compile(ProgramJob(self._lower(None)), "")
+        return self._compile(ProgramJob(self._lower(None, passing_through(Terms(self.name)))), "")
 
     def _lower(self, epoch: _trace.Epoch | None, *watchers: Any) -> jax.stages.Lowered:
         call = self._call
@@ -154,7 +150,7 @@ class CallJob(Job[Ready]):
         return Payload(segments, self._observer.conditions())
 
     def refuses(self, record: Record) -> Miss | None:
-        return changed_input(record.conditions)
+        return changed_input(record.conditions, Terms(self.name), self._walk)
 
     def load(self, segments: list[memoryview]) -> Ready:
         header, code, *pickles = segments
@@ -237,7 +233,7 @@ def runner_for(job: CallJob) -> dispatch.Runner:
         return _by_program_alone(job, cause)
     ready, entry = lookup.fetch_or_build()
     if entry:
-        hand_up(entry.record.conditions)
+        replay(Terms(job.name).for_callers(entry.record.conditions, entry.record.created))
     return ready.runner
 
 

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy.random
 
-from keepwarm._engine.observe import Observer
-from keepwarm._engine.observe.randomness import global_states
 from keepwarm._fingerprint import dotted_name
+from keepwarm._observe import Observer
+from keepwarm._observe.randomness import global_states
 from keepwarm.jax._walk import TraceWalk
 
 _BUILT_INS = {

@@ -13,11 +13,11 @@ from types import CellType, CodeType
 
 import jax
 
-from keepwarm._engine.observe import Observer
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls import fills
 from keepwarm._fingerprint.calls.filling import cache_fill, filled_since
 from keepwarm._introspection import Unbound, cell_value, cells_of, codes_in
+from keepwarm._observe import Observer
 from keepwarm.jax._walk import TraceWalk
 
 # JAX's own wrappers fill in their defaults when first called, and would do so again.

@@ -56,7 +56,7 @@ class FunctionJob(Job[T]):
         self.leftovers = frozenset(map(tuple, record.conditions.get("leftovers", ())))
         self.read = record.conditions.get("read", {})
         if self.read:
-            from keepwarm._engine.observe import changed_input
+            from keepwarm._observe import changed_input
 
             if changed := changed_input(self.read):
                 return changed

@@ -106,9 +106,9 @@ def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
     if not job.is_keyed or not job.past.runs_python():
         yield
         return
-    from keepwarm._engine.observe import Observer
+    from keepwarm._observe import Observer, Terms
 
-    observer = Observer(job.reach, modules=False)
+    observer = Observer(job.reach, Terms(job.name, follows_code=False))
     try:
         with observer:
             yield

@@ -11,12 +11,13 @@ import time
 from collections.abc import Callable, Mapping
 from functools import reduce
 
-from keepwarm._engine.observe import data_sets, files
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
-from keepwarm._fingerprint import Guards
+from keepwarm._fingerprint import Guards, Walk
 from keepwarm._fingerprint.calls import settled_walk
 from keepwarm._fingerprint.packages import package_to_import, with_requirements
+from keepwarm._observe import data_sets, files
+from keepwarm._observe.terms import Terms
 
 # A shell sets these anew all the time.
 _VOLATILE = ("_", "OLDPWD", "PWD", "SHLVL", "PYTEST_CURRENT_TEST")
@@ -83,6 +84,10 @@ def state_of(kind: str, subject: str) -> str:
 
 def state_now(fact: str, then: str) -> str:
     kind, _, subject = fact.partition(" ")
+    if kind in ("lazy", "patches"):
+        return then
+    if kind == "since":
+        return then if time.time() >= float(then) else "expired"
     if kind == "until":
         return then if time.time() < float(then) else "expired"
     if kind == "dataset":
@@ -104,7 +109,9 @@ def label_of(fact: str) -> str:
     }.get(kind, subject)
 
 
-def changed_input(conditions: Mapping[str, str]) -> Miss | None:
+def changed_input(
+    conditions: Mapping[str, str], terms: Terms | None = None, reach: Walk | None = None
+) -> Miss | None:
     """The first fact of a manifest that no longer holds, in words."""
     for fact, then in conditions.items():
         if (now := state_now(fact, then)) != then:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from keepwarm._engine.observe import files
+from keepwarm._observe import files
 
 _MOST_ROOTS = 8
 _MOST_NAMES = 500

@@ -10,9 +10,9 @@ from types import CodeType
 from typing import Any
 
 from keepwarm._config import settings
-from keepwarm._engine.observe import data_sets, facts, files
-from keepwarm._engine.observe.mentions import is_within
 from keepwarm._errors import UncacheableError
+from keepwarm._observe import data_sets, facts, files
+from keepwarm._observe.mentions import is_within
 
 _NOT_DATA = (
     *("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/"),
@@ -43,6 +43,7 @@ class Ledger:
         self._own_variables: set[str] = set()
         self._remembered: dict[str, str] = {}
         self._knows_cwd = False
+        self._log: list[str] = []
         self._thread = threading.get_ident()
 
     def adopt(self, conditions: Mapping[str, str], stack: Collection[CodeType] = ()) -> None:
@@ -100,7 +101,10 @@ class Ledger:
             path = self._where.get(fact)
             if path in self._written and self._is_superseded(fact, then):
                 continue
-            may_move = kind in ("module", "until") or subject in self._own_variables
+            may_move = (
+                kind in ("module", "until", "since", "lazy", "patches")
+                or subject in self._own_variables
+            )
             if may_move or facts.state_now(fact, then) == then:
                 manifest[fact] = then
             elif path and fact in self._tentative and then == files.ABSENT:
@@ -168,6 +172,7 @@ class Ledger:
         if fact not in self._facts:
             kind, _, subject = fact.partition(" ")
             self._facts[fact] = state or facts.state_of(kind, self._where.get(fact, subject))
+        self._log.append(fact)
         if stack and threading.get_ident() == self._thread:
             self._anywhere.difference_update(self._tentative & {fact})
             self._under.setdefault(fact, set()).update(stack)

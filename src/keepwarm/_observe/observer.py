@@ -5,18 +5,22 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import Token
 from types import CodeType
 from typing import Any, Literal, Self
 
-from keepwarm._engine.observe import context, facts, files
-from keepwarm._engine.observe.callers import Caller
-from keepwarm._engine.observe.ledger import Ledger
-from keepwarm._engine.observe.mentions import candidates
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.imports import modules_imported_by
 from keepwarm._fingerprint.packages import package_to_import
+from keepwarm._observe import context, facts, files
+from keepwarm._observe.callers import Caller
+from keepwarm._observe.ledger import Ledger
+from keepwarm._observe.mentions import candidates
+from keepwarm._observe.terms import Terms
+from keepwarm._observe.texts import texts_in
 
 # What the user learns from os.stat, by the function that made the call. Elsewhere: the kind.
 _LEARNED = {"": "times", "stat": "times", "getsize": "size"}
@@ -31,12 +35,30 @@ def hand_up(conditions: Mapping[str, str]) -> None:
         while frame.f_back:
             frame = frame.f_back
             stack.add(frame.f_code)
-        for observer in context.concerned():
+        for observer in context.current_observers():
             observer.adopt(conditions, stack)
+
+
+def replay(conditions: Mapping[str, str]) -> None:
+    """On a hit: do to the global random generators what the call did, and hand up."""
+    hand_up(conditions)
+
+
+def passing_through(terms: Terms) -> AbstractContextManager[object]:
+    """For a function that runs uncached. Its terms still hold for the cached calls around it."""
+    for path in terms.paths if context.running else ():
+        hand_up(declared(path))
+    hand_up(terms.expiry(time.time()))
+    return nullcontext()
 
 
 def declared(path: str) -> dict[str, str]:
     """The manifest for a file or a whole folder, wherever it is."""
+    import re
+
+    path = os.path.expanduser(path)
+    if not os.path.exists(path) and not re.fullmatch(r"[\w ./\\*?=-]{1,255}", path):
+        return {}
     kind = "matches" if "*" in path and files.kind_of(path) == files.ABSENT else "tree"
     return {f"{kind} {path}": facts.state_of(kind, path)}
 
@@ -47,10 +69,12 @@ class Observer(Ledger):
     `walk` tells which packages are the user's. Methods that take a Caller are for `hooks`.
     """
 
-    def __init__(self, walk: Walk, *, modules: bool = True) -> None:
+    def __init__(self, walk: Walk, terms: Terms) -> None:
         super().__init__()
+        modules, walks = terms.follows_code, getattr(walk, "lineage", lambda: [walk])()
+        self._names = {name for each in walks for name in each.names_in_code}
         self.own = walk.own
-        self.calls_import = modules and "__import__" in walk.names_in_code
+        self.calls_import = modules and "__import__" in self._names
         self.outer: Observer | None = None
         self.queued_work = False
         self.entropy_takers: set[Literal["user", "library"]] = set()
@@ -58,9 +82,29 @@ class Observer(Ledger):
         self._follows_modules = modules
         self._executed_imports: dict[str, Caller] = {}
         self._token: Token[Observer | None]
+        self._held = texts_in(walk) if hasattr(walk, "lineage") else []  # type: ignore[arg-type]
+        hand_up(terms.expiry(time.time()))
+        self.depend_on(terms.paths)
+        self.mention(self._held)
+
+    def mark(self) -> int:
+        """A point in the call, for `inputs_between`."""
+        return len(self._log)
+
+    def inputs_between(self, start: int, end: int) -> dict[str, str]:
+        """The manifest of what was read between two marks."""
+        return {fact: self._facts[fact] for fact in self._log[start:end]}
+
+    def changed_variables(self) -> dict[str, str]:
+        """The environment variables that the call left changed, each with the place."""
+        return {}
+
+    def changed_settings(self) -> dict[str, str]:
+        """The libraries' settings that the call left changed, each with the call's place."""
+        return {}
 
     def __enter__(self) -> Self:
-        from keepwarm._engine.observe import hooks
+        from keepwarm._observe import hooks
 
         self.outer = context.current()
         self._thread = threading.get_ident()
@@ -69,7 +113,7 @@ class Observer(Ledger):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        from keepwarm._engine.observe import hooks
+        from keepwarm._observe import hooks
 
         hooks.stop(self)
         if context.innermost.get() is self:  # Not so when an abandoned task is collected.
@@ -78,7 +122,7 @@ class Observer(Ledger):
     def mention(self, texts: Collection[str | os.PathLike[str]]) -> None:
         """Before the call: depend on the files and data sets that these texts name."""
         found = list(candidates(texts))
-        for observer in (self, *context.concerned()):
+        for observer in (self, *context.current_observers()):
             observer._texts.update(os.fspath(text) for text in texts)
             for path, kind in found:
                 observer._mentioned(path, kind)
@@ -104,6 +148,8 @@ class Observer(Ledger):
         super().remember(conditions)
 
     def conditions(self) -> dict[str, str]:
+        if "modules" in self._names:
+            self.look_up_modules(self._held)
         for module, caller in self._executed_imports.copy().items():
             if module in sys.modules:
                 self.imported(caller, module)

@@ -11,7 +11,7 @@ import os
 from collections.abc import Sequence
 from itertools import islice
 
-from keepwarm._engine.observe import files
+from keepwarm._observe import files
 
 # Past this, sizes and times stand for the content.
 _MOST_HASHED = 1 << 30

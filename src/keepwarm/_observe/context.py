@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from keepwarm._engine.observe.observer import Observer
+    from keepwarm._observe.observer import Observer
 
 running: list[Observer] = []
 """Every observer whose call is under way, in any thread."""
 innermost: ContextVar[Observer | None] = ContextVar("keepwarm_observer", default=None)
 INHERITED = "_keepwarm_observer"
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def unobserved(function: F) -> F:
+    """For keepwarm's own work, which is no read of the call that it happens in."""
+    return function
+
+
+def unobserved_block() -> AbstractContextManager[object]:
+    return nullcontext()
 
 
 def current() -> Observer | None:
@@ -23,7 +37,7 @@ def current() -> Observer | None:
     return observer
 
 
-def concerned() -> list[Observer]:
+def current_observers() -> list[Observer]:
     """The current observer and those around it."""
     observer = current()
     if observer:

@@ -15,16 +15,16 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from keepwarm._engine.observe import context, native
-from keepwarm._engine.observe.callers import caller_of
-from keepwarm._engine.observe.context import running
 from keepwarm._fingerprint.imports import has_imports
 from keepwarm._fingerprint.opcodes import IMPORT_NAME
 from keepwarm._fingerprint.rules import Alias
+from keepwarm._observe import context, native
+from keepwarm._observe.callers import caller_of
+from keepwarm._observe.context import running
 from keepwarm._process import after_fork
 
 if TYPE_CHECKING:
-    from keepwarm._engine.observe.observer import Observer
+    from keepwarm._observe.observer import Observer
 
 Function = Callable[..., Any]
 
@@ -52,9 +52,9 @@ def _report(frame: FrameType | None, method: str, *arguments: object) -> None:
         return
     _busy.now = True
     try:
-        nearest = context.current() or next(iter(context.concerned()), None)
+        nearest = context.current() or next(iter(context.current_observers()), None)
         if nearest and (caller := caller_of(frame, nearest.own)):
-            for observer in context.concerned():
+            for observer in context.current_observers():
                 try:
                     getattr(observer, method)(caller, *arguments)
                 except RecursionError:

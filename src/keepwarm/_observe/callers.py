@@ -58,7 +58,7 @@ _MESSENGERS = frozenset(
     }
 )
 # Below these, and only these, keepwarm runs the function that it was given.
-_CALLS_THE_USER = ("keepwarm._memo", "keepwarm._engine.observe.hooks")
+_CALLS_THE_USER = ("keepwarm._memo", "keepwarm._observe.hooks")
 
 
 class Caller(NamedTuple):

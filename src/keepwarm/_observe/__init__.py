@@ -1,0 +1,29 @@
+"""What a call reads that no walk can see: files, variables, settings, generators, the world.
+
+    observer = Observer(walk, terms)
+    with observer:                               # in Job.build; may be entered again and again
+        value = function(*args)
+    Payload(segments, observer.conditions())     # in Job.dump; raises UncacheableError
+    changed_input(record.conditions, terms, walk)            # in Job.refuses; a Miss, or None
+    replay(terms.for_callers(record.conditions, record.created))                  # on a hit
+
+An observer tells the cached calls around it by itself. So does `passing_through(terms)`, in which
+a function runs that has no key. keepwarm's own work inside a call goes under `unobserved`.
+"""
+
+from keepwarm._observe.context import current_observers, unobserved, unobserved_block
+from keepwarm._observe.facts import changed_input
+from keepwarm._observe.observer import Observer, hand_up, passing_through, replay
+from keepwarm._observe.terms import Terms
+
+__all__ = [
+    "Observer",
+    "Terms",
+    "changed_input",
+    "current_observers",
+    "hand_up",
+    "passing_through",
+    "replay",
+    "unobserved",
+    "unobserved_block",
+]
