@@ -77,8 +77,27 @@ class Generator:
             f"{self.pick('abs', '-', 'np.sqrt', 'np.floor', 'np.float32', 'np.float16')}({left})",
         )
 
+    def joined(self, depth):
+        """A number whose type depends on the path."""
+        if depth <= 0:
+            return self.pick("u", "v")
+        left = self.joined(depth - 1)
+        right = self.pick(self.joined, self.small, self.whole, self.real, self.literal)(0)
+        return self.pick(
+            f"({left} {self.pick('+', '-', '/', '//', '%')} {right})",
+            f"({right} {self.pick('+', '-', '/')} {left})",
+            f"{self.pick('min', 'max')}({left}, {right})",
+            f"({right} if {self.truth(0)} else {left})",
+            f"({left} {self.pick('and', 'or')} {right})",
+            f"{self.pick('abs', '-', 'float', 'np.float32')}({left})",
+        )
+
+    def literal(self, depth):
+        return self.pick("0", "-1", "300", "0.0", "0.1", "math.inf", "t", "2**53 + 1")
+
     def truth(self, depth):
-        sides = (self.pick(self.small, self.whole, self.real)(depth - 1) for _ in range(2))
+        kinds = self.small, self.whole, self.real, self.joined
+        sides = (self.pick(*kinds)(depth - 1) for _ in range(2))
         test = f" {self.pick('<', '<=', '>', '>=', '==', '!=')} ".join(sides)
         if depth > 0 and self.random.random() < 0.4:
             return f"({test} {self.pick('and', 'or', 'and not')} {self.truth(depth - 1)})"
@@ -89,7 +108,14 @@ class Generator:
 
     def statement(self, depth):
         slot = self.random.randrange(SLOTS)
-        kind = self.pick(*range(8 if depth else 5))
+        kind = self.pick(*range(-3, 8 if depth else 5))
+        if kind == -3:
+            return [f"{self.pick('whole', 'real')}[{slot}] = {self.joined(1)}"]
+        if kind == -2:
+            return [f"{self.joined(0)} = {self.joined(1)}"]
+        if kind == -1:
+            value = self.pick(self.literal, self.whole, self.real)(0)
+            return [f"if {self.truth(0)}:", f"    {self.joined(0)} {self.pick('=', '+=')} {value}"]
         if kind == 0:
             return [f"p = {self.small(2)} % 101 - 50"]
         if kind == 1:
@@ -115,4 +141,5 @@ class Generator:
 
     def function(self):
         header = f"def f(n, t, {', '.join(ARRAYS)}, whole, real):"
-        return "\n".join([header, "    p = 1", *self.block(2, 8), "    return p"])
+        start = f"    p, u, v = 1, {self.literal(0)}, {self.literal(0)}"
+        return "\n".join([header, start, *self.block(2, 8), "    return p, u, v"])

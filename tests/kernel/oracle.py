@@ -8,26 +8,31 @@ import numpy as np
 
 from keepwarm.kernel import jit, prange
 
+RAISED = (ArithmeticError, IndexError, ValueError, TypeError, AssertionError, UnboundLocalError)
+
 
 def outcome(function, args):
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             return function(*args)
-    except (ArithmeticError, IndexError, ValueError, AssertionError, UnboundLocalError) as error:
+    except RAISED as error:
         return type(error)
 
 
 def assert_same(got, wanted, rtol=0.0):
+    """In type and value, and for floats without a tolerance, in the sign of zero."""
+    assert type(got) is type(wanted) or hasattr(wanted, "_fields"), (got, wanted)
     if isinstance(wanted, tuple | list):
-        assert isinstance(got, tuple | list), (got, wanted)
         for one, other in zip(got, wanted, strict=True):
             assert_same(one, other, rtol)
-    elif isinstance(wanted, type) or isinstance(got, type) or wanted is None or callable(wanted):
+    elif isinstance(wanted, type) or wanted is None or callable(wanted):
         assert got is wanted
     elif rtol and np.asarray(wanted).dtype.kind in "fc":
-        np.testing.assert_allclose(got, wanted, rtol=rtol)
+        np.testing.assert_allclose(got, wanted, rtol=rtol, strict=True)
     else:
-        np.testing.assert_array_equal(got, wanted, strict=isinstance(wanted, np.ndarray))
+        np.testing.assert_array_equal(got, wanted, strict=True)
+        if isinstance(wanted, float | np.floating) and wanted == 0:
+            assert np.signbit(got) == np.signbit(wanted)
 
 
 def agree(function, *calls, target="c", rtol=0.0):

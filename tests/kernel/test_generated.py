@@ -1,5 +1,9 @@
-"""Seeded random kernels do what Python does, and their C is clean."""
+"""Seeded random kernels do what Python does, and their C is clean.
 
+For a long run, set KERNEL_SEEDS to the number of kernels.
+"""
+
+import os
 import subprocess
 
 import numpy as np
@@ -17,7 +21,7 @@ def generated(seed):
     return defined(generator.Generator(seed).function())
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KERNEL_SEEDS", "16"))))
 def test_on_c(seed):
     agree(generated(seed), *map(generator.arguments, range(30)))
 
@@ -36,14 +40,17 @@ def test_c_is_clean_under_the_sanitizers(tmp_path):
     lengths = [*[9] * len(generator.ARRAYS), generator.SLOTS, generator.SLOTS]
     sizes = [length * np.dtype(kind).itemsize for kind, length in zip(kinds, lengths, strict=True)]
     arrays = ", ".join(f"a[{k}], {length}" for k, length in enumerate(lengths))
-    calls = "".join(f"failures += {name}(n, 0.5, {arrays}, &p, 0) != 0;" for name in functions)
+    calls = "".join(
+        f"failures += {name}(n, 0.5, {arrays}, &p, (void *)&u, (void *)&v, 0) != 0;"
+        for name in functions
+    )
     (tmp_path / "main.c").write_text(f"""
         #include <stdlib.h>
         #include "all.h"
         int main(void) {{
             int sizes[] = {{{", ".join(map(str, sizes))}}}, failures = 0;
             for (int n = 0; n < 14; n++) {{
-                void *a[10]; int64_t p; double total;
+                void *a[10]; int64_t p; double total, u, v;
                 for (int k = 0; k < 10; k++) {{
                     unsigned char *bytes = a[k] = malloc(sizes[k]);
                     for (int j = 0; j < sizes[k]; j++) bytes[j] = rand() % 60;

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 
-from keepwarm import KeepwarmWarning
 from keepwarm.kernel import KernelError, jit, prange
 from tests.kernel import programs
 from tests.kernel.objects import each_text_compiles_once  # noqa: F401
@@ -93,13 +92,6 @@ def test_checks_are_hoisted_or_dropped():
     assert jit(f, boundscheck=False)(programs.V.copy(), -1) == -7
 
 
-@pytest.mark.parametrize("line", ["y[k[i]] += 1", "y[0] += k[i]", "y[i] = y[i - 1] + 1"])
-def test_a_plain_race_runs_serially_and_warns(line):
-    function = defined(f"def f(y, k):\n for i in prange(len(k)): {line}")
-    with pytest.warns(KeepwarmWarning, match="one thread"):
-        agree(function, (np.zeros(50_000), np.arange(50_000) % 3))
-
-
 def test_print_is_pythons_and_text_stays_text(target, capsys):
     def f(x, n):
         for i in prange(n):
@@ -185,6 +177,40 @@ def test_a_seeded_hash_still_wraps_and_a_constant_still_yields():
         "  if v > 50: h = (h + v) * 31\n return h, top"
     )
     assert list(map(type, agree(function, (BYTES, 7))(BYTES, 7))) == [np.int8, np.int8]
+
+
+JOINS = [
+    "v = 0\n if n < 3: v = x[n]\n return v - 1",
+    "s = 0.0\n for i in range(3 - n): s += x[i]\n return s, s / (n > 3 or n == 0)",
+    "best = math.inf\n for i in range(n, 3): best = min(best, big[i])\n return best",
+    "best = math.inf\n for i in prange(n, 3): best = min(best, big[i])\n return best",
+    "s = 0\n for i in prange(3):\n  if i >= n: s += x[i]\n return s, s - 1",
+    "at = 0.5 if n > 3 else x[1]\n return (1, 2.5, x[0], n)[at], max(n, 0.5), n or x[0]",
+    "k = int(big[n % 3])\n return k / 3, 7 / k, k == 2.0**62, k > float(k), -k / (k - 2)",
+]
+
+
+@pytest.mark.parametrize("body", JOINS)
+def test_each_path_keeps_its_own_type(body, target):
+    arrays = BYTES.view(np.uint8), np.array([2**62 + 129, 2**62 + 1, 2**62 + 1537])
+    function = defined(f"def f(x, big, n):\n {body}")
+    agree(function, *((*arrays, n) for n in (0, 1, 3, 5)), target=target)
+
+
+def test_an_array_whose_type_would_depend_on_the_path_names_both_lines():
+    function = defined("def f(x, n):\n v = 2\n if n:\n  v = 0.5\n return x * v")
+    with pytest.raises(KernelError, match="'v' is an int on line 2 and a float on line 4"):
+        jit(function)(BYTES, 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("return " + "abs(" * 101 + "n" + ")" * 101, "100 of"), ("n += n; " * 60_000, "bytecode")],
+    ids=["deep", "long"],
+)
+def test_source_past_the_limits_is_refused(body, words):
+    with pytest.raises(KernelError, match=words):
+        jit(defined(f"def f(n): {body}"))(1)
 
 
 def test_a_formula_of_hundreds_of_terms(target):

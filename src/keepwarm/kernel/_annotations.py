@@ -80,11 +80,6 @@ def conform_to(name: str, declared: Declared, actual: Declared) -> Declared:
 def declarations_of(function: FunctionType) -> dict[str, Declared]:
     """For the parameters, the locals and "return"."""
     written, texts = header_annotations(function), note_local_annotations(function)
-    if texts is None and written:
-        warn_once(
-            f"{function.__qualname__} has no source that matches its code, so annotations on its "
-            "locals are not seen. Give their types with types=, if they have any."
-        )
     found = {}
     for name, annotation in (written | (texts or {})).items():
         try:
@@ -93,6 +88,17 @@ def declarations_of(function: FunctionType) -> dict[str, Declared]:
         except Refusal:
             continue  # Not a type that kernels have, such as np.str_: the value decides.
     return found
+
+
+def warn_of_unseen_locals(function: FunctionType) -> None:
+    """For a function that is being compiled."""
+    code = function.__code__
+    has_locals = code.co_cellvars or code.co_nlocals > code.co_argcount + code.co_kwonlyargcount
+    if has_locals and note_local_annotations(function) is None and header_annotations(function):
+        warn_once(
+            f"{function.__qualname__} has no source that matches its code, so annotations on its "
+            "locals are not seen. Give their types with types=, if they have any."
+        )
 
 
 def _evaluated(annotation: Any, function: FunctionType) -> Any:

@@ -145,7 +145,7 @@ def _kind_of_device_array(array: Any, target: str) -> Array:
     if target != "opencl":
         raise Refusal("it is on an OpenCL device", 'Use target="opencl", or pass x.get().')
     read_only = sys.modules["pyopencl"].mem_flags.READ_ONLY
-    writable = array.base_data is None or not array.base_data.flags & read_only
+    writable = not getattr(array.base_data, "flags", 0) & read_only  # Shared memory has no flags.
     return _kind_of_any_array(array, writable)
 
 

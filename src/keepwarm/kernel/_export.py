@@ -87,7 +87,8 @@ def _add(dialect: C99, request: Request, name: str) -> None:
     from keepwarm.kernel._front.program import lower
     from keepwarm.kernel._passes import optimise
 
-    dialect.add(optimise(lower(request).function, request.options.boundscheck, []), name)
+    function = lower(request, stands_alone=True).function
+    dialect.add(optimise(function, request.options.boundscheck, []), name)
 
 
 def _as_declared(kernel: Kernel[..., Any]) -> Request:

@@ -7,12 +7,15 @@ stands before it. Passes make new statements, and leave the ones that they are g
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from keepwarm.kernel._messages import Message
 from keepwarm.kernel._types import BOOL, INT, Element, Scalar
+
+_REMEMBERED = 64  # Functions. Each is asked about at every call of it.
 
 
 class Pointer(NamedTuple):
@@ -381,6 +384,7 @@ def callees_of(function: Function) -> list[Function]:
     return list(found)
 
 
+@functools.lru_cache(_REMEMBERED)
 def reports_of(function: Function) -> list[Check | Report]:
     """Whatever can fail or print in it, or in what it calls."""
     bodies = [each.body for each in (*callees_of(function), function)]
@@ -396,29 +400,53 @@ def can_print(function: Function) -> bool:
 
 
 def root_of(pointer: Expr) -> Expr:
-    """What a pointer was computed from."""
-    while isinstance(pointer, Op):
+    """What a pointer was computed from, or for a choice of several, the first."""
+    return roots_of(pointer)[0]
+
+
+def roots_of(pointer: Expr) -> list[Expr]:
+    while isinstance(pointer, Op) and pointer.name != "select":
         pointer = pointer.operands[0]
-    return pointer
+    if isinstance(pointer, Op):
+        return [root for choice in pointer.operands[1:] for root in roots_of(choice)]
+    return [pointer]
 
 
+def pointers_written_by(statement: Stmt) -> list[Expr]:
+    """By the statement itself, or by a function that it calls."""
+    match statement:
+        case Store(pointer):
+            return [pointer]
+        case Call() | Launch():
+            inner = written_pointers(statement.function)
+            parameters = reversed(statement.function.parameters)
+            pairs = zip(parameters, reversed(statement.arguments), strict=False)
+            return [given for taken, given in pairs if taken in inner]
+    return []
+
+
+def with_origins(pointers: Iterable[Expr], body: Iterable[Stmt]) -> set[Expr]:
+    """The roots of the pointers, and those of all that the statements assign to them."""
+    given: dict[Expr, list[Expr]] = {}
+    for statement in walk(body):
+        if isinstance(statement, Assign) and isinstance(statement.target.type, Pointer):
+            given.setdefault(statement.target, []).append(statement.value)
+    found, pending = set[Expr](), list(pointers)
+    while pending:
+        for root in roots_of(pending.pop()):
+            found.add(root)
+            pending += given.pop(root, [])
+    return found
+
+
+@functools.lru_cache(_REMEMBERED)
 def written_pointers(function: Function) -> set[Expr]:
     """The variables that lead to a store, or that leave the function and so may."""
-    written: set[Expr] = set()
-    while True:
-        known = len(written)
-        for statement in walk(function.body):
-            match statement:
-                case Store(pointer) | Allocate(pointer):
-                    written.add(root_of(pointer))
-                case Assign(target, value) if target in written:
-                    written.add(root_of(value))
-                case Return(values):
-                    written.update(root_of(v) for v in values if isinstance(v.type, Pointer))
-                case Call() | Launch():
-                    inner = written_pointers(statement.function)
-                    parameters = reversed(statement.function.parameters)
-                    pairs = zip(parameters, reversed(statement.arguments), strict=False)
-                    written.update(root_of(given) for taken, given in pairs if taken in inner)
-        if len(written) == known:
-            return written
+    written: list[Expr] = []
+    for statement in walk(function.body):
+        written += pointers_written_by(statement)
+        if isinstance(statement, Allocate):
+            written.append(statement.pointer)
+        elif isinstance(statement, Return):
+            written += (each for each in statement.values if isinstance(each.type, Pointer))
+    return with_origins(written, function.body)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepwarm._events import warn_once
 from keepwarm.kernel._types import Scalar
 
 FAILURE_WORDS = 2
@@ -40,6 +41,8 @@ class Message(NamedTuple):
     pieces: tuple[str | Blank, ...]
     exception: str = ""
     """The name of a built-in exception, or the fingerprint's name for the user's. Or a print."""
+    is_warning: bool = False
+    """Whether it is given as a warning, once, and not printed."""
 
     @property
     def word_count(self) -> int:
@@ -66,6 +69,9 @@ class Reporter:
 
     def act(self, message: Message, words: Sequence[int]) -> None:
         """Print, or raise."""
+        if message.is_warning:
+            warn_once(message.text(words))
+            return
         if not message.exception:
             print(message.text(words), end="")
             return

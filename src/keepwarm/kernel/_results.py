@@ -1,10 +1,25 @@
-"""Named tuples that a kernel returns."""
+"""Results that need more than their numbers to be put together."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+from keepwarm.kernel._types import Scalar
+
+
+class OneOf(NamedTuple):
+    """A number whose type depends on the path. It comes as the leaves of a `Mixed`."""
+
+    kinds: tuple[Scalar, ...]
+    is_apart: tuple[bool, ...]
+
+    def taken_from(self, results: Iterator[Any]) -> Any:
+        tag, promoted = next(results), next(results)
+        values = [next(results) if is_apart else promoted for is_apart in self.is_apart]
+        number = self.kinds[tag].dtype.type(values[tag])
+        return number.item() if self.kinds[tag].python else number
 
 
 class FieldNames(NamedTuple):

@@ -74,6 +74,21 @@ static bool kw_overlap(PyArrayObject *a, PyArrayObject *b)
     return low[0] < high[1] && low[1] < high[0];
 }
 
+/* Whether two indices may lead to one element, as in a view made with as_strided. */
+static bool kw_repeats(PyArrayObject *array)
+{
+    npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        npy_intp inner = PyArray_ITEMSIZE(array), step = labs(strides[axis]);
+        for (int other = 0; other < PyArray_NDIM(array); other++)
+            if (other != axis && labs(strides[other]) <= step)
+                inner += (shape[other] - 1) * labs(strides[other]);
+        if (shape[axis] > 1 && step < inner)
+            return true;
+    }
+    return false;
+}
+
 static PyObject *kw_box(PyObject *dtype, void *value)
 {
     return PyArray_Scalar(value, (PyArray_Descr *)dtype, NULL);

@@ -11,7 +11,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._front.program import Input, Program
-from keepwarm.kernel._front.values import Group, Known, Value, View
+from keepwarm.kernel._front.values import Group, Known, Mixed, Value, View
 from keepwarm.kernel._messages import AXIS_TOO_LONG
 from keepwarm.kernel._results import FieldNames
 from keepwarm.kernel._types import FLOAT16, LONGEST_AXIS, Array, Scalar
@@ -124,7 +124,9 @@ class Wrapper:
         pointers = ir.written_pointers(self.function)
         written = {k for k, each in self._arrays.items() if each.parameters[0] in pointers}
         pairs = [(a, b) for a in self._arrays for b in self._arrays if a < b and {a, b} & written]
-        return " || ".join(f"kw_overlap(input{a}, input{b})" for a, b in pairs) or "false"
+        tests = [f"kw_overlap(input{a}, input{b})" for a, b in pairs]
+        tests += (f"kw_repeats(input{k})" for k in sorted(written))
+        return " || ".join(tests) or "false"
 
     def _releases_gil(self) -> str:
         bodies = [each.body for each in (*ir.callees_of(self.function), self.function)]
@@ -159,8 +161,19 @@ class Wrapper:
                 return f'PyObject_CallMethod({maker}, "_make", "(N)", {built})'
             case View():
                 return self._box_array(value)
-        assert isinstance(value, ir.Var) and isinstance(value.type, Scalar)
-        name, kind = self._results[value], value.type
+            case Mixed(ir.Var() as tag, kinds, promoted, apart):
+                pairs = zip(apart, kinds, strict=True)
+                *firsts, last = (self._box_number(own or promoted, kind) for own, kind in pairs)
+                tests = (
+                    f"{self._results[tag]} == {k} ? {text} : " for k, text in enumerate(firsts)
+                )
+                return f"({''.join(tests)}{last})"
+        assert isinstance(value, ir.Var)
+        return self._box_number(value, ir.scalar_type(value))
+
+    def _box_number(self, result: ir.Expr, kind: Scalar) -> str:
+        assert isinstance(result, ir.Var)
+        name = self._results[result]
         if kind.python:
             return _BOX[kind.kind].format(name)
         stored = f"kw_to_half({name})" if kind == FLOAT16 else name

@@ -60,6 +60,16 @@ _IN_ANY_ORDER = """\
 #define KW_IN_ANY_ORDER(...)
 #endif"""
 
+_INDEPENDENT = """\
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define KW_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#elif defined(__GNUC__)
+#define KW_INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define KW_INDEPENDENT
+#endif"""
+
 _BEFORE_WRAPPER = """\
 #define _GNU_SOURCE 1
 #define NDEBUG"""
@@ -86,6 +96,9 @@ class C99(Dialect):
         self.functions += [*ir.callees_of(function), function]
 
     def print_statement(self, writer: FunctionWriter, report: ir.Report) -> None:
+        if report.message.is_warning:
+            writer.line(comment(report.message.outline()))
+            return
         layout, arguments, values = "", [], iter(report.values)
         for piece in report.message.pieces:
             if isinstance(piece, str):
@@ -151,6 +164,7 @@ class C99(Dialect):
     def _assemble(self, opening: Sequence[str], body: Sequence[str]) -> str:
         helpers = self.helpers_for(body)
         order = [_IN_ANY_ORDER] * self.uses("KW_IN_ANY_ORDER")
+        order += [_INDEPENDENT] * self.uses("KW_INDEPENDENT")
         includes = ["math.h", "stdbool.h", "stdint.h", "stdlib.h"]
         includes += ["stdio.h"] * self._has(ir.Report)
         includes += ["complex.h"] * self.uses("_Complex", *helpers, *body)

@@ -6,7 +6,7 @@ that cannot fail just returns it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from keepwarm.kernel import _ir as ir
@@ -56,7 +56,7 @@ class FunctionWriter:
         owners = {each for each in ir.assigned_in(function.body) if each.type == ir.Owner()}
         self.owners = ir.in_order_of_use(owners, function.body)
         self._lines: list[str] = []
-        self._scopes: list[list[ir.Var]] = [list(function.parameters)]
+        self._scopes: list[dict[ir.Var, None]] = [dict.fromkeys(function.parameters)]
         self._labels: dict[ir.Label, str] = {}
         self._label_count = 0
         self._breaks = self._continues = _NO_LABELS
@@ -103,7 +103,7 @@ class FunctionWriter:
         if opening.startswith("else"):
             opening = f"{self._lines.pop().strip()} {opening}"
         self.line(f"{opening} {{".lstrip())
-        self._scopes.append(list(declared))
+        self._scopes.append(dict.fromkeys(declared))
         yield
         for variable in self._scopes.pop():
             self.names.release(variable)
@@ -116,7 +116,7 @@ class FunctionWriter:
         """The variable as the target of an assignment, which may have to declare it."""
         if self._is_in_scope(variable):
             return self.name_of(variable)
-        self._scopes[-1].append(variable)
+        self._scopes[-1][variable] = None
         return self.declaration(variable)
 
     def assign(self, target: ir.Var, text: str) -> None:
@@ -239,7 +239,7 @@ class FunctionWriter:
 
     def _for_header(self, loop: ir.For) -> str:
         if loop.may_reorder and not loop.reductions:
-            self.line('_Pragma("GCC ivdep")')
+            self.line("KW_INDEPENDENT")
         elif loop.may_reorder and self.dialect.has_openmp:
             totals = ", ".join(self.name_of(each.total) for each in loop.reductions)
             self.line(f"KW_IN_ANY_ORDER({totals})")
@@ -266,11 +266,21 @@ class FunctionWriter:
 def _exposed(body: list[ir.Stmt], assigned: set[ir.Var]) -> set[ir.Var]:
     """The variables that cannot be declared where they are first assigned."""
     found: set[ir.Var] = set()
-    assigned = set(assigned)
+    added: set[ir.Var] = set()
+
+    def add(variables: Iterable[ir.Var]) -> set[ir.Var]:
+        new = set(variables) - assigned
+        assigned.update(new)
+        return new
+
     for statement in body:
         found |= ir.variables_in(*ir.expressions_of(statement)) - assigned
+        targets = add(ir.targets_of(statement))
         for inner in ir.bodies_of(statement):
-            found |= _exposed(inner, assigned.union(ir.targets_of(statement)))
-        if not isinstance(statement, ir.For):
-            assigned.update(ir.targets_of(statement))
+            found |= _exposed(inner, assigned)
+        if isinstance(statement, ir.For):
+            assigned -= targets
+        else:
+            added |= targets
+    assigned -= added
     return found

@@ -240,6 +240,31 @@ static inline bool kw_pow_fits($I64 base, $I64 exponent)
     return true;
 }
 
+//: quotient
+/* Rounded once, as Python's int / int is. */
+static inline double kw_quotient($I64 a, $I64 b)
+{
+    $U64 rest = a < 0 ? 0 - ($U64)a : ($U64)a, divisor = b < 0 ? 0 - ($U64)b : ($U64)b;
+    if (kw_likely((rest | divisor) >> 53 == 0) || a == 0 || b == 0)
+        return (double)a / (double)b;
+    $U64 bits = rest / divisor;
+    double scale = (a < 0) != (b < 0) ? -1 : 1;
+    for (rest %= divisor; bits >> 56 == 0; scale /= 2) {
+        bits = bits * 2 + (rest * 2 >= divisor);
+        rest = rest * 2 % divisor;
+    }
+    return (double)(bits | (rest != 0)) * scale;
+}
+
+//: excess
+/* It has the sign of the exact a - b. */
+static inline double kw_excess($I64 a, double b)
+{
+    if ((double)a != b)
+        return (double)a - b;
+    return b >= 9223372036854775808.0 ? -1 : (double)(a - ($I64)b);
+}
+
 //: in_bounds
 static inline bool kw_in_bounds($I64 index, $I64 length)
 {
@@ -270,6 +295,17 @@ static inline $I64 kw_slice_end($I64 index, $I64 length, $I64 step)
 
 //: address
 static inline $I64 kw_address(const void *pointer) { return ($I64)(uintptr_t)pointer; }
+
+//: at_least_zero
+static inline $I64 kw_at_least_zero($I64 length) { return length > 0 ? length : 0; }
+
+//: interleaved
+/* For two arrays that start `gap` bytes apart, and whose strides are all multiples of `pace`. */
+static inline bool kw_interleaved($I64 gap, $I64 pace, $I64 size)
+{
+    $I64 period = kw_abs_i64(pace), rest = kw_mod_i64(gap, period);
+    return size <= rest && rest <= period - size;
+}
 
 //: likely
 #if defined(__GNUC__)
@@ -313,7 +349,7 @@ static inline float kw_round_half(double number) { return kw_from_half(kw_to_hal
 
 //: block
 /* Memory that a kernel allocated. */
-typedef struct kw_block { size_t references; } kw_block;
+typedef struct kw_block { size_t references, size; } kw_block;
 
 //: hold
 /* Make *owner a reference to the block, and let go of the one that it had. */
@@ -328,17 +364,20 @@ static inline void kw_hold(kw_block **owner, kw_block *block)
 }
 
 //: allocate
-static inline void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
+static void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
 {
-    kw_hold(owner, NULL);
-    kw_block *block = zeroed ? calloc(size + 80, 1) : malloc(size + 80);
-    if (!block)
-        return NULL;
-    block->references = 1;
-    *owner = block;
+    kw_block *block = *owner;
+    /* In a loop, the last turn's memory often serves again, and its pages are there already. */
+    if (zeroed || !block || block->references > 1 || block->size < size || block->size / 2 > size) {
+        kw_hold(owner, NULL);
+        *owner = block = zeroed ? calloc(size + 80, 1) : malloc(size + 80);
+        if (!block)
+            return NULL;
+        *block = (kw_block){1, size};
 #ifdef KW_ADVISE
-    KW_ADVISE(block, size);
+        KW_ADVISE(block, size);
 #endif
+    }
     return (char *)block + 64 - (uintptr_t)(block + 1) % 64 + sizeof *block;
 }
 

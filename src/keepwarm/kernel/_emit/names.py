@@ -83,13 +83,16 @@ class Names:
     def __init__(self) -> None:
         self._given: dict[object, str] = {}
         self._taken: set[str] = set()
+        self._last_numbers: dict[str, int] = {}
 
     def of(self, thing: object, name: str) -> str:
         if thing not in self._given:
-            unique, number = name, 1
+            unique, number = name, self._last_numbers.get(name, 1)
             while unique in self._taken:
                 number += 1
                 unique = f"{name.rstrip('_') or 'v'}_{number}" + "_" * name[0].isupper()
+            # A few numbers are tried again, as their scopes may have ended. All would be slow.
+            self._last_numbers[name] = max(number - 8, 1)
             self._given[thing] = unique
             self._taken.add(unique)
         return self._given[thing]

@@ -18,6 +18,7 @@ from keepwarm.kernel._front.conversions import (
     holds,
     is_finite,
     is_not_negative,
+    is_oversized,
     nonzero,
     promote,
     python_value,
@@ -116,6 +117,10 @@ def _as_python(
         raise Refusal(f"this operator is not defined for {kind}", "Convert with int() first.")
     if kind == BOOL and name not in ("and", "or", "xor"):
         kind = INT
+    if kind == INT and name == "div" and not all(map(_is_exact_as_float, operands)):
+        divisor = builder.share(cast(operands[1], INT))
+        builder.check(nonzero(divisor), ZeroDivisionError, "division by zero")
+        return ir.Op("quotient", (cast(operands[0], INT), divisor), FLOAT)
     if kind == INT and (name == "div" or (name == "pow" and _looks_negative(operands[1]))):
         kind = FLOAT
     values = [cast(operand, kind) for operand in operands]
@@ -127,6 +132,15 @@ def _as_python(
     if name == "pow":
         return _float_power(builder, builder.share(values[0]), builder.share(values[1]), kind)
     return operation(name, kind.part if name == "abs" else kind, *values)
+
+
+def _is_exact_as_float(value: ir.Expr) -> bool:
+    match value:
+        case ir.Const(known):
+            return bool(abs(known) < 2**53) or is_oversized(value)
+        case ir.Op("cast", (source,), kind) if kind == INT and ir.scalar_type(source).size < 8:
+            return True
+    return value.type == BOOL or (isinstance(value, ir.Var) and value.is_length)
 
 
 def _looks_negative(exponent: ir.Expr) -> bool:
@@ -190,6 +204,11 @@ def compare(builder: Builder, name: str, left: ir.Expr, right: ir.Expr) -> ir.Ex
         return constant(getattr(operator, name)(python_value(left), python_value(right)))
     if all(kind.kind in "biu" for kind in kinds):
         return cast(_compare_integers(builder, name, left, right), result)
+    if set(kinds) == {INT, FLOAT} and not any(map(_is_exact_as_float, (left, right))):
+        # Python compares them exactly.
+        excess = ir.Op("excess", (left, right) if left.type == INT else (right, left), FLOAT)
+        sides = excess, ir.Const(0.0, FLOAT)
+        return ir.Op(name, sides if left.type == INT else sides[::-1], result)
     common = promote(kinds)
     return ir.Op(name, (cast(left, common), cast(right, common)), result)
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.conversions import as_index, cast, convert, nonzero
-from keepwarm.kernel._front.values import NONE, Known, Number, Value, View, describe, number
-from keepwarm.kernel._logic import all_of, integer, minus, plus, select, test, times
+from keepwarm.kernel._front.conversions import as_index, cast, convert, nonzero, unmixed
+from keepwarm.kernel._front.values import NONE, Known, Number, Value, View, describe, is_stable
+from keepwarm.kernel._logic import all_of, any_of, integer, minus, plus, select, test, times
+from keepwarm.kernel._passes.regions import Axis, Part
 from keepwarm.kernel._types import FLOAT, INT, LONGEST_AXIS, Array, Element, Scalar, Struct
 
 NO_ORIGIN = integer(-1)
@@ -90,28 +91,89 @@ def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> Vi
             "Give one index for each axis, or a record the name of a field.",
         )
     offset: ir.Expr = ir.ZERO
-    shape, strides = [], []
+    shape, strides, spans = [], [], []
     for axis, key in enumerate(keys):
         length, stride = view.shape[axis], view.strides[axis]
         if isinstance(key, Slice):
             first, count, step = _slice(builder, key, length)
             shape.append(count)
             strides.append(times(stride, step))
+            spans.append(_span(key, length))
         else:
             if isinstance(key, Number) and ir.scalar_type(key).kind == "b":
                 raise Refusal("NumPy takes a bool index as a mask", "Convert it with int().")
             index = builder.share(as_index(builder, key), "index")
             text = f"index {{}} is out of bounds for axis {axis} with size {{}}"
             first = position(builder, index, length, text, index, length)
+            spans.append((_from_the_front(index, length),) * 2)
         offset = plus(offset, times(first, stride))
+    data = advance(view.data, offset, view.has_byte_strides)
     return _settle(
         replace(
             view,
-            data=advance(view.data, offset, view.has_byte_strides),
+            data=_marked(builder, view, spans, data),
             shape=(*shape, *view.shape[len(keys) :]),
             strides=(*strides, *view.strides[len(keys) :]),
         )
     )
+
+
+def _from_the_front(index: ir.Expr, length: ir.Expr) -> ir.Expr:
+    return plus(length, index) if isinstance(index, ir.Const) and index.value < 0 else index
+
+
+def _span(key: Slice, length: ir.Expr) -> tuple[ir.Expr, ...]:
+    """The least and the greatest index that a slice may take, unless one of them is negative."""
+    if key.step and not (isinstance(key.step, ir.Const) and key.step.value > 0):
+        key = Slice(None, None, None)
+    start, stop = (
+        _from_the_front(end, length) for end in (key.start or ir.ZERO, key.stop or length)
+    )
+    return start, minus(stop, ir.ONE)
+
+
+def _marked(
+    builder: Builder, view: View, spans: Sequence[tuple[ir.Expr, ...]], pointer: ir.Expr
+) -> ir.Expr:
+    """Within a prange, a pointer says which part of its array it leads to."""
+    if not builder.is_parallel:
+        return pointer
+    whole = [(ir.ZERO, minus(length, ir.ONE)) for length in view.shape[len(spans) :]]
+    rows = zip(view.shape, with_byte_strides(view).strides, [*spans, *whole], strict=True)
+    axes = tuple(Axis(length, stride, *span) for length, stride, span in rows)
+    # Of a view of a part, only the first mark's addresses are ever used.
+    is_nested = any(getattr(each, "name", "") == "part" for each in ir.parts_of(view.data))
+    bounds = extent(view) if builder.has_addresses and not is_nested else (ir.ZERO, ir.ONE)
+    return Part(view.data, view.origin, *bounds, axes).mark(pointer)
+
+
+def address(view: View) -> ir.Expr:
+    return ir.Op("address", (view.data,), INT)
+
+
+def extent(view: View) -> tuple[ir.Expr, ir.Expr]:
+    """The address of its first byte, and the one after its last."""
+    low = address(view)
+    high = plus(low, integer(view.element.size))
+    for length, stride in zip(view.shape, with_byte_strides(view).strides, strict=True):
+        reach = times(minus(length, ir.ONE), stride)
+        if not _is_forward(stride):
+            low = plus(low, ir.Op("min", (reach, ir.ZERO), INT))
+        high = plus(high, ir.Op("max", (reach, ir.ZERO), INT))
+    return low, high
+
+
+def _is_forward(stride: ir.Expr) -> bool:
+    if isinstance(stride, ir.Op):
+        return stride.name == "mul" and all(map(_is_forward, stride.operands))
+    return (
+        stride.value >= 0 if isinstance(stride, ir.Const) else getattr(stride, "is_length", False)
+    )
+
+
+def are_apart(first: View, second: View) -> ir.Expr:
+    (low, high), (start, end) = extent(first), extent(second)
+    return any_of(test("le", high, start), test("le", end, low))
 
 
 def _with_new_axes(builder: Builder, view: View, keys: list[Value | Slice]) -> View | Place:
@@ -136,10 +198,39 @@ def _settle(view: View) -> View | Place:
     return Place(view.data, None, view.element, view.writable)
 
 
+def _margins(key: Slice) -> tuple[int, int] | None:
+    """How many elements it leaves out at each end, if those are small constants."""
+    start, stop = key.start or ir.ZERO, key.stop or ir.ZERO
+    if key.step not in (None, ir.ONE) or key.stop == ir.ZERO:
+        return None
+    if not isinstance(start, ir.Const) or not isinstance(stop, ir.Const):
+        return None
+    return (
+        (start.value, -stop.value)
+        if 0 <= start.value < 2**8 and -(2**8) < stop.value <= 0
+        else None
+    )
+
+
+def _shortened(length: ir.Expr, by: int) -> ir.Expr:
+    match length:
+        case _ if not by:
+            return length
+        case ir.Const(count):
+            return integer(max(count - by, 0))
+        case ir.Op("at_least_zero", (ir.Op("sub", (whole, ir.Const(less))),)):
+            length, by = whole, by + less
+    return ir.Op("at_least_zero", (minus(length, integer(by)),), INT)
+
+
 def _slice(builder: Builder, key: Slice, length: ir.Expr) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
     """The first index, the count and the step."""
     if key == (None, None, None):
         return ir.ZERO, length, ir.ONE
+    if margins := _margins(key):
+        # Written out, so that a[2:] and a[:-2] are seen to have one length.
+        first, last_ones = margins
+        return integer(first), _shortened(length, first + last_ones), ir.ONE
     step = builder.share(key.step or ir.ONE, "step")
     builder.check(nonzero(step), ValueError, "slice step cannot be zero")
     is_forward, last = test("gt", step, ir.ZERO), minus(length, ir.ONE)
@@ -182,8 +273,12 @@ def field(view: View, name: str) -> View | Place:
 
 def row(view: View, index: ir.Expr) -> Value:
     """`view[index]`, for an index that is known to be in bounds."""
+    return read(_settle(view_of_row(view, index)))
+
+
+def view_of_row(view: View, index: ir.Expr) -> View:
     data = advance(view.data, times(index, view.strides[0]), view.has_byte_strides)
-    return read(_settle(replace(view, data=data, shape=view.shape[1:], strides=view.strides[1:])))
+    return replace(view, data=data, shape=view.shape[1:], strides=view.strides[1:])
 
 
 def read(target: Value | Place) -> Value:
@@ -197,20 +292,23 @@ def write(builder: Builder, target: View | Place, value: Value) -> None:
             "Assign each element in a loop, or each field by its name.",
         )
     builder.check(target.writable, ValueError, "assignment destination is read-only")
-    stored = as_stored(builder, number(value), target.type)
+    stored = as_stored(builder, value, target.type)
     builder.emit(ir.Store(target.pointer, target.member, stored))
 
 
-def as_stored(builder: Builder, value: ir.Expr, kind: Scalar) -> ir.Expr:
-    # NumPy checks its own scalars against signed types only.
-    wraps = kind.kind == "u" and not ir.scalar_type(value).python
-    return cast(value, kind) if wraps else convert(builder, value, kind)
+def as_stored(builder: Builder, value: Value, kind: Scalar) -> ir.Expr:
+    def stored(each: ir.Expr) -> ir.Expr:
+        # NumPy checks its own scalars against signed types only.
+        wraps = kind.kind == "u" and not ir.scalar_type(each).python
+        return cast(each, kind) if wraps else convert(builder, each, kind)
+
+    return unmixed(builder, value, kind, stored)
 
 
 def allocate(
     builder: Builder, shape: Sequence[ir.Expr], element: Element, order: str, zeroed: bool
 ) -> View:
-    lengths = [builder.share(length, "length") for length in shape]
+    lengths = [n if is_stable(n) else builder.share(n, "length") for n in shape]
     is_sound = all_of(*(test("ge", length, ir.ZERO) for length in lengths))
     builder.check(is_sound, ValueError, "negative dimensions are not allowed")
     # In floats, which cannot overflow.
@@ -229,7 +327,7 @@ def allocate(
 def fill(builder: Builder, fresh: View, value: Value) -> None:
     index = ir.Var("k", INT)
     flat = replace(fresh, shape=(), strides=(), data=advance(fresh.data, index, in_bytes=False))
-    value = builder.share(number(value))
+    value = builder.snapshot(value)
     with builder.into([]) as body:
         write(builder, _settle(flat), value)
     builder.emit(ir.For(index, ir.ZERO, times(*fresh.shape), 1, body, ir.Label()))

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._front.values import Deferred, Value, is_stable, map_leaves
+from keepwarm.kernel._logic import select, test
 from keepwarm.kernel._messages import Blank, Message
+from keepwarm.kernel._types import INT
 
 _SHORT = 6  # The most parts of an expression that is still easier to read twice than to name.
 
@@ -18,10 +20,16 @@ class Unreachable(Exception):
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, has_addresses: bool = True) -> None:
+        self.has_addresses = has_addresses
+        """Whether the target can compare where two arrays are."""
         self.body: list[ir.Stmt] = []
         self.is_parallel = False
         """Whether this is within a prange."""
+        self.named: set[ir.Var] = set()
+        """The variables that hold the values of names."""
+        self._common_lengths: dict[frozenset[ir.Expr], ir.Var] = {}
+        self._spanned: dict[ir.Expr, frozenset[ir.Expr]] = {}
 
     def emit(self, *statements: ir.Stmt) -> None:
         self.body += statements
@@ -50,6 +58,22 @@ class Builder:
         is_long = any(itertools.islice(ir.parts_of(value), _SHORT, None))
         return self.variable(value, name) if is_long or ir.reads_memory(value) else value
 
+    def common_length(self, a: ir.Expr, b: ir.Expr) -> ir.Var:
+        """What two lengths broadcast to. The same fixed ones give the same variable."""
+        length = ir.Var("length", INT, is_fixed=is_stable(a) and is_stable(b), is_length=True)
+        if length.is_fixed:
+            parts = frozenset([*self._spanned.get(a, [a]), *self._spanned.get(b, [b])])
+            length = self._common_lengths.setdefault(parts, length)
+            self._spanned[length] = parts
+        self.emit(ir.Assign(length, select(test("eq", a, ir.ONE), b, a)))
+        return length
+
+    def spans(self, whole: ir.Expr, part: ir.Expr) -> bool:
+        """Whether a length is known to be what it and another broadcast to."""
+        return whole == part or self._spanned.get(whole, frozenset()) >= self._spanned.get(
+            part, frozenset([part])
+        )
+
     def snapshot(self, value: Value, name: str = "tmp") -> Value:
         """The value as it is now, whatever is assigned or stored later."""
         return map_leaves(
@@ -70,17 +94,21 @@ class Builder:
         values = []
         for value, gap, end in done:
             later = self.body[end:]
-            stores, assigned = ir.contains(later, ir.Store, ir.Barrier), ir.assigned_in(later)
+            stores, assigned = _changes_memory(later), ir.assigned_in(later)
 
             def save(
                 name: str, leaf: ir.Expr, stores: bool = stores, assigned: set[ir.Var] = assigned
             ) -> ir.Expr:
-                is_lost = (stores and ir.reads_memory(leaf)) or assigned & ir.variables_in(leaf)
+                changed = [each for each in assigned & ir.variables_in(leaf) if not each.is_fixed]
+                is_lost = changed or (stores and ir.reads_memory(leaf))
                 return self.variable(leaf, name) if is_lost else leaf
 
             with self.into(gap):
                 value = self.computed(value) if stores else value
-                values.append(map_leaves(value, save, "tmp") if stores or assigned else value)
+                # Of the names that an array expression reads, only a := could change one.
+                is_safe = isinstance(value, Deferred) and assigned.isdisjoint(self.named)
+                is_safe |= not (stores or assigned)
+                values.append(value if is_safe else map_leaves(value, save, "tmp"))
         return values
 
     def check(
@@ -96,6 +124,9 @@ class Builder:
         self.emit(ir.Check(condition, Message(tuple(pieces), exception.__name__), values))
 
 
-def has_effect(body: list[ir.Stmt]) -> bool:
-    """Whether there is more in it than gaps that stayed empty."""
-    return not all(isinstance(statement, ir.Block) for statement in ir.walk(body))
+def _changes_memory(body: list[ir.Stmt]) -> bool:
+    """But for that of the arrays which it makes."""
+    statements = list(ir.walk(body))
+    written = [pointer for each in statements for pointer in ir.pointers_written_by(each)]
+    outside = ir.with_origins(written, body) - ir.assigned_in(body) if written else None
+    return bool(outside) or any(isinstance(each, ir.Barrier) for each in statements)

@@ -16,7 +16,15 @@ from keepwarm._introspection import defaults_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._errors import KernelError, Refusal
-from keepwarm.kernel._front import elementwise, expressions, library, members, statements, texts
+from keepwarm.kernel._front import (
+    elementwise,
+    expressions,
+    library,
+    members,
+    mixed,
+    statements,
+    texts,
+)
 from keepwarm.kernel._front.arrays import read
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.composites import STAND_INS
@@ -29,6 +37,7 @@ from keepwarm.kernel._front.values import (
     Closure,
     Group,
     Known,
+    Mixed,
     Number,
     Value,
     describe,
@@ -57,9 +66,8 @@ def call(frame: Frame, node: ast.Call) -> Value:
     if isinstance(node.func, ast.Attribute):
         method = elementwise.METHODS.get(node.func.attr)
         owner = expressions.evaluate(frame, node.func.value, defer=method is not None)
-        if isinstance(owner, Number) and node.func.attr == "conjugate" and not node.args:
-            is_complex = ir.scalar_type(owner).kind == "c"
-            return ir.Op("conj", (owner,), owner.type) if is_complex else owner
+        if isinstance(owner, Number | Mixed) and node.func.attr == "conjugate" and not node.args:
+            return elementwise.on_numbers(frame, _conjugate, owner)
         if method and (elementwise.has_array(owner) or _is_numpy_number(owner)):
             function, receiver = Known(method), [owner]
         else:
@@ -85,7 +93,13 @@ def call(frame: Frame, node: ast.Call) -> Value:
     return _invoke(frame, function, values[:count], dict(zip(names, values[count:], strict=True)))
 
 
+def _conjugate(value: ir.Expr) -> ir.Expr:
+    return ir.Op("conj", (value,), value.type) if ir.scalar_type(value).kind == "c" else value
+
+
 def _is_numpy_number(value: Value) -> bool:
+    if isinstance(value, Mixed):
+        return not ir.scalar_type(value.promoted).python
     return isinstance(value, Number) and not ir.scalar_type(value).python
 
 
@@ -195,7 +209,7 @@ def run_body(frame: Frame) -> Value | None:
         frame.returns.append((NONE, edge.gap, frame.definition.node))
     values = [value for value, _, _ in frame.returns]
     try:
-        return join(values, "result") if values else None
+        return join(values, "result", frame.unit.is_fused) if values else None
     except Mismatch as mismatch:
         raise _unlike_returns(frame, mismatch) from None
 
@@ -207,9 +221,16 @@ def _unlike_returns(frame: Frame, mismatch: Mismatch) -> KernelError:
     return frame.definition.error(Refusal(problem, advice), written[-1])
 
 
-def as_function(frame: Frame, parameters: Sequence[ir.Var]) -> tuple[ir.Function, Value | None]:
+def as_function(
+    frame: Frame, parameters: Sequence[ir.Var], is_for_c: bool = False
+) -> tuple[ir.Function, Value | None]:
     """Compile the body as a function. The value's leaves are the function's results."""
     model = run_body(frame)
+    if model and is_for_c:
+        for position, (value, gap, node) in enumerate(frame.returns):
+            with frame.builder.into(gap), frame.at(node):
+                frame.returns[position] = mixed.in_one_type(frame.builder, value, model), gap, node
+        model = join([value for value, _, _ in frame.returns], "result", promotes=False)
     for value, gap, node in frame.returns:
         with frame.builder.into(gap), frame.at(node):
             frame.builder.emit(ir.Return(tuple(conform(frame.builder, value, model or NONE))))
@@ -237,7 +258,7 @@ def expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
 
 
 def _is_numeric(value: Value) -> bool:
-    return all(isinstance(v, Number | Known) and not is_oversized(v) for v in within(value))
+    return all(isinstance(v, Number | Mixed | Known) and not is_oversized(v) for v in within(value))
 
 
 def _call_outlined(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value | None:
@@ -263,7 +284,9 @@ def _call_outlined(frame: Frame, callee: Callee, arguments: dict[str, Value]) ->
 def _outline(
     frame: Frame, callee: Callee, arguments: dict[str, Value]
 ) -> tuple[ir.Function, Value] | None:
-    inner = Frame(frame.unit, Builder(), callee.definition, callee.declared)
+    inner = Frame(
+        frame.unit, Builder(frame.builder.has_addresses), callee.definition, callee.declared
+    )
     taken = {name: with_own_variables(value, name) for name, value in arguments.items()}
     parameters = [v for value in taken.values() for v in leaves_of(value) if isinstance(v, ir.Var)]
     enter(inner, taken, are_own=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +11,18 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.values import Group, Known, Value, describe, number
-from keepwarm.kernel._logic import all_of, negation, test
-from keepwarm.kernel._types import BOOL, INT, PYTHON_SCALARS, Element, Scalar, element_of, scalar_of
+from keepwarm.kernel._front.values import Group, Known, Mixed, Value, describe, number
+from keepwarm.kernel._logic import all_of, integer, negation, select, test
+from keepwarm.kernel._types import (
+    BOOL,
+    COMPLEX,
+    INT,
+    PYTHON_SCALARS,
+    Element,
+    Scalar,
+    element_of,
+    scalar_of,
+)
 
 _PYTHON_TYPES: dict[Scalar, Any] = {scalar: kind for kind, scalar in PYTHON_SCALARS.items()}
 
@@ -138,7 +147,66 @@ def coerce(builder: Builder, value: ir.Expr, kind: Scalar) -> ir.Expr:
     return convert(builder, value, kind) if ir.scalar_type(value).python else cast(value, kind)
 
 
+def is_exact(kind: Scalar, wider: Scalar) -> bool:
+    """Whether every number of the kind can be cast to the wider one and back."""
+    if wider.kind == "c" or (kind.is_integer and wider.kind == "f" and wider.size <= kind.size):
+        return kind.numpy == wider.numpy
+    return bool(np.can_cast(kind.dtype, wider.dtype))
+
+
+def survives(value: ir.Expr, kind: Scalar) -> bool:
+    """Whether a cast is sure to leave the value as it is."""
+    if isinstance(value, ir.Const) and not is_oversized(value) and value.type != COMPLEX:
+        return bool(_cast_constant(value, kind).value == value.value)
+    return is_exact(ir.scalar_type(value), kind)
+
+
+def option(value: Mixed, position: int) -> ir.Expr:
+    """The number, given that it has this one of its kinds."""
+    return value.apart[position] or cast(value.promoted, value.kinds[position])
+
+
+def has_kind(value: Mixed, position: int) -> ir.Expr:
+    return test("eq", value.tag, integer(position))
+
+
+def promotion_serves(value: Mixed, goal: Scalar) -> bool:
+    """Whether the way to `goal` may lead through the promoted type, whichever kind it has."""
+    kind = ir.scalar_type(value.promoted)
+    if kind.numpy == goal.numpy and not kind.is_integer:
+        return True
+    is_kept = all(survives(each, kind) for each in value.apart if each)
+    return is_kept and (not goal.is_integer or is_exact(kind, goal))
+
+
+def unmixed(
+    builder: Builder, value: Value, goal: Scalar, change: Callable[[ir.Expr], ir.Expr]
+) -> ir.Expr:
+    """`change` of a number of any type. It gives the type `goal`."""
+    if not isinstance(value, Mixed):
+        return change(number(value))
+    if promotion_serves(value, goal):
+        return change(value.promoted)
+    result: ir.Expr | None = None
+    refusal = None
+    for position in reversed(range(len(value.kinds))):
+        with builder.into([]) as steps:
+            try:
+                changed = change(option(value, position))
+                result = select(has_kind(value, position), changed, result or changed)
+            except Refusal as cause:  # As with a float for an index, which may never come.
+                refusal = cause
+                builder.check(ir.FALSE, TypeError, cause.problem)
+        builder.emit(ir.If(has_kind(value, position), steps))
+    if result is None:
+        assert refusal
+        raise refusal
+    return result
+
+
 def as_index(builder: Builder, value: Value, role: str = "an index") -> ir.Expr:
+    if isinstance(value, Mixed):
+        return unmixed(builder, value, INT, lambda each: as_index(builder, each, role))
     index = number(value)
     if ir.scalar_type(index).kind not in "iu" and index.type != BOOL:
         raise Refusal(
@@ -153,6 +221,8 @@ def truth(value: Value) -> ir.Expr:
         return ir.Const(bool(value.value), BOOL)
     if isinstance(value, Group):
         return ir.Const(bool(value.members), BOOL)
+    if isinstance(value, Mixed):
+        return unmixed(Builder(), value, BOOL, nonzero)
     return cast(number(value), BOOL)
 
 

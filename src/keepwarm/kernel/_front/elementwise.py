@@ -15,7 +15,7 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, maths
+from keepwarm.kernel._front import arithmetic, arrays, maths, mixed
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, coerce, named_type, resolve
 from keepwarm.kernel._front.frame import Frame
@@ -25,10 +25,12 @@ from keepwarm.kernel._front.values import (
     Deferred,
     Each,
     Group,
+    Mixed,
     Number,
     Value,
     View,
     describe,
+    map_leaves,
     number,
 )
 from keepwarm.kernel._logic import select, test
@@ -52,7 +54,17 @@ def apply(frame: Frame, function: Callable[..., Value], *values: Value) -> Value
 
 
 def on_numbers(frame: Frame, function: Callable[..., ir.Expr], *values: Value) -> Value:
-    return apply(frame, lambda *given: function(*map(number, given)), *values)
+    def plain(*given: Value) -> Value:
+        return function(*map(number, given))
+
+    return apply(frame, functools.partial(mixed.for_each_type, frame.builder, plain), *values)
+
+
+def on_pair(
+    frame: Frame, function: Callable[[ir.Expr, ir.Expr], ir.Expr], left: Value, right: Value
+) -> Value:
+    """`on_numbers` for an operation that promotes its two operands."""
+    return apply(frame, functools.partial(mixed.binary, frame.builder, function), left, right)
 
 
 def _element_of(value: Value) -> Value:
@@ -83,6 +95,8 @@ def tested(frame: Frame, value: Value) -> Value:
 
 def shared(frame: Frame, value: Value) -> Value:
     """The value in a form that is cheap to mention twice."""
+    if isinstance(value, Mixed):
+        return map_leaves(value, lambda name, leaf: frame.builder.share(leaf, name), "tmp")
     if isinstance(value, Number | Each | Deferred):
         return on_numbers(frame, frame.builder.share, value)
     return value
@@ -94,8 +108,10 @@ def operate(frame: Frame, name: str, left: Value, right: Value, is_operator: boo
         return _dot(frame, left, right)
     if name == "pow" and not has_array(right):
         power = functools.partial(_to_one_power, builder, is_operator)
-        return on_numbers(frame, power, left, frame.settled(number(right)))
-    return on_numbers(frame, functools.partial(arithmetic.apply, builder, name), left, right)
+        return on_numbers(
+            frame, power, left, frame.settled(right) if isinstance(right, Number) else right
+        )
+    return on_pair(frame, functools.partial(arithmetic.apply, builder, name), left, right)
 
 
 def _to_one_power(builder: Builder, is_operator: bool, base: ir.Expr, exponent: ir.Expr) -> ir.Expr:
@@ -198,7 +214,8 @@ def _clip(
         low, high = (None if bound == NONE else number(bound) for bound in bounds)
         return maths.clip(frame.builder, number(element), low, high)
 
-    return apply(frame, clip, a, a_min if min == NONE else min, a_max if max == NONE else max)
+    each = functools.partial(mixed.for_each_type, frame.builder, clip)
+    return apply(frame, each, a, a_min if min == NONE else min, a_max if max == NONE else max)
 
 
 def _dot(frame: Frame, a: Value, b: Value, /) -> Value:

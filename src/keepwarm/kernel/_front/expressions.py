@@ -9,26 +9,24 @@ from contextlib import suppress
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, calls, elementwise, members
-from keepwarm.kernel._front.builder import Unreachable, has_effect
+from keepwarm.kernel._front import arithmetic, arrays, calls, elementwise, members, mixed
+from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.conversions import as_index, cast, truth
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.joins import conform, join, move
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
-    Each,
     Group,
     Known,
+    Mixed,
     Number,
     Range,
     Value,
     View,
     leaves_of,
     map_leaves,
-    number,
 )
-from keepwarm.kernel._logic import all_of, any_of, negation, select
+from keepwarm.kernel._logic import all_of, any_of, negation
 from keepwarm.kernel._types import BOOL, INT, Scalar
 
 OPERATORS: dict[type, str] = {
@@ -74,7 +72,8 @@ def evaluate(frame: Frame, node: ast.expr, modular: bool = False, defer: bool = 
             value = elementwise.shaped_by(unit.tested, value)
         finally:
             unit.tested = outer
-        for leaf in leaves_of(value):
+        unit.count_step()
+        for leaf in leaves_of(value) if unit.target != "c" else ():
             unit.admit(leaf.type)
         return value if defer else frame.builder.computed(value)
 
@@ -196,12 +195,14 @@ def _extend(frame: Frame, left: Value, name: str, right: ast.expr, modular: bool
 
 def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:
     """Whether it is `ints & mask` or `ints % 2**k`. Then overflow on the left does no harm."""
+    if frame.unit.is_probing:
+        return False
     operands = [each for each in ast.walk(node.right) if isinstance(each, ast.expr)]
     if not isinstance(node.left, ast.BinOp) or ast.NamedExpr in map(type, ast.walk(node)):
         return False
     if not all(isinstance(each, ast.Constant | ast.Name | ast.BinOp) for each in operands):
         return False
-    with frame.builder.into([]), suppress(Unreachable):
+    with frame.builder.into([]), suppress(Unreachable), frame.unit.probing():
         right = evaluate(frame, node.right)
         mask = frame.settled(right) if isinstance(right, Number) else None
         if not isinstance(mask, ir.Const) or mask.type != INT or not 0 < mask.value < 2**63:
@@ -220,8 +221,9 @@ def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = 
         raise Refusal("lists have no arithmetic in a kernel", "Use an array, such as np.zeros(n).")
     if name == "matmul" or elementwise.has_array(left, right):
         return elementwise.operate(frame, name, left, right)
-    second = frame.settled(number(right)) if name == "pow" else number(right)
-    return arithmetic.apply(frame.builder, name, number(left), second, modular=modular)
+    second = frame.settled(right) if name == "pow" and isinstance(right, Number) else right
+    operation = functools.partial(arithmetic.apply, frame.builder, name, modular=modular)
+    return mixed.binary(frame.builder, operation, left, second)
 
 
 def choose(frame: Frame, test: ir.Expr, then: Lazy, otherwise: Lazy) -> Value:
@@ -229,30 +231,15 @@ def choose(frame: Frame, test: ir.Expr, then: Lazy, otherwise: Lazy) -> Value:
     if isinstance(test, ir.Const):
         return then() if test.value else otherwise()
     builder, names = frame.builder, dict(frame.names)
-    bodies: tuple[list[ir.Stmt], list[ir.Stmt]] = [], []
-    reached: list[tuple[list[ir.Stmt], Value]] = []
-    for body, arm in zip(bodies, (then, otherwise), strict=True):
-        try:
-            with builder.into(body):
-                reached.append((body, arm()))
-        except Unreachable:
-            continue
+    arms = []
+    for arm in then, otherwise:
+        value = None
+        with builder.into([]) as steps, suppress(Unreachable):
+            value = arm()
+        arms.append(mixed.Arm(test, steps, value))
     if frame.names != names:
         raise Refusal("this := may or may not run", "Assign the name in a statement of its own.")
-    if not reached:
-        builder.emit(ir.If(test, *bodies))
-        raise Unreachable
-    result = join([value for _, value in reached], "choice")
-    if len(reached) == 2 and isinstance(result, Number | Each):
-        with builder.into([]) as checks:
-            first, second = (conform(builder, value, result)[0] for _, value in reached)
-        if not has_effect([*bodies[0], *bodies[1], *checks]):
-            return map_leaves(result, lambda name, leaf: select(test, first, second))
-    for body, value in reached:
-        with builder.into(body):
-            move(builder, value, result)
-    builder.emit(ir.If(test, *bodies))
-    return result
+    return mixed.merged(builder, arms, promotes=frame.unit.is_fused)
 
 
 def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
@@ -261,17 +248,22 @@ def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
         return first
     first = elementwise.tested(frame, first)
     is_bool = isinstance(first, Number) and ir.scalar_type(first).kind == "b"
-    if isinstance(first, Number) and not is_bool:
-        first = frame.builder.share(first)
+    if isinstance(first, Number | Mixed) and not is_bool:
+        first = elementwise.shared(frame, first)
     test, decided = truth(first), first
     if isinstance(first, Number) and is_bool:
         decided = ir.Const(not is_and, first.type)
     arms: list[Lazy] = [lambda: _short_circuit(frame, is_and, steps[1:]), lambda: decided]
     result = choose(frame, test, *(arms if is_and else reversed(arms)))
-    match result:
-        case ir.Op("select", (_, then, otherwise), Scalar("b") as kind) if is_bool:
-            return cast(all_of(test, then) if is_and else any_of(test, otherwise), kind)
-    return result
+
+    def as_logic(name: str, leaf: ir.Expr) -> ir.Expr:
+        match leaf:
+            case ir.Op("select", (tested, then, otherwise), Scalar("b") as kind) if tested == test:
+                if (otherwise if is_and else then) == ir.Const(not is_and, kind):
+                    return cast(all_of(test, then) if is_and else any_of(test, otherwise), kind)
+        return leaf
+
+    return map_leaves(result, as_logic) if is_bool else result
 
 
 def _chain(frame: Frame, first: Lazy, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
@@ -296,12 +288,12 @@ def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Value:
             found = _contains(frame, right, elementwise.tested(frame, left))
             return found if isinstance(op, ast.In) else negation(found)
         case ast.Eq() | ast.NotEq() if not elementwise.has_array(left, right) and not (
-            isinstance(left, Number) and isinstance(right, Number)
+            isinstance(left, Number | Mixed) and isinstance(right, Number | Mixed)
         ):
             equal = _equal(frame, left, right)
             return equal if isinstance(op, ast.Eq) else negation(equal)
     relation = functools.partial(arithmetic.compare, frame.builder, OPERATORS[type(op)])
-    return elementwise.on_numbers(frame, relation, left, right)
+    return elementwise.on_pair(frame, relation, left, right)
 
 
 def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
@@ -313,12 +305,13 @@ def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
         return ir.Const(bool(left.value == right.value), BOOL)
     if NONE in (left, right) and not elementwise.has_array(left, right):
         return ir.FALSE
-    return truth(arithmetic.compare(frame.builder, "eq", number(left), number(right)))
+    relation = functools.partial(arithmetic.compare, frame.builder, "eq")
+    return truth(mixed.binary(frame.builder, relation, left, right))
 
 
 def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
-    if isinstance(value, Number):
-        value = frame.builder.share(value)
+    if isinstance(value, Number | Mixed):
+        value = elementwise.shared(frame, value)
     if isinstance(container, Known) and isinstance(container.value, frozenset):
         container = frame.unit.value_of(tuple(sorted(container.value, key=repr)))
     if isinstance(container, Group):

@@ -9,7 +9,7 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, elementwise, reductions, sweeps
+from keepwarm.kernel._front import arithmetic, elementwise, mixed, reductions, sweeps
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, is_finite
 from keepwarm.kernel._front.frame import Frame
@@ -18,6 +18,7 @@ from keepwarm.kernel._front.values import (
     Deferred,
     Each,
     Fold,
+    Mixed,
     Value,
     View,
     describe,
@@ -45,7 +46,9 @@ def combined(name: str, total: ir.Expr, term: ir.Expr) -> ir.Expr:
 def reduce(
     frame: Frame, name: str, array: Value, axis: Value, keepdims: Value, result: Scalar | None
 ) -> Value:
-    terms = elementwise.apply(frame, number, array)
+    terms = elementwise.apply(
+        frame, mixed.as_element if isinstance(array, Mixed) else number, array
+    )
     if not isinstance(terms, Each | Deferred):
         terms = Each(number(terms), frozenset())
     given = ir.scalar_type(terms.element)
@@ -92,11 +95,11 @@ def _total(builder: Builder, name: str, terms: Deferred) -> ir.Expr:
     else:
         result = total = builder.variable(identity_of(name, kind), "total")
 
-        def row(counter: ir.Var, length: ir.Expr, steps: list[ir.Stmt], _: ir.Expr) -> None:
+        def row(counter: ir.Var, length: ir.Expr, steps: list[ir.Stmt]) -> None:
             body = [*steps, ir.Assign(total, combined(name, total, terms.element))]
             builder.emit(ir.For(counter, ir.ZERO, length, 1, body, ir.Label()))
 
-        sweeps.sweep(builder, terms, None, row)
+        sweeps.sweep(builder, terms, row)
     if name == "mean":
         return arithmetic.as_numpy(builder, "div", result, times(*terms.shape))
     return result
@@ -109,7 +112,7 @@ def _accurate_sum(builder: Builder, terms: Deferred) -> ir.Expr:
     total, lost = builder.variable(zero, "total"), builder.variable(zero, "lost")
     add, sub = (functools.partial(arithmetic.operation, name, kind) for name in ("add", "sub"))
 
-    def row(counter: ir.Var, length: ir.Expr, steps: list[ir.Stmt], _: ir.Expr) -> None:
+    def row(counter: ir.Var, length: ir.Expr, steps: list[ir.Stmt]) -> None:
         first = ir.Var("first", INT)
         with builder.into([]) as block:
             part = builder.variable(zero, "part")
@@ -126,6 +129,6 @@ def _accurate_sum(builder: Builder, terms: Deferred) -> ir.Expr:
             builder.emit(ir.Assign(lost, add(lost, error)), ir.Assign(total, rounded))
         builder.emit(ir.For(first, ir.ZERO, length, _BLOCK.value, block, ir.Label()))
 
-    sweeps.sweep(builder, terms, None, row)
+    sweeps.sweep(builder, terms, row)
     size = ir.Op("abs", (lost,), kind.part)
     return builder.variable(select(is_finite(size), add(total, lost), total), "sum")

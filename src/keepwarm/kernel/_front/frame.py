@@ -13,17 +13,25 @@ import numpy as np
 
 from keepwarm._introspection import cells_of
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._annotations import Declared, conform_to
+from keepwarm.kernel._annotations import Declared, conform_to, warn_of_unseen_locals
 from keepwarm.kernel._arguments import kind_of_array
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder, Unreachable
-from keepwarm.kernel._front.conversions import cast, constant, convert, is_oversized
+from keepwarm.kernel._front.conversions import (
+    cast,
+    constant,
+    convert,
+    is_oversized,
+    promotion_serves,
+)
 from keepwarm.kernel._front.joins import Mismatch, common_type, join, move
+from keepwarm.kernel._front.mixed import for_each_type
 from keepwarm.kernel._front.names import names_computed_with
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
     Group,
     Known,
+    Mixed,
     Number,
     Series,
     Value,
@@ -37,6 +45,7 @@ from keepwarm.kernel._reach import Reach
 from keepwarm.kernel._types import BOOL, INT, INT64, Array, Element, Scalar, Struct
 
 _LONGEST_TUPLE = 1024
+MOST_STEPS = 500_000
 
 
 @dataclass
@@ -59,9 +68,29 @@ class Unit:
     outlined: list[tuple[object, tuple[ir.Function, Value] | None]] = field(default_factory=list)
     active: list[object] = field(default_factory=list)
     """The calls that are being compiled, outermost first."""
+    is_probing: bool = False
+    """Whether only the type of an expression is wanted, and its code is thrown away."""
+    steps: int = 0
+
+    def count_step(self) -> None:
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            raise Refusal(
+                f"with its calls and loops written out, this has over {MOST_STEPS:,} expressions",
+                "Split it into several kernels.",
+            )
+
+    @contextmanager
+    def probing(self) -> Iterator[None]:
+        self.is_probing = True
+        try:
+            yield
+        finally:
+            self.is_probing = False
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self.definitions:
+            warn_of_unseen_locals(function)
             self.definitions[function] = Definition.of(function)
         return self.definitions[function]
 
@@ -137,6 +166,10 @@ class Frame:
         self.names: Names = {}
         self.turns: list[Turn] = []
         self.returns: list[tuple[Value, list[ir.Stmt], ast.AST]] = []
+        self.heads: dict[ast.AST, Names] = {}
+        """The mixed numbers that each loop had at its head, when it was last compiled."""
+        self.totals: dict[str, tuple[Scalar, ir.Var]] = {}
+        """For a prange's reductions that have been given one type: it, and whether it is set."""
         self._slots: dict[tuple[str, str, ir.Type], ir.Var] = {}
         self._only_constants: dict[ir.Expr, bool] = {}
         """For a variable: whether it has been given nothing but constants."""
@@ -151,11 +184,14 @@ class Frame:
 
     def slot(self, owner: str, label: str, kind: ir.Type) -> ir.Var:
         """The variable for one leaf of a name. A name has other variables for other types."""
-        return self._slots.setdefault((owner, label, kind), ir.Var(label, kind))
+        variable = self._slots.setdefault((owner, label, kind), ir.Var(label, kind))
+        self.builder.named.add(variable)
+        return variable
 
     def adopt(self, name: str, parameter: ir.Var) -> None:
         """Let a name go on living in the parameter that it arrives in."""
         self._slots[name, name, parameter.type] = parameter
+        self.builder.named.add(parameter)
 
     def read(self, name: str) -> Value:
         if name not in self.definition.local_names:
@@ -203,6 +239,11 @@ class Frame:
 
     def bind(self, name: str, value: Value, line: int) -> None:
         value = self.as_declared(name, value)
+        if name in self.totals:
+            kind, is_updated = self.totals[name]
+            self.builder.emit(ir.Assign(is_updated, ir.TRUE))
+            if isinstance(value, Mixed) and value.promoted.type == kind:
+                value = value.promoted if promotion_serves(value, kind) else value
         home = self._home_for(value, name, name)
         known = self.settled(value) if isinstance(value, Number) else None
         move(self.builder, value, home)
@@ -231,6 +272,8 @@ class Frame:
         declared = self.declared.get(name)
         if isinstance(value, View) and declared:
             conform_to(name, declared, Array(value.element, len(value.shape), "any"))
+        elif isinstance(value, Mixed) and declared:
+            return for_each_type(self.builder, lambda each: self.as_declared(name, each), value)
         elif isinstance(value, Number) and declared:
             kind = conform_to(name, declared, ir.scalar_type(value))
             assert isinstance(kind, Scalar)
@@ -249,14 +292,23 @@ class Frame:
     def _join(self, name: str, bindings: list[Binding | None]) -> Binding:
         found = [binding for binding in bindings if binding]
         values = [binding.value for binding in found]
-        if any(value != values[0] for value in values):
-            values += [each.known for each in found if isinstance(each.known, ir.Const)]
-        if self.would_narrow(values) and name not in names_computed_with(self.definition.body):
-            values.append(ir.Const(0, INT64))
+        promotes = self.unit.is_fused
+        literals = [each.known if isinstance(each.known, ir.Const) else None for each in found]
+        if promotes and any(value != values[0] for value in values):
+            values += filter(None, literals)
+            if self.would_narrow(values) and name not in names_computed_with(self.definition.body):
+                values.append(ir.Const(0, INT64))
+        elif len({getattr(value, "type", None) for value in values}) > 1:
+            values = [literal or value for literal, value in zip(literals, values, strict=True)]
         try:
-            value = join(values, name, lambda label, kind: self.slot(name, label, kind))
+            value = join(values, name, promotes, lambda label, kind: self.slot(name, label, kind))
         except Mismatch:
             raise self._clash(name, found) from None
+        if isinstance(value, Mixed) and not value.cause:
+            by_kind = {describe(each.value): each.line for each in reversed(found)}
+            places = sorted(by_kind.items(), key=lambda place: place[1])
+            lines = " and ".join(f"{kind} on line {line}" for kind, line in places)
+            value = replace(value, cause=f"{name!r} is {lines}")
         flags = {binding.is_bound if binding else ir.FALSE for binding in bindings}
         is_bound = flags.pop() if len(flags) == 1 else self.slot(name, f"{name}_is_set", BOOL)
         agree = all(each.known == found[0].known and each.value == value for each in found)

@@ -1,4 +1,4 @@
-"""Where paths meet, the values that they bring get one type and one set of variables."""
+"""Where paths meet, the values that they bring get one set of variables."""
 
 from __future__ import annotations
 
@@ -9,10 +9,20 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.arrays import with_byte_strides
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.conversions import convert, holds, promote
+from keepwarm.kernel._front.conversions import (
+    cast,
+    convert,
+    has_kind,
+    holds,
+    is_exact,
+    option,
+    promote,
+    unmixed,
+)
 from keepwarm.kernel._front.values import (
     Each,
     Group,
+    Mixed,
     Number,
     Range,
     Value,
@@ -21,7 +31,8 @@ from keepwarm.kernel._front.values import (
     leaves_of,
     map_leaves,
 )
-from keepwarm.kernel._types import INT64, Scalar
+from keepwarm.kernel._logic import integer, select
+from keepwarm.kernel._types import INT, INT64, Scalar
 
 Slots = Callable[[str, ir.Type], ir.Var]
 """Gives the variable for a leaf's name and type."""
@@ -45,8 +56,11 @@ def common_type(values: Sequence[ir.Expr]) -> Scalar:
     return kind
 
 
-def join(values: Sequence[Value], name: str, slots: Slots = ir.Var) -> Value:
-    """A value that each of these can be moved into. What they all agree on stays as it is."""
+def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = ir.Var) -> Value:
+    """A value that each of these can be moved into. What they all agree on stays as it is.
+
+    `promotes` gives numbers one type, as the elements of an array need. Else each keeps its own.
+    """
     first = values[0]
     if all(value == first for value in values):
         return first
@@ -54,16 +68,18 @@ def join(values: Sequence[Value], name: str, slots: Slots = ir.Var) -> Value:
         if not _are_alike(first, other):
             raise Mismatch(first, other)
     if arrays := [value for value in values if isinstance(value, Each)]:
-        element = join([leaves_of(value)[0] for value in values], name, slots)
+        element = join([leaves_of(value)[0] for value in values], name, True, slots)
         assert isinstance(element, Number)
         return Each(element, frozenset().union(*(each.arrays for each in arrays)), arrays[0].fold)
     if isinstance(first, Group):
         columns = zip(*(value.members for value in values if isinstance(value, Group)), strict=True)
         labelled = zip(first.labels, columns, strict=True)
-        members = (join(column, f"{name}_{label}", slots) for label, column in labelled)
+        members = (join(column, f"{name}_{label}", promotes, slots) for label, column in labelled)
         return replace(first, members=tuple(members))
-    if isinstance(first, Number):
+    if isinstance(first, Number) and promotes:
         return slots(name, common_type([value for value in values if isinstance(value, Number)]))
+    if isinstance(first, Number | Mixed):
+        return _join_numbers(values, name, slots)
     if any(isinstance(value, View) and value.has_byte_strides for value in values):
         values = [with_byte_strides(value) for value in values if isinstance(value, View)]
     rows = iter(zip(*map(leaves_of, values), strict=True))
@@ -80,6 +96,54 @@ def join(values: Sequence[Value], name: str, slots: Slots = ir.Var) -> Value:
     return map_leaves(values[0], choose, name)
 
 
+def options_of(value: Value) -> list[ir.Expr]:
+    """The number in each type that it may have."""
+    if isinstance(value, Mixed):
+        return [option(value, position) for position in range(len(value.kinds))]
+    return leaves_of(value)
+
+
+def _join_numbers(values: Sequence[Value], name: str, slots: Slots) -> Value:
+    brought: dict[Scalar, list[ir.Expr]] = {}
+    for each in (each for value in values for each in options_of(value)):
+        brought.setdefault(ir.scalar_type(each), []).append(each)
+    kinds = sorted(brought, key=lambda kind: (not kind.python, "biufc".index(kind.kind), kind.size))
+    promoted = slots(name, promote(kinds))
+    if len(kinds) == 1:
+        return promoted
+
+    def apart(kind: Scalar) -> ir.Expr | None:
+        if is_exact(kind, ir.scalar_type(promoted)):
+            return None
+        first, *others = brought[kind]
+        is_constant = isinstance(first, ir.Const) and all(each == first for each in others)
+        return first if is_constant else slots(name, kind)
+
+    cause = next((each.cause for each in values if isinstance(each, Mixed)), "")
+    tag = slots(f"{name}_type", INT)
+    return Mixed(tag, tuple(kinds), promoted, tuple(map(apart, kinds)), cause)
+
+
+def _as_mixed(builder: Builder, value: Value, model: Mixed) -> list[ir.Expr]:
+    goal = ir.scalar_type(model.promoted)
+    options = {each.type: each for each in options_of(value)}
+    places = [integer(model.kinds.index(ir.scalar_type(each))) for each in options.values()]
+    tag: ir.Expr = places[-1]
+    if isinstance(value, Mixed) and places == [integer(k) for k in range(len(places))]:
+        tag = value.tag
+    elif isinstance(value, Mixed):
+        for position, place in enumerate(places[:-1]):
+            tag = select(has_kind(value, position), place, tag)
+    apart = (
+        options.get(kind) or cast(ir.ZERO, kind)
+        for kind, held in zip(model.kinds, model.apart, strict=True)
+        if held
+    )
+    if isinstance(value, Mixed) and value.promoted.type == goal:
+        return [tag, value.promoted, *apart]
+    return [tag, unmixed(builder, value, goal, lambda each: cast(each, goal)), *apart]
+
+
 def _are_alike(first: Value, second: Value) -> bool:
     match first, second:
         case Group(), Group():
@@ -90,7 +154,7 @@ def _are_alike(first: Value, second: Value) -> bool:
             return is_same and len(spaces) == 1
         case Range(), Range():
             return first.is_parallel == second.is_parallel
-    if isinstance(first, Number | Each) and isinstance(second, Number | Each):
+    if isinstance(first, Number | Mixed | Each) and isinstance(second, Number | Mixed | Each):
         return getattr(first, "fold", None) == getattr(second, "fold", None)
     return first == second
 
@@ -100,6 +164,8 @@ def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
     if isinstance(value, Group) and isinstance(model, Group):
         pairs = zip(value.members, model.members, strict=True)
         return [leaf for member, goal in pairs for leaf in conform(builder, member, goal)]
+    if isinstance(model, Mixed):
+        return _as_mixed(builder, value, model)
     if isinstance(value, Number | Each) and isinstance(model, Number | Each):
         return [convert(builder, leaves_of(value)[0], ir.scalar_type(leaves_of(model)[0]))]
     if isinstance(value, View) and isinstance(model, View):

@@ -13,7 +13,7 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel import opencl
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, elementwise, iteration, maths, members
+from keepwarm.kernel._front import arithmetic, arrays, elementwise, iteration, maths, members, mixed
 from keepwarm.kernel._front.conversions import (
     as_index,
     cast,
@@ -95,9 +95,11 @@ def call(frame: Frame, live: Any, args: list[Value], keywords: dict[str, Value])
     if live in (pow, np.power) and elementwise.has_array(*args) and len(args) == 2:
         return elementwise.operate(frame, "pow", args[0], args[1], is_operator=live is pow)
     is_on_elements = frame.unit.is_fused and (is_numeric or id(live) in _ON_ELEMENTS)
+    for_each_type = functools.partial(mixed.for_each_type, frame.builder, apply)
     if is_on_elements or _is_elementwise(live):
-        return elementwise.apply(frame, apply, *args)
-    return apply(*args)
+        return elementwise.apply(frame, for_each_type, *args)
+    takes_numbers = is_numeric or (id(live) in _ON_ELEMENTS and live not in (min, max))
+    return for_each_type(*args) if takes_numbers else apply(*args)
 
 
 def _handler(live: Any) -> Handler | None:
@@ -163,7 +165,10 @@ def _members(value: Value) -> tuple[Value, ...]:
 
 def _extreme(name: str) -> Handler:
     def choose(frame: Frame, first: Value, /, *rest: Value) -> Value:
-        values = [number(value) for value in ((first, *rest) if rest else _members(first))]
+        given = (first, *rest) if rest else _members(first)
+        if len({k for each in given for k in mixed.kinds_of(each)}) > 1 and not frame.unit.is_fused:
+            return functools.reduce(functools.partial(mixed.extreme, frame.builder, name), given)
+        values = [number(value) for value in given]
         if frame.would_narrow(values):  # They give one of their operands, and convert none.
             values = [convert(frame.builder, value, INT64) for value in values]
         return maths.extreme(frame.builder, name, values)
@@ -218,7 +223,7 @@ def _filled(fill: Value | None) -> Handler:
 
 
 def _full(frame: Frame, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
-    dtype = Known(ir.scalar_type(number(fill_value)).dtype) if dtype == NONE else dtype
+    dtype = Known(ir.scalar_type(mixed.as_element(fill_value)).dtype) if dtype == NONE else dtype
     return _make(frame, shape, dtype, _C_ORDER, fill_value)
 
 

@@ -52,6 +52,7 @@ class Liveness:
 
     def _before_loop(self, loop: ast.While | ast.For, ended: Names, broken: Names) -> Names:
         head = ended | read_names(loop.test if isinstance(loop, ast.While) else loop.target)
+        head |= self.at_head.get(loop, frozenset())  # Else a nest would take 2**depth rounds.
         while True:
             entering = self._before(loop.body, head, broken, head)
             if isinstance(loop, ast.For):

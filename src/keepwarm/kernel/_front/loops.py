@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import expressions, iteration, reductions, statements
+from keepwarm.kernel._front import expressions, iteration, parallel, reductions, statements
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import Binding, Edge, Frame, Names, Turn
 from keepwarm.kernel._front.names import assigned_names
-from keepwarm.kernel._front.values import Group, Range, Series, Value
+from keepwarm.kernel._front.values import Group, Mixed, Number, Range, Series, Value
 from keepwarm.kernel._logic import negation, test
 from keepwarm.kernel._types import INT
 
@@ -44,15 +45,27 @@ def run_for(frame: Frame, node: ast.For) -> None:
         return
     with frame.at(node.iter):
         span, counter, take_item = _plan(frame, node, source)
-    is_parallel = span.is_parallel and not frame.builder.is_parallel
-    shared = reductions.find(frame, node) if span.is_parallel else {}
+    count = functools.partial(_counted, frame, node, counter, take_item)
+    if span.is_parallel and not frame.builder.is_parallel:
+        with frame.builder.into([]) as run:
+            turn = parallel.run(frame, node, span, count)
+    else:
+        if span.is_parallel:
+            reductions.find(frame, node)  # What is refused must not depend on who calls.
+        with frame.builder.into([]) as run:
+            loop, turn, frame.names = count(span)
+            frame.builder.emit(loop)
+    with frame.builder.into(run):
+        ends = [frame.edge()]
+    _finish(frame, node, turn, run, ends)
+
+
+def _counted(
+    frame: Frame, node: ast.For, counter: ir.Var, take_item: Callable[[], None], span: Range
+) -> tuple[ir.For, Turn, Names]:
+    """Emits what comes before the loop, and gives the loop."""
     before = frame.builder.gap()
-    was_parallel = frame.builder.is_parallel
-    frame.builder.is_parallel |= is_parallel
-    try:
-        turn, body, head = _settle(frame, node, take_item, span.is_parallel)
-    finally:
-        frame.builder.is_parallel = was_parallel
+    turn, body, head = _settle(frame, node, take_item, span.is_parallel)
     start, stop = span.start, span.stop
     with frame.builder.into(before):
         changed = ir.assigned_in(body) | {counter}
@@ -61,12 +74,7 @@ def run_for(frame: Frame, node: ast.For) -> None:
         if ir.reads_memory(stop) or changed & ir.variables_in(stop):
             stop = frame.builder.variable(stop, "stop")
     assert isinstance(span.step, ir.Const)
-    loop = ir.For(counter, start, stop, span.step.value, body, turn.end)
-    if is_parallel:
-        loop = replace(loop, is_parallel=True, reductions=reductions.describe(frame, shared, head))
-    with frame.builder.into([loop]) as run:
-        ends = [Edge(head, frame.builder.gap())]
-    _finish(frame, node, turn, run, ends)
+    return ir.For(counter, start, stop, span.step.value, body, turn.end), turn, head
 
 
 def _plan(frame: Frame, node: ast.For, source: Value) -> tuple[Range, ir.Var, Callable[[], None]]:
@@ -113,6 +121,10 @@ def _settle(
         for name, binding in entry.names.items()
         if name in live
     }
+    # An outer loop compiles this one again, and it need not find the same types again.
+    if earlier := frame.heads.get(node):
+        seeds = {name: held for name, held in earlier.items() if _is_numeric(head.get(name))}
+        head = _widened(frame, entry.names, head, [head | seeds], live)
     returns = len(frame.returns)
     for _ in range(_MOST_ROUNDS):
         turn = Turn(ir.Label(), ir.Label(), is_parallel)
@@ -120,13 +132,40 @@ def _settle(
         del frame.returns[returns:]
         with frame.builder.into([]) as body:
             backs = _run_turn(frame, node, turn, begin)
-        settled = frame.joined([entry.names, head, *(edge.names for edge in backs)], live)
+        settled = _widened(frame, entry.names, head, [edge.names for edge in backs], live)
         if settled == head:
             for edge in (entry, *backs):
                 frame.lead(edge, head)
+            frame.heads[node] = {
+                name: held
+                for name, held in head.items()
+                if name in assigned and isinstance(held.value, Mixed)
+            }
             return turn, body, head
         head = settled
     raise Refusal("the types in this loop keep changing", "Give each variable one type.")
+
+
+def _is_numeric(binding: Binding | None) -> bool:
+    return binding is not None and isinstance(binding.value, Number | Mixed)
+
+
+def _widened(
+    frame: Frame, entry: Names, head: Names, backs: list[Names], live: frozenset[str]
+) -> Names:
+    """The names at a loop's head, once these paths lead back to it."""
+    settled = frame.joined([entry, head, *backs], live)
+    for name, held in settled.items():
+        start, value = entry.get(name), held.value
+        if start and isinstance(start.known, ir.Const) and isinstance(value, Mixed):
+            # The int of `s = 0` is taken to stay 0, until a turn is seen to bring another.
+            is_new = not isinstance(head[name].value, Mixed)
+            pairs = zip(value.kinds, value.apart, strict=True)
+            apart = (
+                start.known if at and is_new and k == start.known.type else at for k, at in pairs
+            )
+            settled[name] = held._replace(value=replace(value, apart=tuple(apart)))
+    return settled
 
 
 def _run_turn(
@@ -153,6 +192,7 @@ def _unroll(frame: Frame, node: ast.For, group: Value) -> None:
             if not ends:
                 break
             frame.meet(ends, frame.definition.liveness.at_head[node])
+            frame.heads.clear()
             turn = replace(shared, end=ir.Label(), continues=[])
 
             def take(member: Value = member) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays
+from keepwarm.kernel._front import arrays, mixed
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, join
@@ -16,6 +16,7 @@ from keepwarm.kernel._front.values import (
     Each,
     Group,
     Known,
+    Mixed,
     Number,
     Value,
     View,
@@ -43,6 +44,10 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
             return members[names.index(name)]
         case View(), _:
             return _of_array(owner, name)
+        case Mixed(), _:
+            return mixed.for_each_type(
+                frame.builder, lambda each: arrays.read(attribute(frame, each, name)), owner
+            )
         case Each(element, fold=None), "real" | "imag":
             return replace(owner, element=number(arrays.read(attribute(frame, element, name))))
         case Each(element, fold=None), "dtype":
@@ -105,7 +110,7 @@ def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Va
             if any(isinstance(end, Number) for end in known) or known[2] == 0:
                 raise Refusal("a tuple's slice must be constant", "Index it in a loop.")
             return Group(members[slice(*known)], is_list=owner.is_list)
-        case Group(members), ir.Const() | ir.Var() | ir.Op() | ir.Load() as given:
+        case Group(members), ir.Const() | ir.Var() | ir.Op() | ir.Load() | Mixed() as given:
             index = frame.builder.share(as_index(frame.builder, given), "index")
             is_outside = isinstance(index, ir.Const) and not -len(members) <= index.value < len(
                 members
@@ -131,7 +136,7 @@ def member_at(frame: Frame, group: Group, index: ir.Expr) -> Value:
     """For an index from the front. Where it is not a constant, the members get one type."""
     if isinstance(index, ir.Const):
         return group.members[int(index.value)]
-    model = join(group.members, "member")
+    model = join(group.members, "member", frame.unit.is_fused)
     rows = [conform(frame.builder, member, model) for member in group.members]
     columns = iter(zip(*rows, strict=True))
     place = index if isinstance(index, ir.Var) else frame.builder.variable(index, "index")

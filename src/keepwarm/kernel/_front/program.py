@@ -12,7 +12,17 @@ from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front import arrays, calls
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.frame import Frame, Unit
-from keepwarm.kernel._front.values import NONE, Group, Known, Number, Value, View, describe, within
+from keepwarm.kernel._front.values import (
+    NONE,
+    Group,
+    Known,
+    Mixed,
+    Number,
+    Value,
+    View,
+    describe,
+    within,
+)
 from keepwarm.kernel._reach import Request
 from keepwarm.kernel._types import Array, Frozen, Kind, Scalar, Tuple
 
@@ -33,9 +43,10 @@ class Program(NamedTuple):
     """Its leaves are the function's results."""
 
 
-def lower(request: Request) -> Program:
+def lower(request: Request, stands_alone: bool = False) -> Program:
+    """`stands_alone` is for C that other programs use, with no Python around it."""
     with shallow(request):
-        return _lower(request)
+        return _lower(request, stands_alone)
 
 
 @contextmanager
@@ -49,10 +60,12 @@ def shallow(request: Request) -> Iterator[None]:
         ) from None
 
 
-def _lower(request: Request) -> Program:
+def _lower(request: Request, stands_alone: bool) -> Program:
     unit = Unit(request.options.target, request.reach, request.is_launched)
     callee = calls.callee_of(unit, request.reach.kernel)
-    frame = Frame(unit, Builder(), callee.definition, callee.declared)
+    frame = Frame(
+        unit, Builder(has_addresses=unit.target == "c"), callee.definition, callee.declared
+    )
     inputs: list[Input] = []
 
     def take(name: str, kind: Scalar | Array, path: tuple[int, ...]) -> Value:
@@ -69,7 +82,8 @@ def _lower(request: Request) -> Program:
     with frame.at(callee.definition.node):
         arguments = arguments_of(unit, request, callee, take)
     calls.enter(frame, arguments, are_own=True)
-    function, result = calls.as_function(frame, [v for each in inputs for v in each.parameters])
+    parameters = [v for each in inputs for v in each.parameters]
+    function, result = calls.as_function(frame, parameters, is_for_c=stands_alone)
     for value, _, node in frame.returns:
         _check_returned(frame, value, node)
     return Program(function, inputs, result or NONE)
@@ -116,7 +130,7 @@ def _check_returned(frame: Frame, value: Value, node: ast.AST) -> None:
             if isinstance(part, View) and frame.unit.target != "c":
                 raise Refusal("an OpenCL kernel cannot return an array", "Fill an argument.")
             is_text = isinstance(part, Known) and type(part.value) is str
-            if not (isinstance(part, Number | View) or part == NONE or is_text):
+            if not (isinstance(part, Number | Mixed | View) or part == NONE or is_text):
                 raise Refusal(
                     f"a kernel cannot return {describe(part)}", "Return numbers, arrays or tuples."
                 )

@@ -9,11 +9,11 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, expressions, maths
+from keepwarm.kernel._front import arithmetic, elementwise, expressions, maths, mixed
 from keepwarm.kernel._front.conversions import cast, constant
-from keepwarm.kernel._front.frame import Frame, Names
+from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import assigned_names, own_nodes
-from keepwarm.kernel._front.values import Known
+from keepwarm.kernel._front.values import Known, Value, View, number
 from keepwarm.kernel._types import Scalar
 
 _BY_OPERATOR: dict[type, str] = {ast.Add: "add", ast.Sub: "add", ast.Mult: "mul"}
@@ -33,10 +33,11 @@ _ADVICE = (
 def find(frame: Frame, loop: ast.For) -> dict[str, str]:
     """The operation for each name that outlives a turn. Refuses any other use of such a name."""
     liveness = frame.definition.liveness
+    nodes = list(own_nodes([loop.target, *loop.body]))
     shared = assigned_names([loop.target, *loop.body]) & liveness.at_head[loop]
+    shared -= _updated_in_place(frame, nodes)
     operations: dict[str, str] = {}
     explained: set[ast.AST] = set()
-    nodes = list(own_nodes([loop.target, *loop.body]))
     for node in nodes:
         if update := _as_update(frame, node):
             name, operation, mentions = update
@@ -48,6 +49,41 @@ def find(frame: Frame, loop: ast.For) -> dict[str, str]:
             problem = f"{node.id!r} is set in a prange, and read in another turn or after the loop"
             raise frame.definition.error(Refusal(problem, _ADVICE), node)
     return operations
+
+
+def _is_array(frame: Frame, name: str) -> bool:
+    return name in frame.names and isinstance(frame.names[name].value, View)
+
+
+def _updated_in_place(frame: Frame, nodes: list[ast.AST]) -> set[str]:
+    """The arrays whose names are assigned by nothing but `+=` and its like."""
+    targets = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+    names = [n for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)]
+    rebound = {node.id for node in names if node not in targets}
+    return {node.id for node in names if _is_array(frame, node.id)} - rebound
+
+
+def find_arrays(frame: Frame, loop: ast.For) -> dict[str, str]:
+    """The operation for each array that the turns only add to as a whole, as `total += row`."""
+    nodes = [node for statement in loop.body for node in ast.walk(statement)]
+    updates: dict[ast.AST, str] = {}
+    for node in nodes:
+        match node:
+            case ast.AugAssign(
+                (ast.Name() as name)
+                | ast.Subscript(ast.Name() as name, ast.Slice(None, None, None)),
+                op,
+            ):
+                updates[name] = _BY_OPERATOR.get(type(op), "")
+    uses: dict[str, set[str]] = {}
+    for node in nodes:
+        if isinstance(node, ast.Name) and _is_array(frame, node.id):
+            uses.setdefault(node.id, set()).add(updates.get(node, ""))
+    captured = frame.definition.liveness.captured
+    only = {name: min(found) for name, found in uses.items() if len(found) == 1}
+    return {
+        name: operation for name, operation in only.items() if operation and name not in captured
+    }
 
 
 def _as_update(frame: Frame, node: ast.AST) -> tuple[str, str, list[ast.expr]] | None:
@@ -84,22 +120,21 @@ def _terms(node: ast.expr, operation: str) -> list[ast.expr]:
     return _terms(node.left, operation) + right
 
 
-def describe(frame: Frame, operations: dict[str, str], head: Names) -> tuple[ir.Reduction, ...]:
-    found = []
-    for name, operation in operations.items():
-        total = head[name].value
-        if not isinstance(total, ir.Var) or head[name].is_bound != ir.TRUE:
-            raise Refusal(f"{name!r} must be a number before this prange", "Set it first.")
-        part = ir.Var(f"{name}_part", total.type)
-        with frame.builder.into([]) as combine:
-            if operation in arithmetic.OPERATORS:
-                value = arithmetic.apply(frame.builder, operation, total, part)
-            else:
-                value = maths.extreme(frame.builder, operation, [total, part])
-            frame.builder.emit(ir.Assign(total, value))
-        start = identity(operation, ir.scalar_type(total))
-        found.append(ir.Reduction(total, operation, start, part, combine))
-    return tuple(found)
+def combined(frame: Frame, operation: str, first: Value, second: Value) -> Value:
+    if operation in arithmetic.OPERATORS:
+        return expressions.combine(frame, operation, first, second)
+    if operation in ("min", "max") and mixed.kinds_of(first) != mixed.kinds_of(second):
+        return mixed.extreme(frame.builder, operation, first, second)
+    return elementwise.on_numbers(
+        frame, lambda *both: maths.extreme(frame.builder, operation, both), first, second
+    )
+
+
+def describe(frame: Frame, operation: str, total: ir.Var) -> ir.Reduction:
+    part = ir.Var(f"{total.name}_part", total.type)
+    with frame.builder.into([]) as combine:
+        frame.builder.emit(ir.Assign(total, number(combined(frame, operation, total, part))))
+    return ir.Reduction(total, operation, identity(operation, ir.scalar_type(total)), part, combine)
 
 
 def identity(operation: str, kind: Scalar) -> ir.Const:

@@ -5,17 +5,27 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import expressions
+from keepwarm.kernel._front import expressions, mixed
 from keepwarm.kernel._front.conversions import python_value
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import Group, Known, Number, Value, describe, number
+from keepwarm.kernel._front.values import NONE, Group, Known, Mixed, Number, Value, describe, number
 from keepwarm.kernel._messages import FAILURE_WORDS, Blank, Message
 
-Piece = str | tuple[Blank, ir.Expr]
+
+class _Pending(NamedTuple):
+    """A number that is shown in its own way for each type that it may have."""
+
+    value: Mixed
+    conversion: str
+    spec: str
+
+
+Piece = str | tuple[Blank, ir.Expr] | _Pending
 
 
 def print_call(frame: Frame, node: ast.Call) -> None:
@@ -26,8 +36,25 @@ def print_call(frame: Frame, node: ast.Call) -> None:
             options[keyword.arg] = value.value
         elif keyword.arg != "flush":
             raise Refusal("print takes only constant strings as sep= and end=", "Leave it out.")
-    pieces = _pieces(frame, node.args, options["sep"])
-    frame.builder.emit(ir.Report(*_message([*pieces, options["end"]], "")))
+    stretches: list[list[Piece]] = [[]]
+    for piece in [*_pieces(frame, node.args, options["sep"]), options["end"]]:
+        stretches[-1].append(piece)
+        if isinstance(piece, _Pending):
+            stretches.append([])
+    for stretch in stretches:
+        _emit(frame, stretch, lambda pieces: ir.Report(*_message(pieces, "")))
+
+
+def _emit(frame: Frame, pieces: list[Piece], make: Callable[[list[Piece]], ir.Stmt]) -> None:
+    def emit(*numbers: Value) -> Value:
+        left, plain = iter(numbers), list[Piece]()
+        for each in pieces:
+            plain += _shown(next(left), *each[1:]) if isinstance(each, _Pending) else [each]
+        frame.builder.emit(make(plain))
+        return NONE
+
+    pending = (each.value for each in pieces if isinstance(each, _Pending))
+    mixed.for_each_type(frame.builder, emit, *pending)
 
 
 def raise_exception(frame: Frame, node: ast.expr) -> None:
@@ -44,17 +71,21 @@ def raise_exception(frame: Frame, node: ast.expr) -> None:
 
 
 def fail(frame: Frame, exception: str, arguments: Sequence[ast.expr]) -> None:
-    message, values = _message(_pieces(frame, arguments, ""), exception)
-    if message.word_count > FAILURE_WORDS:
-        raise Refusal(
-            f"an exception's text can hold only {FAILURE_WORDS} numbers", "Print the others."
-        )
-    frame.builder.emit(ir.Check(ir.FALSE, message, values))
+    def failure(pieces: list[Piece]) -> ir.Stmt:
+        message, values = _message(pieces, exception)
+        if message.word_count > FAILURE_WORDS:
+            raise Refusal(
+                f"an exception's text can hold only {FAILURE_WORDS} numbers", "Print the others."
+            )
+        return ir.Check(ir.FALSE, message, values)
+
+    _emit(frame, _pieces(frame, arguments, ""), failure)
 
 
 def _message(pieces: Sequence[Piece], exception: str) -> tuple[Message, tuple[ir.Expr, ...]]:
-    text = tuple(piece if isinstance(piece, str) else piece[0] for piece in pieces)
-    values = tuple(piece[1] for piece in pieces if not isinstance(piece, str))
+    plain = [piece for piece in pieces if not isinstance(piece, _Pending)]
+    text = tuple(piece if isinstance(piece, str) else piece[0] for piece in plain)
+    values = tuple(piece[1] for piece in plain if not isinstance(piece, str))
     return Message(text, exception), values
 
 
@@ -89,6 +120,9 @@ def _shown(value: Value, conversion: str, spec: str) -> Iterator[Piece]:
             yield ", " if position else ""
             yield from _shown(member, "r", "")
         yield "]" if value.is_list else ",)" if len(value.members) == 1 else ")"
+        return
+    if isinstance(value, Mixed):
+        yield _Pending(value, conversion, spec)
         return
     if not isinstance(value, Number | Known):
         raise Refusal(f"{describe(value)} cannot be shown", "Print its elements in a loop.")

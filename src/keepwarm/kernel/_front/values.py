@@ -7,8 +7,9 @@ whole at compile time.
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
@@ -35,6 +36,21 @@ class View:
     @property
     def element(self) -> Element:
         return ir.pointer_type(self.data).element
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A number whose type depends on the path taken, as after `s = 0` and a loop of `s += x[i]`."""
+
+    tag: ir.Expr
+    """Which of the kinds it has."""
+    kinds: tuple[Scalar, ...]
+    promoted: ir.Expr
+    """The number, cast to the promotion of the kinds. Most arithmetic needs no more."""
+    apart: tuple[ir.Expr | None, ...]
+    """For each kind that the cast may change, the number itself."""
+    cause: str = field(default="", compare=False)
+    """For errors: the lines that gave it different types."""
 
 
 @dataclass(frozen=True)
@@ -115,11 +131,14 @@ class Deferred:
     steps: list[ir.Stmt]
     """They work out the element, given one from each source."""
     sources: dict[ir.Var, View]
+    """A variable gets an element of its view, or if it is a pointer, the element's address."""
     shape: tuple[ir.Expr, ...]
+    gathered: tuple[View, ...] = ()
+    """The arrays that it reads at places which are worked out."""
 
 
 Number = ir.Const | ir.Var | ir.Op | ir.Load
-Value = Number | View | Each | Deferred | Group | Known | Closure | Range | Series
+Value = Number | Mixed | View | Each | Deferred | Group | Known | Closure | Range | Series
 NONE = Known(None)
 
 
@@ -143,9 +162,25 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
         case Range(start, stop, step):
             start, stop = change(f"{name}_start", start), change(f"{name}_stop", stop)
             return Range(start, stop, change(f"{name}_step", step), value.is_parallel)
+        case Mixed():
+            tag, promoted = change(f"{name}_type", value.tag), change(name, value.promoted)
+            apart = tuple(each and change(name, each) for each in value.apart)
+            return replace(value, tag=tag, promoted=promoted, apart=apart)
         case Each(element):
             return replace(value, element=change(name, element))
-        case Known() | Closure() | Series() | Deferred():
+        case Deferred(sources=sources):
+            once = functools.cache(lambda leaf: change(name, leaf))
+
+            def moved(view: View) -> Any:
+                return map_leaves(view, lambda _, leaf: once(leaf))
+
+            return replace(
+                value,
+                sources={each: moved(view) for each, view in sources.items()},
+                shape=tuple(map(once, value.shape)),
+                gathered=tuple(map(moved, value.gathered)),
+            )
+        case Known() | Closure() | Series():
             return value
     return change(name, value)
 
@@ -192,6 +227,8 @@ def describe(value: Value) -> str:
         case Known(known):
             name = getattr(known, "__name__", None)
             return name if isinstance(name, str) else f"a {type(known).__name__}"
+        case Mixed(kinds=kinds):
+            return " or ".join(describe(ir.Const(0, kind)) for kind in kinds)
         case Closure():
             return "a function"
         case Range() | Series():
@@ -202,7 +239,17 @@ def describe(value: Value) -> str:
 def number(value: Value) -> ir.Expr:
     if isinstance(value, Number):
         return value
+    if isinstance(value, Mixed):
+        raise needs_one_type(value)
     advice = "Use an int, a float or a bool here."
     if isinstance(value, View | Deferred):
         advice = "This works on one element at a time: write a loop, and index the array."
     raise Refusal(f"this needs a number, and has {describe(value)}", advice)
+
+
+def needs_one_type(value: Mixed) -> Refusal:
+    cause = value.cause or f"this is {describe(value)}"
+    return Refusal(
+        f"the type of the result depends on the path: {cause}",
+        "Give the number one type, for example with float() or np.float32().",
+    )

@@ -23,6 +23,7 @@ _ON_INTS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
     "min": min,
     "max": max,
+    "at_least_zero": lambda length: max(length, 0),
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
     "add_fits": lambda a, b: _LOW <= a + b <= _HIGH,

@@ -20,7 +20,7 @@ from keepwarm.kernel._opencl.host import Address, Host
 from keepwarm.kernel._opencl.limits import KernelLimits, check_parameter_bytes
 from keepwarm.kernel._opencl.memory import Memory, Operand
 from keepwarm.kernel._opencl.plan import Plan, Shape
-from keepwarm.kernel._results import FieldNames
+from keepwarm.kernel._results import FieldNames, OneOf
 from keepwarm.kernel._types import INT, LONGEST_AXIS, Array, Scalar
 
 _REPORT_WORDS = 4  # Of kw_error, before its log.
@@ -122,6 +122,8 @@ class Run:
         if isinstance(shape, Scalar):
             number = shape.dtype.type(next(results))
             return number.item() if shape.python else number
+        if isinstance(shape, OneOf):
+            return shape.taken_from(results)
         if not isinstance(shape, Shape):
             return shape
         members = [self._boxed(member, results) for member in shape.members]

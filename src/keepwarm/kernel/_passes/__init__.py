@@ -27,7 +27,7 @@ def optimise(function: ir.Function, boundscheck: bool, warnings: list[str]) -> i
         body = tidy(ir.transform(each.body, redirect))
         if not boundscheck:
             body = drop_bounds_checks(body)
-        body = serialise_races(body, warnings)
+        body = serialise_races(body, each.name, warnings)
         body = trust_counters(body, each.parameters)
         body = trust_squares(body, each.parameters)
         body = hoist_checks(body)

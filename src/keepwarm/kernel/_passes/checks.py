@@ -84,7 +84,7 @@ def _counts(statement: ir.Stmt) -> bool:
             return _is_small(step)
         case ir.Assign(_, ir.Const(int() as start)):
             return abs(start) <= _LARGEST_START
-        case ir.Assign(_, ir.Var(is_length=True)):
+        case ir.Assign(_, ir.Var(is_length=True) | ir.Op("at_least_zero")):
             return True
     return False
 

@@ -17,7 +17,7 @@ _LIMITS = (2**63, 2**48, 2**30, 2**20)
 def extent(atom: ir.Expr, limit: int = _LIMITS[0]) -> tuple[int, int]:
     low, high = INT.limits
     match atom:
-        case ir.Var(is_length=True):
+        case ir.Var(is_length=True) | ir.Op("at_least_zero"):
             low, high = 0, LONGEST_AXIS
         case ir.Op(name) if name in ir.WORK_ITEM:
             low, high = 0, LONGEST_AXIS

@@ -45,6 +45,9 @@ def hoist_checks(body: list[ir.Stmt]) -> list[ir.Stmt]:
 class _Hoister:
     def __init__(self) -> None:
         self.known: dict[ir.Expr, Polynomial] = {}
+        self.readers: dict[ir.Var, set[ir.Var]] = {}
+        """For a variable, those whose meaning may mention it."""
+        self.learnt: list[ir.Var] = []
         self.counters: dict[ir.Expr, Span] = {}
         self.levels: list[_Level] = []
         self.tested: set[ir.Expr] = set()
@@ -67,6 +70,9 @@ class _Hoister:
                 atoms = meaning.atoms()
                 if not ir.reads_memory(*atoms) and target not in ir.variables_in(*atoms):
                     self.known[target] = meaning
+                    self.learnt.append(target)
+                    for variable in ir.variables_in(*atoms):
+                        self.readers.setdefault(variable, set()).add(target)
                 return [statement]
             case ir.For() | ir.Loop():
                 return self._loop(statement)
@@ -82,9 +88,12 @@ class _Hoister:
         return [statement]
 
     def _branch(self, body: list[ir.Stmt]) -> list[ir.Stmt]:
-        known = dict(self.known)
+        """What is learnt in it does not hold after it, or in another arm."""
+        before = len(self.learnt)
         result = self.body(body)
-        self.known = known
+        for variable in self.learnt[before:]:
+            self.known.pop(variable, None)
+        del self.learnt[before:]
         return result
 
     def _loop(self, loop: ir.For | ir.Loop) -> list[ir.Stmt]:
@@ -103,12 +112,12 @@ class _Hoister:
         return [ir.If(test("likely", condition_for(level.tests)), [fast], [loop])]
 
     def _forget(self, changed: set[ir.Var]) -> None:
-        if changed:
-            self.known = {
-                variable: meaning
-                for variable, meaning in self.known.items()
-                if changed.isdisjoint(ir.variables_in(variable, *meaning.atoms()))
-            }
+        for variable in changed:
+            self.known.pop(variable, None)
+            for reader in self.readers.pop(variable, ()):
+                meaning = self.known.get(reader)
+                if meaning and variable in ir.variables_in(*meaning.atoms()):
+                    del self.known[reader]
 
     def _polynomial(self, value: ir.Expr) -> Polynomial:
         return Polynomial.of(value, self.known)
