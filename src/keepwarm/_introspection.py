@@ -18,6 +18,25 @@ class Unbound:
     """Stands for the value of a name or a cell that has none."""
 
 
+original_codes: dict[int, CodeType] = {}
+"""By the id of code that keepwarm has put in its place, for as long as a call is watched."""
+
+
+def code_of(function: FunctionType) -> CodeType:
+    """The code that the function's author wrote."""
+    code = function.__code__
+    return original_codes.get(id(code), code)
+
+
+def instance_dict(obj: object) -> dict[str, Any] | None:
+    """An object's `__dict__`, found without running any of its code."""
+    try:
+        attributes = object.__getattribute__(obj, "__dict__")
+    except AttributeError:
+        return None
+    return attributes if type(attributes) is dict else None
+
+
 def codes_in(code: CodeType) -> Iterator[CodeType]:
     """The code itself, and all that is nested in it."""
     yield code

@@ -126,19 +126,21 @@ def test_every_context_of_jax_is_heeded_between_calls(restart):
 
 
 def test_debugging_modes_work_on_a_function_that_is_loaded(restart):
-    ran = []
+    ran = 0
 
     @jit
     def divide(x):
-        ran.append(1)
+        nonlocal ran
+        ran += 1
         return x / x
 
-    divide(X), restart(), divide(X), ran.clear()
+    divide(X), restart(), divide(X)
     with jax.debug_nans(True), pytest.raises(FloatingPointError):
         divide(X)
     with jax.disable_jit():
-        ran.clear(), divide(X), divide(X)
-    assert len(ran) == 2
+        ran = 0
+        divide(X), divide(X)
+    assert ran == 2
 
 
 def test_globals_freeze_for_each_signature_until_the_cache_is_cleared(restart, rescale):
@@ -213,9 +215,9 @@ def test_explain_names_the_cause_and_runs_nothing(restart, rescale, compilations
 
 @pytest.mark.parametrize("size", [1, 1000])
 def test_verify_finds_what_the_key_cannot_see(size, restart, monkeypatch):
-    # Installed code counts by its version.
+    # Installed code counts by its version, and so does what it keeps for itself.
     monkeypatch.setattr(np, "hidden_table", np.ones(size, "float32"), raising=False)
-    function = jit(lambda x: x[0] + np.hidden_table)
+    function = jit(lambda x: x[0] + vars(np)["hidden_table"])
     function(X), restart()
     with keepwarm.configure(mode="verify"):
         function(X), restart()
@@ -370,16 +372,17 @@ def test_compile_lowered_says_what_it_takes():
 SHAPES = {}
 
 
-def test_dict_that_the_trace_fills_warns_once(restart):
+def test_dict_that_the_trace_fills_is_filled_at_every_start(restart, compilations):
     def record(x):
         SHAPES[x.shape] = x.size
         return x
 
-    with pytest.warns(KeepwarmWarning, match="adds keys"):
-        jit(record)(X)
-    SHAPES.clear(), restart()
-    jit(record)(X)
-    assert counts() == (1, 1)
+    with pytest.warns(KeepwarmWarning, match="tracing it changes global .*SHAPES"):
+        for _ in range(2):
+            SHAPES.clear(), restart()
+            jit(record)(X)
+            assert list(SHAPES.values()) == [3]
+    assert len(compilations) == 1
 
 
 @pytest.mark.gpu

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import keepwarm
+import keepwarm.jax
 from keepwarm import fingerprint
 
 OFFSET = 1
@@ -84,12 +85,13 @@ def test_memoize_takes_and_gives_arrays_and_keys():
     assert keepwarm.stats()[:2] == (1, 1)
 
 
-def test_memoize_does_not_store_what_a_stale_trace_gave(monkeypatch):
-    add = jax.jit(lambda x: x + OFFSET)
+@pytest.mark.parametrize("jit", [jax.jit, keepwarm.jax.jit])
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_memoize_does_not_serve_what_an_old_trace_gave(monkeypatch, jit, is_watched):
+    add = jit(lambda x: x + OFFSET)
     total = keepwarm.memoize(lambda x: int(add(x)))
-    assert total(1) == 2
+    assert (total if is_watched else add)(1) == 2
     monkeypatch.setattr(sys.modules[__name__], "OFFSET", 5)
-    with pytest.warns(keepwarm.KeepwarmWarning, match="old trace"):
-        assert total(1) == 2  # As without a cache.
+    assert [total(1), total(1)] == [2, 2]  # As without a cache.
     jax.clear_caches()
     assert total(1) == 6

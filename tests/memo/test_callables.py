@@ -169,7 +169,7 @@ def test_changing_a_result_never_changes_a_later_hit(make):
 def test_concurrent_awaits_of_one_key_compute_once():
     runs = []
 
-    @memoize
+    @memoize(ignore="runs")
     async def f(x):
         runs.append(x)
         await asyncio.sleep(0.01)

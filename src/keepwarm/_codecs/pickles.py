@@ -2,22 +2,29 @@
 
 Functions, classes and sentinels that the caller knows by name are stored as that name. So they come
 back as the live objects, even where no import would find them: in a worker, or inside a function.
+So do other objects to which the caller has references.
 """
 
 from __future__ import annotations
 
+import copyreg
 import io
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from keepwarm._errors import UncacheableError
-from keepwarm._introspection import is_importable
+from keepwarm._introspection import instance_dict, is_importable
 
 _OUT_OF_BAND_FROM = 1 << 16
 _MAIN = ("__main__", "__mp_main__")
+_SCALARS = frozenset({bool, bytes, float, int, str, type(None)})
+_PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
+
+LeftOut = Callable[[object, tuple[Any, Any]], dict[str, object]]
+"""Gives the attributes of an object that the arguments and the state of its pickle do not hold."""
 
 
 def known_object(name: str) -> object:
@@ -27,6 +34,7 @@ def known_object(name: str) -> object:
 
 class _Pickler(pickle.Pickler):
     name_of: Callable[[object], str | None]
+    left_out: LeftOut | None
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
@@ -36,29 +44,60 @@ class _Pickler(pickle.Pickler):
                 return known_object, (name,)
         elif isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
             return _reduce_tensor(obj)
-        elif dropped := _dropped_attributes(obj):
-            maker, arguments, state = obj.__reduce_ex__(4)[:3]
-            return maker, arguments, (state, dropped), None, None, set_state_and_attributes
+        elif self.left_out and instance_dict(obj) and _has_its_own_pickle(kind):
+            return _with_all_attributes(obj, self.left_out)
         return NotImplemented
 
 
-def _dropped_attributes(obj: Any) -> dict[str, object]:
-    """What was set on a frame, or on an array of a subclass, and their own pickles leave out."""
-    kind, numpy = type(obj), sys.modules.get("numpy")
-    if isinstance(obj, getattr(numpy, "ndarray", ())):
-        array = vars(numpy)["ndarray"]
-        is_plain = (kind.__reduce__, kind.__reduce_ex__) == (array.__reduce__, array.__reduce_ex__)
-        is_users = not kind.__module__.startswith("numpy")
-        return getattr(obj, "__dict__", {}) if is_plain and is_users else {}
+class _LivePickler(_Pickler):
+    reference_to: Callable[[object], object]
+
+    def persistent_id(self, obj: object) -> object:
+        return None if type(obj) in _SCALARS else self.reference_to(obj)
+
+
+def _has_its_own_pickle(kind: type) -> bool:
+    has_hook = any(getattr(kind, name) is not getattr(object, name) for name in _PICKLE_HOOKS)
+    return has_hook and kind not in copyreg.dispatch_table
+
+
+def _with_all_attributes(obj: Any, left_out: LeftOut) -> Any:
+    """Pickles of frames, arrays' subclasses and Counters drop what was set on them."""
+    reduction = obj.__reduce_ex__(5)
+    if isinstance(reduction, str) or len(reduction) > 5:
+        return reduction
+    maker, arguments, state, items, pairs = (*reduction, None, None, None)[:5]
+    dropped = left_out(obj, (arguments, state))
     if isinstance(obj, getattr(sys.modules.get("pandas.core.generic"), "NDFrame", ())):
-        attributes = vars(obj).items()
-        return {n: v for n, v in attributes if not n.startswith("_") and not hasattr(kind, n)}
-    return {}
+        dropped |= {n: v for n, v in vars(obj).items() if n[0] != "_" and not hasattr(type(obj), n)}
+    elif hasattr(obj, "__setstate__") and state is not None:
+        # It makes its handles again by itself.
+        dropped = {name: value for name, value in dropped.items() if _can_be_pickled(value)}
+    if not dropped:
+        return reduction
+    return maker, arguments, (state, dropped), items, pairs, set_state_and_attributes
 
 
-def set_state_and_attributes(obj: Any, both: tuple[object, dict[str, object]]) -> None:
-    obj.__setstate__(both[0])
-    vars(obj).update(both[1])
+def _can_be_pickled(value: object) -> bool:
+    try:
+        pickle.dumps(value, 5, buffer_callback=lambda buffer: None)
+    except Exception:
+        return False
+    return True
+
+
+def set_state_and_attributes(obj: Any, both: tuple[Any, dict[str, object]]) -> None:
+    state, attributes = both
+    if state is not None and hasattr(obj, "__setstate__"):
+        obj.__setstate__(state)
+    elif state is not None:  # A dict, or one and the slots.
+        for part in state if type(state) is tuple else [state]:
+            attributes = (part or {}) | attributes
+    for name, value in attributes.items():
+        if type(getattr(type(obj), name, None)) is MemberDescriptorType:
+            object.__setattr__(obj, name, value)
+        else:
+            vars(obj)[name] = value
 
 
 def _reduce_tensor(tensor: Any) -> Any:
@@ -79,6 +118,11 @@ def set_gradient(tensor: Any, gradient: object) -> None:
 
 class _Unpickler(pickle.Unpickler):
     named: Callable[[str], object]
+    find: Callable[[Any], object] | None
+
+    def persistent_load(self, reference: Any) -> object:
+        assert self.find
+        return self.find(reference)
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == (__name__, known_object.__name__):
@@ -86,7 +130,12 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class("__main__" if module in _MAIN else module, name)
 
 
-def dump(value: object, name_of: Callable[[object], str | None]) -> list[memoryview]:
+def dump(
+    value: object,
+    name_of: Callable[[object], str | None],
+    reference_to: Callable[[object], object] | None = None,
+    left_out: LeftOut | None = None,
+) -> list[memoryview]:
     """The buffers are the value's own memory. Raises UncacheableError if it has no pickle."""
     buffers: list[memoryview] = []
 
@@ -97,8 +146,10 @@ def dump(value: object, name_of: Callable[[object], str | None]) -> list[memoryv
         return raw.nbytes < _OUT_OF_BAND_FROM
 
     stream = io.BytesIO()
-    pickler = _Pickler(stream, protocol=5, buffer_callback=is_in_band)
-    pickler.name_of = name_of
+    # Asking of every number and string whether it is live takes time, so only where one may be.
+    pickler = (_LivePickler if reference_to else _Pickler)(stream, 5, buffer_callback=is_in_band)
+    vars(pickler)["reference_to"] = reference_to
+    pickler.name_of, pickler.left_out = name_of, left_out
     try:
         pickler.dump(value)
     except UncacheableError:
@@ -108,8 +159,12 @@ def dump(value: object, name_of: Callable[[object], str | None]) -> list[memoryv
     return [stream.getbuffer(), *buffers]
 
 
-def load(segments: Sequence[bytes | memoryview], named: Callable[[str], object]) -> Any:
+def load(
+    segments: Sequence[bytes | memoryview],
+    named: Callable[[str], object],
+    find: Callable[[Any], object] | None = None,
+) -> Any:
     """Arrays in the value use the buffers in place."""
     unpickler = _Unpickler(io.BytesIO(segments[0]), buffers=segments[1:])
-    unpickler.named = named
+    unpickler.named, unpickler.find = named, find
     return unpickler.load()

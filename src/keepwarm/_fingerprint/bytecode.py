@@ -6,6 +6,7 @@ This reads the raw bytes: `dis` alone takes twice as long as compiling the sourc
 from __future__ import annotations
 
 import marshal
+from collections.abc import Iterator
 from itertools import compress, count
 from types import CodeType
 from typing import Any
@@ -34,8 +35,6 @@ from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._introspection import exception_table, slot_names
 
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
-ADDERS = frozenset({"add", "append", "appendleft", "extend", "update"})
-_ADDING_NAMES = ADDERS | {"next"}
 _SET_BY_CLASSES = ("__annotations__", "__doc__")
 _COSMETIC_MEMBERS = ("__doc__", "__firstlineno__")
 
@@ -109,13 +108,10 @@ class CodeSummary:
         return own.union(*(inner.names_read for inner in self._inner))
 
     @property
-    def may_add(self) -> bool:
-        """False if the code surely keeps no tally. It spares most code a closer look."""
-        stream = self._stream
-        return (
-            not _ADDING_NAMES.isdisjoint(self.names)
-            or not opcodes.STORES_BEYOND_LOCALS.isdisjoint(stream[::2])
-            or any(inner.may_add for inner in self._inner)
+    def sets_beyond_locals(self) -> bool:
+        """Whether it sets a global, a cell, an attribute or an item."""
+        return not opcodes.STORES_BEYOND_LOCALS.isdisjoint(self._stream[::2]) or any(
+            inner.sets_beyond_locals for inner in self._inner
         )
 
     def _instructions(self, code: CodeType) -> tuple[list[int], list[Any], list[list[int]]]:
@@ -218,6 +214,14 @@ class CodeSummary:
             return ["code", value.co_name, inner.digest]
         self.objects.append(value)
         return ["object"]
+
+
+def attributes_set_by(code: CodeType) -> Iterator[str]:
+    raw = code.co_code
+    for index in range(0, len(raw), 2):
+        if raw[index] == opcodes.STORE_ATTR:
+            high = raw[index - 1] << 8 if KINDS[raw[index - 2]] == PREFIX else 0
+            yield code.co_names[raw[index + 1] | high]
 
 
 def _without_docstring(stream: list[int], names: tuple[str, ...]) -> tuple[str, ...]:

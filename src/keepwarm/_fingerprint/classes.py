@@ -11,7 +11,7 @@ from blake3 import blake3
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.parts import digest_of_text
-from keepwarm._introspection import is_written_in_c
+from keepwarm._introspection import Unbound, is_written_in_c
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -56,6 +56,8 @@ def visit_class(walk: Walk, name: str, cls: type) -> None:
         if member in _NOT_CONTENT or _is_slot(value) or not walk.counts_member(member, value):
             continue
         walk.guards.items.append((members, member, value))
+        if (value := walk.slot_value(cls, member, value)) is Unbound:
+            continue
         # The names of fields, which fill the tables under such names, are no paths.
         is_special = member.startswith("_") and member.endswith("_")
         is_text = isinstance(value, str | os.PathLike)
@@ -63,7 +65,7 @@ def visit_class(walk: Walk, name: str, cls: type) -> None:
         if held is not None and is_text and not is_special:
             held.append(((member, value), type))
         content.update(digest_of_text(member))
-        content.update(walk.token(walk.slot_value(cls, member, value), f"{name}.{member}"))
+        content.update(walk.token(value, f"{name}.{member}"))
     walk.held = None
     content.update(walk.token(annotations, f"annotations of {name}"))
     walk.held = held

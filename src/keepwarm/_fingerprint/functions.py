@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from blake3 import blake3
 
+from keepwarm._fingerprint import rules
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.modules import (
     read_attributes,
@@ -19,7 +20,7 @@ from keepwarm._fingerprint.modules import (
 )
 from keepwarm._fingerprint.packages import PYTHON
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
-from keepwarm._introspection import cell_value, cells_of
+from keepwarm._introspection import cell_value, cells_of, code_of
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -44,11 +45,14 @@ def visit_function(walk: Walk, name: str, function: FunctionType) -> None:
     if package and is_published(walk, function) and not _is_single_dispatch(function):
         walk.depend_on(walk.home_of(function) or package)
         return
-    code = function.__code__
+    code = code_of(function)
     if code.co_filename.startswith("<attrs generated"):
         return  # The fields decide it, and it holds a hash that differs in each process.
+    walk.guards.attributes.append((function, "__code__", function.__code__))
+    if stand_in := rules.stand_in_for(function, walk):
+        walk.bind(f"code {name}", stand_in)
+        return
     summary = CodeSummary(code)
-    walk.guards.attributes.append((function, "__code__", code))
     uses, unread = ([], ()) if package else walk.uses_in(name, function, summary)
     reads: list[str] = []
     _read_defaults(walk, name, function, reads)
@@ -80,7 +84,7 @@ def visit_captures(walk: Walk, name: str, function: FunctionType, is_named: bool
     """Only the values that a function holds. Where no name stands for it, its code counts too."""
     if is_published(walk, function) or _is_single_dispatch(function):
         return
-    summary = CodeSummary(function.__code__)
+    summary = CodeSummary(code_of(function))
     reads: list[str] = []
     if is_named:  # Its defaults are keyed as arguments.
         _guard_defaults(walk, function)
@@ -99,10 +103,10 @@ def counted_attributes(
     """What the user has set on a function, under guard."""
     walk.guards.sizes.append((attributes, len(attributes)))
     counted = []
-    for name, value in list(walk.dict_content(attributes).items()):
+    for name, value in list(walk.as_before(attributes, attributes).items()):
         if name not in but and walk.counts_member(name, value):
             walk.guards.items.append((attributes, name, value))
-            counted.append((name, walk.slot_value(attributes, name, value)))
+            counted.append((name, value))
     return tuple(counted)
 
 
@@ -150,6 +154,7 @@ def _read_cells(
                 if use[0] == variable:
                     reads += (variable, *read_attributes(walk, value, use[1:]))
         else:
+            value = rules.cell_content(function, variable, value, walk)
             value = walk.slot_value(cell, variable, value)
             reads.append(walk.bind(f"closure {name}.{variable}", value))
 

@@ -47,7 +47,7 @@ def _is_module(value: object) -> bool:
     return issubclass(type(value), ModuleType)
 
 
-def _is_plain_data(value: Any) -> bool:
+def is_plain_data(value: Any) -> bool:
     if type(value) in (tuple, list):
         return ATOMS.issuperset(map(type, value))
     if type(value) is dict:
@@ -82,6 +82,8 @@ def _watch(walk: Walk, namespace: dict[str, Any], name: str) -> Any:
 
 def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[str]:
     namespace, name = function.__globals__, use[0]
+    if len(use) > 1 and isinstance(cls := namespace.get(name), type) and walk.home_of(cls):
+        walk.reads_library(f"{cls.__module__}:{cls.__qualname__}", cls, use[1:])
     if (part := walk.bindings.get((id(namespace), name))) and not _is_module(namespace.get(name)):
         return [part]  # It is guarded already.
     value = _watch(walk, namespace, name)
@@ -99,7 +101,7 @@ def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[
 def read_attributes(walk: Walk, module: Any, path: Sequence[str]) -> list[str]:
     """Read `module.a.b`, as far as the path leads through modules."""
     reads = [module_name(module.__name__)]
-    for name in path:
+    for index, name in enumerate(path):
         namespace = vars(module)
         package = walk.opaque_package(namespace)
         value = _watch(walk, namespace, name)
@@ -110,8 +112,10 @@ def read_attributes(walk: Walk, module: Any, path: Sequence[str]) -> list[str]:
             if _is_module(value) and not lazy:
                 module = value
                 continue
-            if _is_patch(value) or (_is_plain_data(value) and not lazy):
+            if _is_patch(value) or (is_plain_data(value) and not lazy):
                 reads.append(_bind(walk, namespace, name, value))
+            else:
+                walk.reads_library(f"{module.__name__}:", module, path[index:])
             return reads
         if value is Unbound:
             value = _computed_attribute(walk, module, name)
@@ -148,13 +152,19 @@ def read_import(walk: Walk, namespace: dict[str, Any], statement: Import) -> lis
         package = None if top in walk.own else package_to_import(top)
     if package and not walk.follows(package):
         walk.depend_on(package)
+        start = statement.module if statement.members else top
+        for path in statement.paths:
+            walk.reads_library(f"{start}:", _watch(walk, sys.modules, start), path)
         return []
+    loaded = len(sys.modules)
     try:
         module = __import__(statement.module, namespace, None, statement.members, statement.level)
     except Exception as failure:
         # The function meets the same failure, and may well handle it.
         walk.guards.items.append((sys.modules, statement.module, Unbound))
         return [type(failure).__name__]
+    finally:
+        walk.has_imported |= len(sys.modules) != loaded
     walk.guards.items.append((sys.modules, module.__name__, module))
     return [read for path in statement.paths for read in read_attributes(walk, module, path)]
 
@@ -167,7 +177,7 @@ def visit_module(walk: Walk, name: str, module: ModuleType) -> None:
     if package and name.partition(".")[0] not in walk.own:
         if walk.follows(package):
             for key in sorted(namespace):
-                if not key.startswith("_") and _is_plain_data(namespace[key]):
+                if not key.startswith("_") and is_plain_data(namespace[key]):
                     _bind(walk, namespace, key, _watch(walk, namespace, key))
         return
     _read_binary(walk, namespace)

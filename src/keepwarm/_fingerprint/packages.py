@@ -45,8 +45,17 @@ class Package:
     def digest(self) -> bytes:
         return blake3(self.version.encode()).digest()
 
-    def requirements(self) -> Iterator[Package]:
+    def requirements(self, optional: bool = False) -> Iterator[Package]:
+        """Those that are installed: the ones that it always needs, or else those of its extras."""
         return iter(())
+
+    @functools.cached_property
+    def optional_requirements(self) -> frozenset[Package]:
+        return frozenset(self.requirements(optional=True))
+
+    @property
+    def is_editable(self) -> bool:
+        return False
 
 
 PYTHON = Package("python", "{}.{}.{}".format(*sys.version_info))
@@ -82,10 +91,14 @@ class Distribution(Package):
             b"\n".join([self.version.encode(), *files] if files else [self._metadata])
         ).digest()
 
-    def requirements(self) -> Iterator[Package]:
+    def requirements(self, optional: bool = False) -> Iterator[Package]:
         for name, rest in re.findall(rb"\nRequires-Dist: *([\w.-]+)(.*)", self._metadata):
-            if b"extra" not in rest and (found := distribution_named(name.decode())):
+            if (b"extra" in rest) == optional and (found := distribution_named(name.decode())):
                 yield found
+
+    @property
+    def is_editable(self) -> bool:
+        return b'"editable":true' in self.read("direct_url.json").replace(b" ", b"")
 
     def read(self, name: str) -> bytes:
         return _read(self.folder, name)
@@ -144,6 +157,12 @@ def with_requirements(package: Package) -> tuple[Package, ...]:
     return tuple(found)
 
 
+@functools.cache
+def needs_editable_code(package: Package) -> bool:
+    """Whether its version cannot stand for it, as it calls code that the user may edit."""
+    return any(each.is_editable for each in with_requirements(package)[1:])
+
+
 def package_of(namespace: Mapping[str, Any]) -> Package | None:
     """The package of the module with these globals, or None for the user's own code."""
     name, file = namespace.get("__name__"), namespace.get("__file__")
@@ -169,7 +188,9 @@ def package_at(module: str, file: str | None) -> Package | None:
     # Climb as far as the file's path may reach: a module's name does not always follow it.
     while root != os.path.dirname(root):
         if root == _STANDARD_LIBRARY or os.path.basename(root) in ("lib-dynload", "DLLs"):
-            return PYTHON
+            # A frozen application keeps the user's modules in the same folder.
+            is_standard = top in sys.stdlib_module_names or not getattr(sys, "frozen", False)
+            return PYTHON if is_standard else None
         if installed := distributions_in(root):
             path = os.path.relpath(file, root).replace(os.sep, "/")
             likely = [installed[top.lower()]] if top.lower() in installed else []

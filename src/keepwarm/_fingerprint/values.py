@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from blake3 import blake3
 
 from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint import rules
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL, digest_of_buffer
 from keepwarm._fingerprint.rules import Constant, Inert, Rule
+from keepwarm._introspection import instance_dict
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -24,26 +26,35 @@ MAX_DEPTH = 200_000
 _LARGE_BYTES = 1 << 16
 _SMALL_ATOMS = ATOMS - {bytes}
 _MOST_HELD = 20_000
+_NODES = (type, ModuleType)
+_TAGS = {kind: kind.__name__.encode() for kind in (dict, list, set, tuple, frozenset)}
 # This many members stay in the processor's cache from one pass over them to the next.
 _CHUNK = 2048
+# Below a longer container, hashing again is quicker than making and checking guards.
+_MOST_GUARDED = 256
+
+Hashed = tuple[bytes, bool, object]
+"""A token, whether only hashing again can show a change, and the object, whose id stays taken."""
 
 
 class UnkeyableError(Exception):
     """Names the type of an object that has no key, and says why."""
 
+    attributes = ""
+
 
 class _Frame:
     """A container whose members are being hashed."""
 
-    __slots__ = ("cyclic", "members", "number", "obj", "opaque", "tag", "tokens")
+    __slots__ = ("cyclic", "members", "number", "obj", "opaque", "tag", "tokens", "unguarded")
 
     def __init__(
-        self, obj: object, tag: bytes, members: Iterable[Any], opaque: bool = False
+        self, obj: object, tag: bytes, members: Iterable[Any], unguarded: bool = False
     ) -> None:
         self.obj = obj
         self.tag = tag
         self.members = iter(members)
-        self.opaque = opaque
+        self.opaque = self.unguarded = unguarded
         self.tokens: list[bytes] = []
         self.cyclic = False
         self.number = 0
@@ -54,6 +65,9 @@ class _Frame:
         # Only a container on a cycle is referred to by number, so only there does it count.
         label = b"%s %d:" % (self.tag, self.number if self.cyclic else -1)
         return b"#" + blake3(label + b"".join(self.tokens)).digest()
+
+
+INERT = _Frame(None, b"inert", ()).token()
 
 
 def _flat_token(members: list[Any] | tuple[Any, ...]) -> bytes | None:
@@ -82,9 +96,11 @@ class ValueHasher:
     def __init__(self, walk: Walk) -> None:
         self._walk = walk
         self._rules: dict[type, Rule] = {}
-        self._opaque_depth = 0
-        # Holds each object too, so that its id is not used again.
-        self._finished: dict[int, tuple[bytes, bool, object]] = {}
+        self._records: dict[type, bytes] = {}
+        """For classes whose instances are only their attributes: how their tokens start."""
+        self._unguarded_depth = 0
+        self._finished: dict[int, Hashed] = {}
+        self._on_cycles: dict[int, Hashed] = {}
 
     def token(self, value: object) -> tuple[bytes, bool]:
         """The value's token, and whether only hashing it again can show that it has changed.
@@ -93,32 +109,40 @@ class ValueHasher:
         """
         root = _Frame(None, b"", (value,))
         self._hold((value,))
-        self._opaque_depth = 0
+        self._unguarded_depth = opened = 0
         stack = [root]
-        numbered: dict[int, _Frame] = {}
+        numbers: dict[int, int] = {}
+        finished, records = self._finished, self._records
         while True:
             frame = stack[-1]
             for member in frame.members:
                 kind = type(member)
                 if kind in _SMALL_ATOMS or (kind is bytes and len(member) < _LARGE_BYTES):
                     frame.tokens.append(marshal.dumps(member, PLAIN_MARSHAL))
-                elif kind is FunctionType or kind is object or issubclass(kind, type | ModuleType):
-                    frame.tokens.append(marshal.dumps([self._walk.node(member)], PLAIN_MARSHAL))
-                elif known := self._finished.get(id(member)):
+                elif known := finished.get(id(member)):
                     frame.tokens.append(known[0])
                     frame.opaque |= known[1]
-                elif earlier := numbered.get(id(member)):
-                    frame.tokens.append(b"@%d;" % earlier.number)
+                elif id(member) in numbers:
+                    frame.tokens.append(b"@%d;" % numbers[id(member)])
                     frame.cyclic = True
+                elif kind in records and self._unguarded_depth and (flat := self._record(member)):
+                    frame.tokens.append(flat)
+                    opened += 2  # It and its dict.
+                elif kind is FunctionType or kind is object or issubclass(kind, _NODES):
+                    frame.tokens.append(self._node_token(member))
                 else:
                     if len(stack) > MAX_DEPTH:
                         raise UnkeyableError(
                             f"{dotted_name(kind)} (nested over {MAX_DEPTH:,} deep)"
                         )
-                    inner = self._open(member)
-                    self._opaque_depth += inner.tag == b"instance"
-                    inner.number = len(numbered)
-                    numbered[id(member)] = inner
+                    try:
+                        inner = self._open(member)
+                    except UnkeyableError as culprit:
+                        culprit.attributes = _attributes_to(member, stack)
+                        raise
+                    self._unguarded_depth += inner.unguarded
+                    inner.number = numbers[id(member)] = opened
+                    opened += 1
                     stack.append(inner)
                     break
             else:
@@ -128,66 +152,110 @@ class ValueHasher:
                 token, outer = frame.token(), stack[-1]
                 outer.tokens.append(token)
                 outer.opaque |= frame.opaque
-                self._opaque_depth -= frame.tag == b"instance"
                 outer.cyclic |= frame.cyclic
-                frame.tokens.clear()
-                if not frame.cyclic:
-                    self._finished[id(frame.obj)] = (token, frame.opaque, frame.obj)
+                self._unguarded_depth -= frame.unguarded
+                table = self._on_cycles if frame.cyclic else finished
+                table[id(frame.obj)] = (
+                    token,
+                    frame.opaque or bool(self._unguarded_depth),
+                    frame.obj,
+                )
 
-    def forget(self) -> None:
-        """Let go of what has been hashed, much of which only rules made."""
-        self._finished.clear()
+    def hand_over(self) -> dict[int, Hashed]:
+        """All that has been hashed, members before their containers. It is forgotten here."""
+        hashed, self._finished = self._finished, {}
+        hashed.update(self._on_cycles)
+        self._on_cycles.clear()
+        return hashed
+
+    def _node_token(self, node: object) -> bytes:
+        self._walk.passed_around.add(id(node))
+        return marshal.dumps([self._walk.node(node)], PLAIN_MARSHAL)
+
+    def _record(self, obj: object) -> bytes | None:
+        """What the frames for an instance and its dict would give, if that holds only atoms."""
+        attributes = self._walk.as_before(obj.__dict__, obj.__dict__)
+        members = [*chain.from_iterable(attributes.items())]
+        if (flat := _flat_token(members)) is None:
+            return None
+        self._hold(members, dict)
+        content = blake3(b"flat dict -1:" + flat).digest()
+        token = b"#" + blake3(self._records[type(obj)] + content).digest()
+        self._finished[id(obj)] = (token, True, obj)
+        return token
 
     def _hold(self, members: Sequence[Any], kind: type = tuple) -> None:
         held = self._walk.held
         if held is not None and len(held) < _MOST_HELD:
             held.append((members, kind))
 
-    def _guard(self, container: Any) -> tuple[Any, ...]:
-        members = tuple(container)
+    def _guard(self, container: Any) -> None:
         # Below a rule's stand-in, hashing again covers it, and most containers are the rule's own.
-        if not self._opaque_depth:
-            self._walk.guards.members.append((container, members))
-        return members
+        if not self._unguarded_depth:
+            self._walk.guards.members.append((container, tuple(container)))
 
     def _open(self, obj: Any) -> _Frame:
         kind = type(obj)
-        tag = kind.__name__.encode()
-        members: list[Any] | tuple[Any, ...]
-        if kind is dict:
-            self._guard(obj)
-            self._guard(obj.values())
-            members = list(chain.from_iterable(self._walk.dict_content(obj).copy().items()))
-        elif kind is list or kind is set:
-            members = self._guard(obj)
-        elif kind is tuple or kind is frozenset:
-            members = tuple(obj)
-        elif kind is bytes:
-            return _Frame(obj, tag, (digest_of_buffer(obj),))
-        else:
+        if kind is bytes:
+            return _Frame(obj, b"bytes", (digest_of_buffer(obj),))
+        if (tag := _TAGS.get(kind)) is None:
             return self._open_by_rule(obj)
+        members: list[Any] | tuple[Any, ...]
+        if kind is tuple or kind is frozenset:
+            members = tuple(obj)
+        else:
+            content, is_dict = self._walk.as_before(obj, obj), kind is dict
+            if content is obj:
+                self._guard(obj)
+            if content is obj and is_dict:
+                self._guard(obj.values())
+            members = [*chain.from_iterable(content.copy().items())] if is_dict else tuple(content)
         self._hold(members, kind)
         token = None if kind is set or kind is frozenset else _flat_token(members)
         if token is None:
-            return _Frame(obj, tag, members)
+            return _Frame(obj, tag, members, unguarded=len(members) > _MOST_GUARDED)
         flat = _Frame(obj, b"flat " + tag, ())
         flat.tokens.append(token)
         return flat
 
-    def _open_by_rule(self, obj: object) -> _Frame:
+    def _open_by_rule(self, obj: Any) -> _Frame:
         kind, walk = type(obj), self._walk
-        rule = self._rules.get(kind) or self._rules.setdefault(kind, walk.rule_for(kind))
+        if kind not in self._rules:
+            rule = self._rules[kind] = walk.rule_for(kind)
+            if rules.is_only_its_attributes(kind, rule):
+                self._records[kind] = b"constant -1:" + self._node_token(kind) + b"#"
+        if kind not in self._records:
+            return self._open_stand_in(obj, self._rules[kind])
+        attributes = obj.__dict__
+        if not self._unguarded_depth:
+            walk.guards.attributes += ((obj, "__class__", kind), (obj, "__dict__", attributes))
+        return _Frame(obj, b"constant", (kind, attributes))
+
+    def _open_stand_in(self, obj: Any, rule: Rule) -> _Frame:
+        kind, walk = type(obj), self._walk
         try:
-            stand_in = rule(walk.dict_content(obj) if isinstance(obj, dict) else obj, walk)
+            stand_in = rule(walk.as_before(obj, obj) if issubclass(kind, dict) else obj, walk)
         except (UnkeyableError, UncacheableError):
             raise
         except Exception as cause:
             if not walk.tolerant:
                 raise UnkeyableError(f"{dotted_name(kind)} ({cause})") from cause
-            stand_in = Constant((kind, getattr(obj, "__dict__", None)))
+            stand_in = Constant((kind, None if rules.is_mock(kind) else instance_dict(obj)))
         if stand_in is Inert:
             return _Frame(obj, b"inert", ())
-        if type(stand_in) is Constant:
-            self._hold(() if hasattr(kind, "__fspath__") else stand_in)
-            return _Frame(obj, b"constant", stand_in)
-        return _Frame(obj, b"instance", (stand_in,), opaque=True)
+        if type(stand_in) is not Constant:
+            return _Frame(obj, b"instance", (stand_in,), unguarded=True)
+        self._hold(() if hasattr(kind, "__fspath__") else stand_in)
+        if (attributes := instance_dict(obj)) is not None:
+            self._guard(attributes.values())
+        return _Frame(obj, b"constant", stand_in)
+
+
+def _attributes_to(obj: object, stack: list[_Frame]) -> str:
+    """The attributes that lead from the value that is being hashed to this object in it."""
+    names = ""
+    for frame in reversed(stack):
+        attributes = instance_dict(frame.obj) or {}
+        if name := next((name for name, value in attributes.items() if value is obj), None):
+            names, obj = f".{name}{names}", frame.obj
+    return names

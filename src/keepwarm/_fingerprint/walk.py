@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from blake3 import blake3
 
@@ -17,10 +17,19 @@ from keepwarm._fingerprint.functions import visit_function
 from keepwarm._fingerprint.guards import Guards
 from keepwarm._fingerprint.modules import visit_module
 from keepwarm._fingerprint.names import dotted_name, module_name
-from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, Package, package_of, with_requirements
+from keepwarm._fingerprint.packages import (
+    KEEPWARM,
+    PYTHON,
+    Package,
+    needs_editable_code,
+    package_of,
+    with_requirements,
+)
 from keepwarm._fingerprint.parts import Parts
-from keepwarm._fingerprint.values import UnkeyableError, ValueHasher
+from keepwarm._fingerprint.values import Hashed, UnkeyableError, ValueHasher
 from keepwarm._introspection import home_namespace
+
+T = TypeVar("T")
 
 _LONGEST_PATH = 8
 
@@ -31,8 +40,11 @@ def fingerprint(obj: object) -> str:
     Raises UncacheableError, with the path to the cause, if part of it has no key.
     """
     walk = Walk.of(obj)
-    walk.add("value", obj)
-    return walk.parts.key()
+    try:
+        walk.add("value", obj)
+        return walk.parts.key()
+    finally:
+        walk.release()
 
 
 class Walk:
@@ -47,8 +59,8 @@ class Walk:
     """Whether attributes of installed modules count by value, as a compiler freezes them."""
     tolerant = False
     """Whether to pass over objects that have no key. Such a walk finds changes, but is no key."""
-    runs_jitted_functions = False
-    """Whether the key is for Python code, which would run the traces that JAX has kept."""
+    has_imported = False
+    """Whether it ran an import, which may have added to a registry that was hashed before."""
     held: list[tuple[Sequence[Any], type]] | None = None
     """If a list: the members of each container hashed. For a dict or a type, names alternate."""
 
@@ -62,6 +74,8 @@ class Walk:
         self.guards = Guards()
         self.objects: dict[str, Any] = {}
         """The nodes by name. Under one key, a name means the same thing in every process."""
+        self.passed_around: set[int] = set()
+        """The ids of the nodes that some value holds, and that code may thus hand to a library."""
         self.names_in_code: set[str] = set()
         self.extensions: dict[str, Callable[[], None]] = {}
         """Run when all else is visited, and again while they find more to visit."""
@@ -106,12 +120,15 @@ class Walk:
             for extend in list(self.extensions.values()):
                 extend()
             if not self._queue and len(self.parts.digests) == known:
-                self._values.forget()
+                self.note_hashed(self._values.hand_over())
                 return
+
+    def note_hashed(self, hashed: dict[int, Hashed]) -> None:
+        """Told of the containers and instances that were met, many of which only rules made."""
 
     def follows(self, package: Package) -> bool:
         """Whether an installed package's code counts by content, as the user's does."""
-        return False
+        return needs_editable_code(package)
 
     def rule_for(self, kind: type) -> rules.Rule:
         return rules.rule_for(kind)
@@ -134,19 +151,33 @@ class Walk:
         """What stands for the value of a global, a cell or a class's member."""
         return value
 
-    def dict_content(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
-        """What stands for a dict: itself, or a copy with fewer keys."""
-        return mapping
+    def as_before(self, holder: object, content: T) -> T:
+        """The members of a container, less what was loaded into `holder` lazily.
 
-    def instance_dict(self, obj: object, attributes: dict[str, Any], filled_by: type) -> None:
-        """Told before a dict is hashed that it holds an object's attributes.
-
-        `filled_by` is the kind of property that keeps its value there once it is computed.
+        `content` is the holder itself, or what a rule has made of it. Whoever gives something else
+        back has guarded it.
         """
+        return content
+
+    def pinned(self, obj: object, state: T, cursor: rules.Cursor | None = None) -> T:
+        """For rules: state that counts as a call finds it, and that the call may change.
+
+        With a cursor, a hit changes it as the call did. Without, the change is housekeeping.
+        """
+        return state
 
     def cache_content(self, cached: Any) -> object:
         """What stands for the entries of an lru_cache."""
         return None
+
+    def runs_compiled(self, holder: object, function: object, code: Callable[[], object]) -> None:
+        """For rules: `holder` keeps code that was compiled from `function`, with older globals.
+
+        `code` gives a value that stands for that code, or an empty one if there is none yet.
+        """
+
+    def reads_library(self, start: str, value: object, path: Sequence[str]) -> None:
+        """Code reads these attributes from an installed module or class, which is named `start`."""
 
     def opaque_package(self, namespace: Mapping[str, Any]) -> Package | None:
         """The package that stands for the module with these globals, if it is not followed."""
@@ -196,6 +227,8 @@ class Walk:
     def token(self, value: object, place: str) -> bytes:
         """Hash a value and guard its content. `place` says where it is, for an error."""
         if type(value) is FunctionType:
+            if place.startswith(("argument ", "closure ")):
+                self.passed_around.add(id(value))
             return b"&" + blake3(self.node(value).encode(errors="surrogatepass")).digest()
         self.place = place
         try:
@@ -203,8 +236,8 @@ class Walk:
         except UnkeyableError as culprit:
             ignore = " name it in memoize's ignore=," if self.can_ignore else ""
             raise UncacheableError(
-                f"{self._path_to(place)}: {culprit} has no key. Give its type one with "
-                f"keepwarm.register(),{ignore} or keep it out of the function's reach."
+                f"{self._path_to(place)}{culprit.attributes}: {culprit} has no key. Give its type "
+                f"one with keepwarm.register(),{ignore} or keep it out of the function's reach."
             ) from culprit.__cause__
         if opaque:
             self.guards.contents.append(lambda: self._still_gives(value, token))
@@ -237,9 +270,19 @@ class Walk:
         probe = self.probe()
         probe.tolerant = self.tolerant
         try:
-            return probe._values.token(value)[0] == token and not probe.objects
+            return probe._values.token(value)[0] == token and not probe.has_met_more()
         except (UnkeyableError, UncacheableError):
             return False
+        finally:
+            probe.release()
+
+    def has_met_more(self) -> bool:
+        """For a probe: whether it met something that its parent has not visited."""
+        return bool(self.objects)
+
+    def release(self) -> None:
+        """Let go of all that was met, which the cycles of a walk would keep until a collection."""
+        vars(self).clear()
 
     def _path_to(self, place: str) -> str:
         steps, node = [place], self._visiting

@@ -92,14 +92,16 @@ def _echo_for(code: CodeType) -> FunctionType:
 
 
 def _takes_anything(code: CodeType) -> bool:
-    return len(parameter_names(code)) == 2 and not code.co_argcount and not code.co_kwonlyargcount
+    # A generated wrapper keeps what it needs in the defaults of private keywords.
+    names = [name for name in parameter_names(code) if not name.startswith("__")]
+    return len(names) == 2 and code.co_flags & (VARARGS | VARKEYWORDS) == VARARGS | VARKEYWORDS
 
 
 def _passes_on_unchanged(code: CodeType) -> bool:
     """Whether the only use of args and kwargs is in `f(*args, **kwargs)`."""
     import dis
 
-    args, kwargs = parameter_names(code)
+    args, kwargs = parameter_names(code)[-2:]
     steps = [
         str(step.argval) if "LOAD_FAST" in step.opname else f"{step.opname} {step.arg}"
         for step in dis.get_instructions(code)

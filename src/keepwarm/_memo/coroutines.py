@@ -7,32 +7,70 @@ import itertools
 import time
 import weakref
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from keepwarm._engine import Lookup, try_lookup
 from keepwarm._memo.call import Call
 from keepwarm._memo.wrapper import Memoized
+from keepwarm._store import patience
 
 _FIRST_POLL, _LONGEST_POLL = 0.02, 0.5
-_turns: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
+_WAIT_FOR_OTHER_TASKS = ("asyncio.locks", "asyncio.queues")
+
+
+class _Turn:
+    """The task of one loop that builds a key, or waits for another process to."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.task: asyncio.Task[Any] | None = None
+
+    def is_blocked(self) -> bool:
+        """Whether it waits for a lock, an event or a queue, which a waiter may be holding up."""
+        awaited: Any = self.task and self.task.get_coro()
+        while frame := getattr(awaited, "cr_frame", None):
+            if frame.f_globals.get("__name__") in _WAIT_FOR_OTHER_TASKS:
+                return True
+            awaited = awaited.cr_await
+        return False
+
+    async def take(self) -> bool:
+        """False if the wait was given up."""
+        for attempt in itertools.count(1):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience.WITH_AN_IDLE_THREAD):
+                    await self.lock.acquire()
+                self.task = asyncio.current_task()
+                return True
+            if self.is_blocked() or attempt * patience.WITH_AN_IDLE_THREAD > patience.WHEN_BLIND:
+                break
+        return False
+
+
+_turns: weakref.WeakValueDictionary[object, _Turn] = weakref.WeakValueDictionary()
 
 
 @asynccontextmanager
 async def _sole_builder(lookup: Lookup[Any]) -> AsyncIterator[None]:
     """Wait for other tasks, threads and processes that build this key, with the loop running."""
     try:
-        loop = asyncio.get_running_loop()
+        turn = _turns.setdefault((asyncio.get_running_loop(), lookup.address), _Turn())
     except RuntimeError:  # Another framework's loop, which cannot wait on asyncio's objects.
+        turn = None
+    if turn is None or not await turn.take():
         yield
         return
-    async with _turns.setdefault((loop, lookup.address), asyncio.Lock()):
+    try:
+        builder = patience.Builder(lookup.store, lookup.address)
         for attempt in itertools.count(1):
             with lookup.sole_builder() as is_alone:
-                if is_alone:
+                if is_alone or builder.is_stuck():
                     yield
                     return
             await asyncio.sleep(min(attempt * _FIRST_POLL, _LONGEST_POLL))
+    finally:
+        turn.lock.release()
 
 
 class MemoizedCoroutine(Memoized[..., Any]):
@@ -42,6 +80,12 @@ class MemoizedCoroutine(Memoized[..., Any]):
         return self._run(Call(self._keys, args, kwargs))
 
     async def _run(self, call: Call) -> Any:
+        try:
+            return await self._result_of(call)
+        finally:
+            call.release()
+
+    async def _result_of(self, call: Call) -> Any:
         call.waits = False
         self._misses += 1
         lookup, report = try_lookup(call)

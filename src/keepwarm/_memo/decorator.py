@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
+import weakref
 from collections.abc import Callable, Collection
+from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 from keepwarm._introspection import ASYNC_GENERATOR, COROUTINE, GENERATOR
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_definitions: dict[object, weakref.WeakSet[Memoized[..., Any]]] = {}
 
 
 class Decorator(Protocol):
@@ -32,6 +37,7 @@ def memoize(
     depends_on: object = (),
     ttl: float | timedelta | None = None,
     save_at_exit: bool = False,
+    allow_mutation: bool | str | Collection[str] = False,
     accept: str | Collection[str] = (),
 ) -> Memoized[P, R]: ...
 @overload
@@ -44,6 +50,7 @@ def memoize(
     depends_on: object = (),
     ttl: float | timedelta | None = None,
     save_at_exit: bool = False,
+    allow_mutation: bool | str | Collection[str] = False,
     accept: str | Collection[str] = (),
 ) -> Decorator: ...
 def memoize(
@@ -55,6 +62,7 @@ def memoize(
     depends_on: object = (),
     ttl: float | timedelta | None = None,
     save_at_exit: bool = False,
+    allow_mutation: bool | str | Collection[str] = False,
     accept: str | Collection[str] = (),
 ) -> Any:
     """Keep a function's results on disk, for as long as all that it depends on stays the same.
@@ -69,6 +77,8 @@ def memoize(
         depends_on: More files, folders or values that the result depends on.
         ttl: How long a result stays good, in seconds or as a timedelta.
         save_at_exit: Keep new results in memory, and write them when the process ends.
+        allow_mutation: Store a call that changes state, which a hit then does not change. True, or
+            names such as "RESULTS" and "net.training". The key has the state from before the call.
         accept: What may go unchecked, of "network", "clock", "randomness", "stdin", "subprocess"
             and "native". `ttl` accepts the first two for its length.
     """
@@ -86,7 +96,7 @@ def memoize(
                 hint = " To choose a folder, use keepwarm.configure(dir=...)."
             raise TypeError(f"memoize() takes a function, not {function!r}.{hint}")
         options = options_for(
-            function, name, version, ignore, depends_on, ttl, save_at_exit, accept
+            function, name, version, ignore, depends_on, ttl, save_at_exit, accept, allow_mutation
         )
         return wrap(function, options)
 
@@ -104,7 +114,22 @@ def wrap(function: Callable[..., Any], options: Options) -> Memoized[..., Any]:
         from keepwarm._memo.generators import MemoizedAsyncGenerator as kind
     wrapper = kind(function, options)
     wrapper._keys.check_ignored_early()
+    _update_older_definitions(wrapper)
     return wrapper
+
+
+def _update_older_definitions(wrapper: Memoized[..., Any]) -> None:
+    """IPython's autoreload puts new code into the old functions, and knows nothing of ours."""
+    if "IPython" not in sys.modules or "<" in getattr(wrapper, "__qualname__", "<"):
+        return
+    frame: FrameType | None = sys._getframe()
+    while frame and not str(frame.f_globals.get("__name__")).startswith("IPython.extensions."):
+        frame = frame.f_back
+    place = wrapper.__module__, wrapper.__qualname__, type(wrapper)
+    definitions = _definitions.setdefault(place, weakref.WeakSet())
+    for older in definitions if frame else ():
+        older._take_over_from(wrapper)
+    definitions.add(wrapper)
 
 
 def _flags_of(function: Any) -> int:

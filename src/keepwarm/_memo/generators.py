@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Generator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,6 +15,12 @@ from keepwarm._errors import UncacheableError
 from keepwarm._memo.call import Call, same_meaning
 from keepwarm._memo.wrapper import Memoized
 from keepwarm._observe import unobserved
+from keepwarm._state.steadiness import Steadiness
+from keepwarm._state.watch import move_on
+
+_STEERED = "a value or an exception was sent into it, and the key has neither"
+# A hit has to check between items too, so it gains nothing where that is most of the time.
+_SLOW_CHECK, _FREE_CHECKING = 2e-4, 0.5
 
 
 class Stream(Call):
@@ -25,8 +34,9 @@ class Stream(Call):
         self._counts: list[int] = []
         self._segments: list[bytes] = []
         self._room = 0
-        self._seconds = 0.0
+        self._seconds = self._checking = 0.0
         self._lookup: Lookup[Any] | None = None
+        self._steadiness: Steadiness | None = None
 
     def begin(self, lookup: Lookup[Any] | None) -> None:
         self._lookup = lookup
@@ -35,13 +45,52 @@ class Stream(Call):
             self._room = lookup.settings.max_size
 
     @unobserved
+    def note_start(self) -> None:
+        if self.walk:
+            self._steadiness = Steadiness(self.walk, partial(self.keys.walk_again, self.arguments))
+
+    @unobserved
+    def hand_out(self, stored: Any) -> Any:
+        """An item of a hit, with streams and generators where they were when it was made."""
+        assert self.walk and self._steadiness
+        item = self.take_moves(stored)
+        move_on(self.walk, self._moves)
+        self._steadiness.pause()
+        return item
+
+    @unobserved
+    def is_steady(self) -> bool:
+        """Whether the key still holds, after the consumer has had its turn."""
+        return self._steadiness is None or self._steadiness.holds()
+
+    def catching_up(self, items: int) -> AbstractContextManager[object]:
+        """For the real generator to make the items again that a hit has handed out."""
+        return self._steadiness.rewound() if items and self._steadiness else nullcontext()
+
+    def resume(self, is_steered: bool) -> None:
+        """Call before each step of the real generator."""
+        if is_steered:
+            self.give_up(_STEERED)
+        elif self._lookup and not self._fault and self._counts:
+            started = time.perf_counter()
+            if not self.is_steady():
+                self.give_up("what it can reach was changed between two of its items")
+            if (seconds := time.perf_counter() - started) > _SLOW_CHECK:
+                self._checking += seconds
+            if self._checking > _FREE_CHECKING + self._seconds:
+                self.give_up("checking its arguments between items takes longer than making them")
+
+    @unobserved
     def record(self, item: object, started: float) -> None:
         """Copy an item now, as the consumer or the generator may go on to change it."""
         self._seconds += time.perf_counter() - started
         if not self._lookup or self._fault:
             return
+        assert self.run and self._steadiness
+        self._steadiness.pause()
+        self._moves = self.run.state.moves()
         try:
-            segments = self.encode(item)
+            segments = self.encode(self.with_moves(item))
         except UncacheableError as cause:
             self.give_up(str(cause))
             return
@@ -62,7 +111,7 @@ class Stream(Call):
 
     def dump(self, value: Any) -> Payload:
         if self._fault:
-            raise self._fault
+            raise UncacheableError(*self._fault.args)
         return Payload([*self.encode(self._counts), *self._segments], self._conditions)
 
     def load(self, segments: list[memoryview]) -> list[Any]:
@@ -72,9 +121,6 @@ class Stream(Call):
     def matches(self, segments: list[memoryview], value: Any) -> bool:
         fresh = [memoryview(segment) for segment in self.dump(value).segments]
         return segments == fresh or same_meaning(self.load(segments), self.load(fresh))
-
-
-_STEERED = "a value or an exception was sent into it, and the key has neither"
 
 
 class _MemoizedStream(Memoized[..., Any]):
@@ -88,6 +134,7 @@ class _MemoizedStream(Memoized[..., Any]):
         # No lock is held: it would stay held for as long as the consumer pleases.
         self._misses += 1
         lookup, report = try_lookup(call)
+        call.note_start()
         if lookup and (hit := lookup.fetch()):
             self._count_hit(call, hit)
             return hit.value  # type: ignore[no-any-return]
@@ -100,24 +147,30 @@ class MemoizedGenerator(_MemoizedStream):
     __slots__ = ()
 
     def _run(self, call: Any) -> Generator[Any, Any, Any]:
+        try:
+            return (yield from self._items(call))
+        finally:
+            call.release()
+
+    def _items(self, call: Stream) -> Generator[Any, Any, Any]:
         items = self._stored_items(call)
         sent, thrown, replayed = None, None, 0
         if items is not None:
             for replayed, item in enumerate(items[:-1], start=1):  # noqa: B007
                 try:
-                    sent = yield item
+                    sent = yield call.hand_out(item)
                 except Exception as error:
                     thrown = error
-                if sent is not None or thrown:
+                if sent is not None or thrown or not call.is_steady():
                     break  # Only the real generator can answer that.
             else:
-                return items[-1]
+                return call.hand_out(items[-1])
         generator = call.keys.function(*call.args, **call.kwargs)
         try:
-            _skip(generator, replayed)
+            with call.catching_up(replayed):
+                deque(islice(generator, replayed), maxlen=0)
             while True:
-                if sent is not None or thrown:
-                    call.give_up(_STEERED)
+                call.resume(is_steered=sent is not None or thrown is not None)
                 started = time.perf_counter()
                 try:
                     with call.watching():
@@ -137,46 +190,47 @@ class MemoizedGenerator(_MemoizedStream):
         return result
 
 
-def _skip(generator: Iterator[Any], count: int) -> None:
-    for _ in islice(generator, count):
-        pass
-
-
 class MemoizedAsyncGenerator(_MemoizedStream):
     __slots__ = ()
 
     async def _run(self, call: Any) -> AsyncGenerator[Any, Any]:
-        items = self._stored_items(call)
-        sent, thrown, replayed = None, None, 0
-        if items is not None:
-            for replayed, item in enumerate(items[:-1], start=1):  # noqa: B007
-                try:
-                    sent = yield item
-                except Exception as error:
-                    thrown = error
-                if sent is not None or thrown:
-                    break
-            else:
-                return
-        generator = call.keys.function(*call.args, **call.kwargs)
         try:
-            for _ in range(replayed):
-                await anext(generator)
-            while True:
-                if sent is not None or thrown:
-                    call.give_up(_STEERED)
-                started = time.perf_counter()
-                try:
-                    with call.watching():
-                        item = await (generator.athrow(thrown) if thrown else generator.asend(sent))
-                except StopAsyncIteration:
-                    break
-                call.record(item, started)
-                try:
-                    sent, thrown = (yield item), None
-                except Exception as error:
-                    thrown = error
+            items = self._stored_items(call)
+            sent, thrown, replayed = None, None, 0
+            if items is not None:
+                for replayed, item in enumerate(items[:-1], start=1):  # noqa: B007
+                    try:
+                        sent = yield call.hand_out(item)
+                    except Exception as error:
+                        thrown = error
+                    if sent is not None or thrown or not call.is_steady():
+                        break
+                else:
+                    call.hand_out(items[-1])
+                    return
+            generator = call.keys.function(*call.args, **call.kwargs)
+            try:
+                with call.catching_up(replayed):
+                    for _ in range(replayed):
+                        await anext(generator)
+                while True:
+                    call.resume(is_steered=sent is not None or thrown is not None)
+                    started = time.perf_counter()
+                    try:
+                        with call.watching():
+                            item = await (
+                                generator.athrow(thrown) if thrown else generator.asend(sent)
+                            )
+                    except StopAsyncIteration:
+                        break
+                    call.record(item, started)
+                    try:
+                        sent, thrown = (yield item), None
+                    except Exception as error:
+                        thrown = error
+            finally:
+                await generator.aclose()
+            call.record(None, started)
+            call.finish()
         finally:
-            await generator.aclose()
-        call.record(None, started)
-        call.finish()
+            call.release()

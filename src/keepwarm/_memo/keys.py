@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import builtins
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
-from keepwarm._errors import SettingError, UncacheableError
-from keepwarm._fingerprint import Parts, Walk
+from keepwarm._errors import SettingError
+from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.bytecode import CodeSummary
-from keepwarm._fingerprint.calls import CallWalk, VersionedWalk, settle
 from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.packages import package_to_import
 from keepwarm._introspection import names_in
 from keepwarm._memo.binding import Arguments, Binder
 from keepwarm._memo.options import Options, is_users_global
-
-
-class Excused(NamedTuple):
-    """What a call may have filled in without that being a change."""
-
-    properties: Mapping[int, list[str]]
-    caches: Mapping[int, object]
+from keepwarm._state import StateWalk, VersionedWalk, settle
+from keepwarm._state.live import place_among_equals
+from keepwarm._state.walk import Pin
 
 
 class Keys:
@@ -34,8 +29,8 @@ class Keys:
         self._own = Walk.of(function).own
         if (options.is_borrowed or options.like_joblib) and self._is_installed():
             self._own = frozenset()
-        self._walk: CallWalk | None = None
-        self._layers: dict[tuple[int, ...], CallWalk] = {}
+        self._walk: StateWalk | None = None
+        self._layers: dict[tuple[int, ...], StateWalk] = {}
         self._unmatched: set[str] = set()
 
     def check_ignored_early(self) -> None:
@@ -44,70 +39,84 @@ class Keys:
         if self._unmatched and self._is_complete():
             self._check_ignored(None)
 
-    def function_walk(self) -> CallWalk:
+    def function_walk(self) -> StateWalk:
         """All but the arguments. It is kept for as long as its guards hold."""
         walk = self._walk
         if walk is None or not walk.guards.hold():
             self._walk = None
             self._layers.clear()
-            walk = self._walk = self.fresh_walk()
+            if self._unmatched:
+                self._check_ignored(self._new_walk(whole=True))
+            walk = self._walk = self._new_walk()
         return walk
 
-    def fresh_walk(self, excused: Excused | None = None) -> CallWalk:
-        if self._unmatched:
-            self._check_ignored(self.tolerant_walk())
-        if self.options.version is not None:
-            return settle(lambda: self._new(VersionedWalk, excused), self._add_version)
-        try:
-            return settle(lambda: self._new(CallWalk, excused), self._add_function)
-        except UncacheableError:
-            if not self._is_installed():
-                raise
-        # A library's insides are not the user's to mend, and its version stands for them.
-        self._own = frozenset()
-        return self.fresh_walk(excused)
+    def _new_walk(self, whole: bool = False, pins: dict[int, Pin] | None = None) -> StateWalk:
+        """`whole` for all that is in reach, even with `version=` and what has no key."""
+        is_versioned = self.options.version is not None and not whole
+        ignored = self.options.ignore
 
-    def tolerant_walk(self) -> CallWalk:
-        """Everything in the function's reach, even with `version=` and what has no key."""
-
-        def new_walk() -> CallWalk:
-            walk = self._new(CallWalk, None)
-            walk.tolerant = True
+        def new_walk() -> StateWalk:
+            walk = (VersionedWalk if is_versioned else StateWalk)(self._own)
+            walk.can_ignore, walk.tolerant = True, whole
+            walk.entry, walk.earlier_pins = self.binder.target, pins or {}
+            # A helper's global may share its name with an argument, and is not meant then.
+            walk.ignored = ignored.difference(self.binder.parameters)
+            if ignored:
+                walk.ignored_in[id(self.binder.target)] = ignored
             return walk
 
-        return settle(new_walk, self._add_function)
+        walk = settle(new_walk, self._add_version if is_versioned else self._add_function)
+        walk.drop_temporaries()
+        return walk
 
-    def call_walk(self, function_walk: CallWalk, arguments: Arguments) -> CallWalk:
+    def call_walk(self, arguments: Arguments) -> StateWalk:
+        """The walk that gives a call's key."""
+        walk = self._with_arguments(self.function_walk(), arguments)
+        above = walk.lineage()[:-1] if walk.assumptions.may_outdate_parent else ()
+        if not all(each.guards.hold() for each in above):
+            walk.release()
+            return self._with_arguments(self.function_walk(), arguments)
+        return walk
+
+    def whole_walk(self, arguments: Arguments, pins: dict[int, Pin] | None = None) -> StateWalk:
+        """A walk over all that a call could change. `pins` are those from before the call."""
+        if self.options.version is None:
+            return self.walk_again(arguments, pins)
+        return self._with_arguments(self._new_walk(whole=True, pins=pins), arguments)
+
+    def walk_again(self, arguments: Arguments, pins: dict[int, Pin] | None) -> StateWalk:
+        walk = self._walk
+        if walk is None or not walk.guards.hold():
+            walk = self._new_walk(pins=pins)
+            if walk.is_as_new:
+                self._walk, walk.earlier_pins = walk, {}
+        return self._with_arguments(walk, arguments, pins)
+
+    def _with_arguments(
+        self, function_walk: StateWalk, arguments: Arguments, pins: dict[int, Pin] | None = None
+    ) -> StateWalk:
         ignored, extra = self.options.ignore, self.binder.extra_keywords()
 
-        def add_arguments(walk: CallWalk) -> None:
+        def add_arguments(walk: StateWalk) -> None:
+            walk.earlier_pins = pins or walk.earlier_pins
             for name, value in arguments.items():
                 if ignored and name in (extra, "**"):
                     value = {key: each for key, each in value.items() if key not in ignored}
                 if name not in ignored:
                     walk.bind(f"argument {name}", value)
-            walk.finish_from(self._layers)
+            walk.finish_from(self._layers if function_walk is self._walk else {})
+            for name, value in arguments.items() if walk.hashed else ():
+                if name not in ignored and (place := place_among_equals(value, walk)):
+                    walk.bind(f"argument {name}, among its equals", place)
 
         return settle(function_walk.fork, add_arguments)
 
-    def _new(self, kind: type[CallWalk], excused: Excused | None) -> CallWalk:
-        walk = kind(self._own)
-        walk.can_ignore = True
-        ignored = self.options.ignore
-        # A helper's global may share its name with an argument, and is not meant then.
-        walk.ignored = ignored.difference(self.binder.parameters)
-        if ignored:
-            walk.ignored_in[id(self.binder.target)] = ignored
-        if excused:
-            walk.leaves_out, walk.cache_stand_ins = excused.properties, dict(excused.caches)
-        return walk
-
-    def _add_function(self, walk: CallWalk) -> None:
+    def _add_function(self, walk: StateWalk) -> None:
         walk.add("function", self.function)
         if self.options.depends_on:
             walk.add("option depends_on", self.options.depends_on)
 
-    def _add_version(self, walk: CallWalk) -> None:
+    def _add_version(self, walk: StateWalk) -> None:
         walk.add("option version", (self.options.version, self.options.script))
         if self.options.depends_on:
             walk.add("option depends_on", self.options.depends_on)
@@ -135,7 +144,7 @@ class Keys:
             use[0] in vars(builtins) for use in summary.global_uses
         )
 
-    def _check_ignored(self, walk: CallWalk | None) -> None:
+    def _check_ignored(self, walk: StateWalk | None) -> None:
         reached = [names_in(each.__code__) for each, _ in walk.functions.values()] if walk else []
         for name in sorted(self._unmatched):
             if not is_users_global(name) and not any(name in names for names in reached):
@@ -147,7 +156,7 @@ class Keys:
         self._unmatched = set()
 
 
-def add_captures(walk: CallWalk, function: Any, name: str) -> None:
+def add_captures(walk: StateWalk, function: Any, name: str) -> None:
     """For `version=`: what a function holds, under names that survive a change of its own."""
     layers = []
     while type(function) is FunctionType and function not in layers:
@@ -158,10 +167,3 @@ def add_captures(walk: CallWalk, function: Any, name: str) -> None:
         visit_captures(walk, label, layer, is_named=True)
     if not layers:
         walk.bind(f"closure {name}", function)
-
-
-def parts_of(walk: CallWalk) -> Parts:
-    parts = Parts()
-    for each in walk.lineage():
-        parts.update(each.parts)
-    return parts

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from keepwarm._config import parse_accept
 from keepwarm._errors import SettingError
@@ -33,6 +33,7 @@ class Options(NamedTuple):
     like_joblib: bool = False
     """Whether a call that changes its arguments is stored all the same."""
     accept: frozenset[str] = frozenset()
+    allow_mutation: Literal[True] | frozenset[str] = frozenset()
 
     def terms(self) -> Terms:
         given = (each for each in self.depends_on if isinstance(each, str | os.PathLike))
@@ -49,6 +50,7 @@ def options_for(
     ttl: Any,
     save_at_exit: bool,
     accept: object = (),
+    allow_mutation: object = False,
 ) -> Options:
     if name is not None and not (isinstance(name, str) and name):
         raise SettingError(f"name= must be text that is not empty, not {name!r}")
@@ -77,7 +79,19 @@ def options_for(
         _digest_of_main() if name is None and own_name.startswith("__main__.") else None,
         _is_borrowed(function),
         accept=parse_accept(accept),
+        allow_mutation=_allowed_changes(allow_mutation),
     )
+
+
+def _allowed_changes(given: Any) -> Literal[True] | frozenset[str]:
+    if isinstance(given, bool):
+        return given or frozenset()
+    names = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    if not all(isinstance(each, str) and each.strip() for each in names):
+        raise SettingError(
+            f"allow_mutation= takes True, or names such as 'net.training', not {given!r}"
+        )
+    return frozenset(each.strip() for each in names)
 
 
 def _digest_of_main() -> str:

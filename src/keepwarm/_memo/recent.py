@@ -104,6 +104,11 @@ class Recent:
             return
         if call.walk.bindings:  # An argument's text names a global, which the check leaves out.
             return
+        root = call.walk.lineage()[0]
+        if (call.live and call.live.were_used) or any(
+            e.table.is_large for e in root.hidden.values()
+        ):
+            return  # Only the store's route finds live objects, and checks a large cache.
         self._in_use[id(self)] = self
         self._size += size + _BYTES_PER_RESULT
         if self._size > _MOST_BYTES:
@@ -115,9 +120,9 @@ class Recent:
             if _is_plain(value, (tuple, list, dict)):
                 load = functools.partial(pickle.loads, content)
             else:
-                load = functools.partial(_codecs.load, [content], call.walk.named)
+                load = functools.partial(_codecs.load, [content], root.named)
             value = None
-        holds = self._check_for(call.walk.lineage()[0].guards)
+        holds = self._check_for(root.guards)
         until = time.monotonic() + _TRUSTED_SECONDS
         self.results[spelling] = Kept(
             call.subject(), settings(), until, holds, conditions, seconds, value, load

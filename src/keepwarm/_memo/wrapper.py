@@ -13,7 +13,6 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeV
 from keepwarm._engine import Hit, explain, look_up_or_build
 from keepwarm._events import report_hit
 from keepwarm._fingerprint import Walk
-from keepwarm._fingerprint.calls import CallWalk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._introspection import is_importable
@@ -23,6 +22,7 @@ from keepwarm._memo.keys import Keys, add_captures
 from keepwarm._memo.options import Options
 from keepwarm._memo.recent import EXACT, Recent, spelling_of
 from keepwarm._observe import changed_input, replay
+from keepwarm._state import StateWalk
 from keepwarm._wrapper import reduce_wrapper
 
 P = ParamSpec("P")
@@ -76,11 +76,14 @@ class Memoized(Generic[P, R]):
                 return load() if load else value  # type: ignore[no-any-return]
         call = Call(self._keys, args, kwargs)
         self._misses += 1  # Taken back on a hit, so that a call that raises counts.
-        value, entry = look_up_or_build(call)
-        if entry:
-            conditions = self._count_hit(call, Hit(value, entry))
-            if spelling is not None:
-                self._recent.keep(spelling, call, value, conditions, entry.record.seconds)
+        try:
+            value, entry = look_up_or_build(call)
+            if entry:
+                conditions = self._count_hit(call, Hit(value, entry))
+                if spelling is not None:
+                    self._recent.keep(spelling, call, value, conditions, entry.record.seconds)
+        finally:
+            call.release()
         return value  # type: ignore[no-any-return]
 
     def _count_hit(self, call: Call, hit: Hit[Any]) -> dict[str, str]:
@@ -90,7 +93,10 @@ class Memoized(Generic[P, R]):
 
     def _run(self, call: Call) -> Any:
         self._misses += 1
-        return look_up_or_build(call)[0]
+        try:
+            return look_up_or_build(call)[0]
+        finally:
+            call.release()
 
     def refresh(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function whether or not its result is stored, and store the new one."""
@@ -121,6 +127,11 @@ class Memoized(Generic[P, R]):
         Recent.forget_all()
         self._hits = self._misses = 0
 
+    def _take_over_from(self, newer: Memoized[..., Any]) -> None:
+        """Become a later definition of the same function."""
+        self._keys, self._recent = newer._keys, Recent()
+        vars(self).update(vars(newer))
+
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
         return self._job(self._keys, args, kwargs)
 
@@ -129,7 +140,7 @@ class Memoized(Generic[P, R]):
         function, options = self._keys.function, self._keys.options
         attributes = counted_attributes(walk, vars(self), but=_COPIED)
         accepted = sorted(options.accept)  # A caller inherits it.
-        if isinstance(walk, CallWalk):
+        if isinstance(walk, StateWalk):
             if options.ignore:
                 walk.ignored_in[id(self._keys.binder.target)] = options.ignore
             if options.version is not None:
@@ -137,7 +148,7 @@ class Memoized(Generic[P, R]):
                 return Constant((options.name, options.version, options.depends_on, *held))
         return Constant((function, options.depends_on, options.ttl, attributes, *accepted))
 
-    def _captures(self, walk: CallWalk) -> tuple[object, ...]:
+    def _captures(self, walk: StateWalk) -> tuple[object, ...]:
         add_captures(walk, self._keys.function, self._keys.options.name)
         defaults = (getattr(self._keys.binder.target, name, None) for name in _DEFAULTS)
         return (walk.name_of(self._keys.function), *defaults)

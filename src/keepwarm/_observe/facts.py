@@ -14,10 +14,10 @@ from functools import reduce
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Guards, Walk
-from keepwarm._fingerprint.calls import settled_walk
 from keepwarm._fingerprint.packages import package_to_import, with_requirements
 from keepwarm._observe import data_sets, files
 from keepwarm._observe.terms import Terms
+from keepwarm._state import settled_walk
 
 # A shell sets these anew all the time.
 _VOLATILE = ("_", "OLDPWD", "PWD", "SHLVL", "PYTEST_CURRENT_TEST")

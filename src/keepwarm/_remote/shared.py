@@ -24,6 +24,7 @@ from keepwarm._remote.seal import Readable, Sealed, seal, signer_for
 from keepwarm._remote.service import Service
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Segment
 from keepwarm._store import record as layout
+from keepwarm._store.patience import WHEN_BLIND
 
 _MOST_VARIANTS = 16
 # Up to this size, data is fetched with its record, and copied for its upload.
@@ -136,7 +137,7 @@ class SharedKey:
     @contextmanager
     def leased(self, wait: bool) -> Iterator[bool]:
         """Hold the key's lease, unless an entry arrives first. False if it is not waited for."""
-        names, pause = None, _FIRST_POLL
+        names, pause, deadline = None, _FIRST_POLL, time.monotonic() + WHEN_BLIND
         with suppress(UnreachableError):
             while self._may_write() and (names := self._link.call(self._claim, True)) is None:
                 if not wait:
@@ -144,7 +145,7 @@ class SharedKey:
                     return
                 time.sleep(pause)
                 pause = min(pause * 1.5, _LONGEST_POLL)
-                if self._link.call(self._has_changed):
+                if self._link.call(self._has_changed) or time.monotonic() > deadline:
                     break  # All who wait can fetch it at once.
         lease = leases.Lease(self._link, names) if names else None
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import time
 from contextlib import ExitStack
@@ -13,10 +14,11 @@ import numpy as np
 from keepwarm._config import Settings
 from keepwarm._engine import Job, Lookup, Payload, UnusableEntryError, refuse, run_step
 from keepwarm._engine.counting import count_miss
+from keepwarm._engine.watched import WatchedRun, outside_conditions, unmet_condition
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts, dotted_name
-from keepwarm._observe import Observer, Terms, changed_input, passing_through, replay
+from keepwarm._observe import Terms, passing_through, replay
 from keepwarm._store import Record
 from keepwarm.jax import _environment, _picklers, _trace
 from keepwarm.jax._chance import Chance
@@ -24,7 +26,6 @@ from keepwarm.jax._internals import compiling, dispatch
 from keepwarm.jax._overrides import overrides, settings
 from keepwarm.jax._program import Program, ProgramJob, check_single_host
 from keepwarm.jax._references import References
-from keepwarm.jax._side_effects import SideEffects
 from keepwarm.jax._walk import TraceWalk
 
 _FORMAT = 1
@@ -57,6 +58,7 @@ class CallJob(Job[Ready]):
         self.in_users_code = False
         """Stays true if the trace raises."""
         self.compiled = False
+        self.key = ""
         self.payload: Payload | None = None
         self._obstacle: str | None = None
         """Why the trace that was made cannot stand for later ones."""
@@ -77,26 +79,29 @@ class CallJob(Job[Ready]):
 
     def build(self) -> Ready:
         walk, now = self._walk, _trace.Epoch(self._walk)
-        self._observer = observer = Observer(walk, Terms(self.name))
-        chance, side_effects = Chance(walk, observer), SideEffects(walk, observer, self._adopted)
+        again = functools.partial(TraceWalk.for_call, self._call)
+        self._run = observer = WatchedRun(walk, again, Terms(self.name))
+        chance = Chance(walk, observer.observer)
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
         lowered = self._lower(doubtful[0] if doubtful else now, observer, chance)
         job = ProgramJob(lowered)
         meaning = _trace.meaning_of(job.parts().key(), lowered)
-        effect = side_effects.harmful(lambda: TraceWalk.for_call(self._call, before=walk))
-        self._obstacle = chance.found or effect
+        self._obstacle = chance.found or self._side_effect()
         doubt = _STALE_CALLEE if doubtful else chance.suspected
         if doubt and not self._obstacle:
             fresh = self._lower(_trace.Epoch(walk), observer, chance)
             same = _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) == meaning
             self._obstacle = chance.found or (None if same else doubt)
-        if side_effects.filled_dict and not self._obstacle:
-            warn_once(
-                f"tracing {self.name} adds keys to a dict ({side_effects.filled_dict}). That is "
-                "taken for a private cache: a later process that skips the trace will not add them."
-            )
         return self._compile(job, meaning)
+
+    def _side_effect(self) -> str | None:
+        """What the trace did besides making a program. A hit would do none of it."""
+        with jax.transfer_guard("allow"):
+            changes = self._run.changes()
+        if changes:
+            return f"tracing it changes {self._run.describe(changes[0])}"
+        return "tracing it moves a stream or a generator on" if self._run.state.moves() else None
 
     def build_as_jax_would(self) -> Ready:
         return self._compile(ProgramJob(self._lower(None, passing_through(Terms(self.name)))), "")
@@ -115,6 +120,7 @@ class CallJob(Job[Ready]):
 
     def _compile(self, job: ProgramJob, meaning: str) -> Ready:
         program, self.compiled = run_step(job)
+        self.key = job.parts().key()
         compiled = program.compiled
         runner = dispatch.Runner(
             compiling.executable_of(compiled), compiling.constants_of(compiled), compiled.out_tree
@@ -147,10 +153,10 @@ class CallJob(Job[Ready]):
             _picklers.dump_callbacks(callbacks, references),
             _picklers.dump_values(outputs, references),
         ]
-        return Payload(segments, self._observer.conditions())
+        return Payload(segments, self._run.conditions())
 
     def refuses(self, record: Record) -> Miss | None:
-        return changed_input(record.conditions, Terms(self.name), self._walk)
+        return unmet_condition(record.conditions, Terms(self.name), self._walk)
 
     def load(self, segments: list[memoryview]) -> Ready:
         header, code, *pickles = segments
@@ -232,8 +238,10 @@ def runner_for(job: CallJob) -> dispatch.Runner:
     except UncacheableError as cause:
         return _by_program_alone(job, cause)
     ready, entry = lookup.fetch_or_build()
+    job.key = lookup.address.key
     if entry:
-        replay(Terms(job.name).for_callers(entry.record.conditions, entry.record.created))
+        conditions = outside_conditions(entry.record.conditions)
+        replay(Terms(job.name).for_callers(conditions, entry.record.created))
     return ready.runner
 
 

@@ -31,6 +31,8 @@ class _Router:
     def __init__(self, jitted: Any, adopted: bool) -> None:
         self._jitted = jitted
         self._adopted = adopted
+        self.keys: set[str] = set()
+        """Those of the executables that it has run, for the keys of its callers."""
         self._used: weakref.WeakSet[dispatch.Slot] = weakref.WeakSet()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dispatch.Reply:
@@ -74,6 +76,7 @@ class _Router:
             fault = f"caching it raised {type(unexpected).__name__}: {unexpected}"
         else:
             slot.runner, slot.settled = runner, True
+            self.keys.add(job.key)
             self._used.add(slot)
             return runner(call.leaves)
         reply = dispatch.leave_to_jax(self._jitted, call.args, call.kwargs)

@@ -6,19 +6,17 @@ import functools
 import logging
 import re
 import sys
-import threading
 from collections.abc import Iterable
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import jax
 
 from keepwarm._fingerprint import Rule, Walk
-from keepwarm._fingerprint.calls.walk import CallWalk, settle
 from keepwarm._fingerprint.packages import Distribution, Package, package_of
-from keepwarm._fingerprint.values import ValueHasher
-from keepwarm._introspection import Unbound
-from keepwarm.jax import _environment, _internals, _patches
+from keepwarm._state import StateWalk, settle
+from keepwarm._state.walk import Pin
+from keepwarm.jax import _environment, _internals
 
 # Their wrappers stand in front of the user's function, and do not make them the user's code.
 _FRAMEWORKS = frozenset({"diffrax", "equinox", "flax", "jax", "jaxlib", "optax"})
@@ -29,7 +27,6 @@ _STEER_TRACES_TOO = ("gin_config", "keras")
 _REQUIRES_JAX = rb"\nRequires-Dist: *(?:jax|jaxlib|flax|equinox)\b(.*)"
 _FOR_DEVELOPERS = rb"extra *== *.[\w-]*(bench|dev|doc|test)"
 _READS_A_LOG_LEVEL = frozenset({"getEffectiveLevel", "isEnabledFor"})
-_WITHOUT_SETTINGS = _FRAMEWORKS | {"ml_dtypes", "numpy", "scipy"} | sys.stdlib_module_names
 
 
 @functools.cache
@@ -45,49 +42,30 @@ def _is_of_equinox(cls: type) -> bool:
     return str(type(cls).__module__).startswith("equinox.")
 
 
-class _RecordingHasher(ValueHasher):
-    def __init__(self, walk: TraceWalk) -> None:
-        super().__init__(walk)
-        self._met = walk.met
-
-    def _open(self, obj: Any) -> Any:
-        self._met[id(obj)] = obj
-        return super()._open(obj)
-
-
-class TraceWalk(CallWalk):
+class TraceWalk(StateWalk):
     """A walk that also sees what JAX sees: where arrays lie, and how classes are flattened."""
 
-    runs_jitted_functions = False
+    runs_compiled_code = False
 
     def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
         super().__init__(set(own) - _TAKEN_BY_VERSION, parent)
-        self.met: dict[int, object] = {}
-        """Every container and instance that was hashed, by id and in order."""
-        self._values = _RecordingHasher(self)
         self._extended: set[object] = set()
 
+    @property
+    def met(self) -> dict[int, object]:
+        """Every container and instance that was hashed, by id."""
+        self.note_hashed(self._values.hand_over())
+        return {place: obj for place, (_, _, obj) in self.hashed.items()}
+
     def follows(self, package: Package) -> bool:
-        return _may_steer_a_trace(package)
+        return _may_steer_a_trace(package) or super().follows(package)
 
-    def slot_value(self, holder: object, name: str, value: object) -> object:
-        # Optax's cosine schedule makes it a float when first called.
-        if name == "decay_steps" and type(value) is int and self._visiting.startswith("optax."):
-            return float(value)
-        return super().slot_value(holder, name, value)
-
-    def _visit(self, name: str, obj: Any) -> None:
-        if type(obj) is FunctionType and obj.__code__.co_filename.startswith("<@beartype"):
-            # Its generated code has addresses in it, and adds nothing but these checks.
-            self._visiting = name
-            self.bind(f"code {name}", (obj.__wrapped__, obj.__annotations__))  # type: ignore[attr-defined]
-        else:
-            super()._visit(name, obj)
+    def counts_registrations_in(self, package: str) -> bool:
+        # Of JAX's tables, a trace uses just the entries for the classes that it meets.
+        return package not in _TAKEN_BY_VERSION
 
     def rule_for(self, kind: type) -> Rule:
         rule = super().rule_for(kind)
-        if issubclass(kind, threading.local):  # The trace runs in this thread.
-            return lambda state, walk: (kind, dict(vars(state)))
         if _internals.KNOWN and _internals.tracing.is_concrete_array_type(kind):
             return lambda array, walk: (rule(array, walk), array.committed and array.sharding)
         return rule
@@ -96,14 +74,14 @@ class TraceWalk(CallWalk):
         return self._values.token(value)[0]
 
     @classmethod
-    def for_call(cls, call: _internals.dispatch.Call, before: TraceWalk | None = None) -> TraceWalk:
-        """With `before`, cached properties and lru_caches count as they were then."""
+    def for_call(
+        cls, call: _internals.dispatch.Call, pins: dict[int, Pin] | None = None
+    ) -> TraceWalk:
+        """`pins` are those from before the trace, for a walk after it."""
         function = _internals.dispatch.function_of(call.jitted)
 
         def fill(walk: TraceWalk) -> None:
-            if before:
-                walk.leaves_out = before.uncomputed
-                walk.cache_stand_ins = dict(before.cache_stand_ins)
+            walk.earlier_pins = pins or {}
             walk._add_call(call, function)
 
         return settle(lambda: cls(Walk.of(function).own), fill)
@@ -119,7 +97,6 @@ class TraceWalk(CallWalk):
             self.node(jax)
             self.extensions["pytrees"] = self._add_pytree_functions
             self.extensions["libraries"] = self._add_library_state
-            self.extensions["patches"] = self._add_patches
             self.extensions["log levels"] = self._add_log_levels
             self.finish()
 
@@ -155,28 +132,6 @@ class TraceWalk(CallWalk):
             if part.startswith("package ") and self._is_new(part):
                 for name, value in _environment.library_settings(part.removeprefix("package ")):
                     self.bind(name, value)
-        # An object that is read off an installed module, such as absl's flags.FLAGS.
-        for namespace, name, value in list(self.guards.items):
-            if isinstance(value, type | ModuleType | FunctionType) or value is Unbound:
-                continue
-            module = namespace.get("__name__")
-            if not isinstance(module, str) or module.partition(".")[0] in _WITHOUT_SETTINGS:
-                continue
-            if self.opaque_package(namespace) and self._is_new((module, name)):
-                self.bind(f"global {module}.{name}", value)
-
-    def _add_patches(self) -> None:
-        used = {name for name in _TAKEN_BY_VERSION if f"package {name}" in self.parts.digests}
-        unsearched = {name for name in used if self._is_new(("patches", name))}
-        found = _patches.users_code_in(unsearched) if unsearched else []
-        for part, (function, summary) in list(self.functions.items()):
-            if self._is_new(("stand-ins", part)):
-                for name, *path in summary.global_uses:
-                    start = function.__globals__.get(name)
-                    if stand_in := _patches.stand_in_at(start, path, _TAKEN_BY_VERSION):
-                        found.append(stand_in)
-        for name, value in found:
-            self.bind(f"global {name}", value)
 
     def _add_log_levels(self) -> None:
         """Loggers are inert, but one that is asked for its level may switch on a debug print."""

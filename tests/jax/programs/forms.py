@@ -239,11 +239,10 @@ CALLS = 0
 
 
 @scenario
-def tallies():
+def call_counter():
     def counted(x):
         global CALLS
         CALLS += 1
-        TRACES.append(x.shape)
         return x * 1.5 + 10
 
     return jit(counted)(X), jit(counted)(X[1:])
@@ -426,6 +425,15 @@ def global_set_for_the_caller():
         return x * 1.5 + 24
 
     return jit(step)(X), WIDTH
+
+
+@traced
+def list_that_the_trace_adds_to():
+    def step(x):
+        TRACES.append(x.shape)
+        return x * 1.5 + 27
+
+    return jit(step)(X), TRACES
 
 
 @traced

@@ -1,5 +1,5 @@
-"""Keys for code that Python itself runs, which may count, load lazily and keep private caches."""
+"""Keys for code that Python itself runs, which can look at more than any compiler does."""
 
-from keepwarm._fingerprint.calls.walk import CallWalk, VersionedWalk, settle, settled_walk
+from keepwarm._fingerprint.calls.walk import CallWalk
 
-__all__ = ["CallWalk", "VersionedWalk", "settle", "settled_walk"]
+__all__ = ["CallWalk"]

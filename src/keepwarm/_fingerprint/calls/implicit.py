@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING
 
-from keepwarm._fingerprint.bytecode import CodeSummary
+from keepwarm._fingerprint.bytecode import ATOMS, CodeSummary
 from keepwarm._fingerprint.modules import read_attributes, read_global, read_namespace
 from keepwarm._introspection import codes_in
 
@@ -20,15 +19,16 @@ _DOTTED = r"[^\W\d]\w*(?:\.\w+)*"
 _QUERIES = frozenset({"eval", "query"})
 _EVALUATORS = {("pandas", "eval"), ("numexpr", "evaluate")}
 _FORMULA_LIBRARIES = ("patsy", "formulaic", "statsmodels")
+_SQL_ENGINES = ("duckdb", "pandasql")
+_RUNS_SQL = frozenset({"SQLContext", "sql"})
 _PARSERS = frozenset({"parse_args", "parse_intermixed_args", "parse_known_args"})
 
 
 def read_implicitly(walk: CallWalk) -> None:
     """Run for each walk of a lineage, as an argument may bring either the code or the text."""
     walks = walk.lineage()
-    has_formulas = any(
-        f"package {name}" in each.parts.digests for each in walks for name in _FORMULA_LIBRARIES
-    )
+    packages = walk.packages()
+    has_formulas = not packages.isdisjoint(_FORMULA_LIBRARIES)
     for function, summary in list(walk.functions.values()):
         if has_formulas:
             formulas = [text for text in summary.texts if "~" in text]
@@ -37,12 +37,20 @@ def read_implicitly(walk: CallWalk) -> None:
             _read_names(walk, function, f"({_DOTTED})", summary.texts)
         if not _QUERIES.isdisjoint(summary.names):
             walk.querying.append(function)
+            walk.reads_by_text = True
         if not _PARSERS.isdisjoint(summary.names) and _parses_command_line(function.__code__):
             read_attributes(walk, sys, ["argv"])
         if ["sys", "modules"] in summary.global_uses and "__main__" in summary.texts:
             read_namespace(walk, vars(sys.modules["__main__"]))
+        if "f_globals" in summary.names:  # Of whichever function called it.
+            for caller, _ in [pair for each in walks for pair in each.functions.values()]:
+                read_namespace(walk, caller.__globals__)
+    if not packages.isdisjoint(_SQL_ENGINES) or (
+        "polars" in packages and any(_RUNS_SQL & each.names_in_code for each in walks)
+    ):
+        _read_tables(walk)
     if querying := dict.fromkeys(function for each in walks for function in each.querying):
-        texts = [text for each in walks for text in _texts_with_variables(each)]
+        texts = [text for text in walk.texts() if "@" in text]
         for function in querying:
             _read_names(walk, function, f"@({_DOTTED})", texts)
 
@@ -57,10 +65,16 @@ def _read_names(walk: CallWalk, function: FunctionType, pattern: str, texts: lis
             read_global(walk, function, use)
 
 
-def _texts_with_variables(walk: CallWalk) -> Iterator[str]:
-    groups = [summary.texts for _, summary in walk.functions.values()]
-    for members in (*groups, *(members for members, _ in walk.held or ())):
-        yield from (each for each in members[:1000] if type(each) is str and "@" in each)
+def _read_tables(walk: CallWalk) -> None:
+    """A table in SQL may be a frame among the globals of the function that runs it."""
+    walk.reads_by_text = True
+    words = {word for text in walk.texts() for word in re.findall(r"[^\W\d]\w*", text)}
+    for function, _ in [pair for each in walk.lineage() for pair in each.functions.values()]:
+        namespace = function.__globals__
+        for name in sorted((words & namespace.keys()).difference(walk.ignored_by(function))):
+            value = namespace[name]
+            if not (callable(value) or type(value) in ATOMS or type(value) is ModuleType):
+                read_global(walk, function, [name])
 
 
 def _evaluates(function: FunctionType, summary: CodeSummary) -> bool:

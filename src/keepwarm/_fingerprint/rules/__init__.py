@@ -2,13 +2,22 @@
 
 A rule gives a stand-in: simpler values that differ whenever the object's meaning does. The rules
 for a library are in the module of the same name here, loaded when one of its objects is met.
+
+Such a module has `RULES`, by class. For functions that its library generates or wraps, it may have
+`function_stand_in(function, walk)` and `cell_content(function, name, value, walk)`.
 """
 
 from __future__ import annotations
 
+import copyreg
 import importlib
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from keepwarm._fingerprint.packages import package_of
+from keepwarm._introspection import home_namespace, is_written_in_c
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -16,8 +25,31 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Rule = Callable[[Any, "Walk"], object]
 
-_LIBRARIES = {"flax": "jax", "jax": "jax", "jaxlib": "jax", "numba": "numba", "numpy": "numpy"}
-_LIBRARIES |= {name: name for name in ("pandas", "polars", "pyarrow", "scipy", "torch")}
+_LIBRARIES = {
+    **{name: name for name in ("beartype", "keras", "numba", "numpy", "optax", "pandas")},
+    **{name: name for name in ("polars", "pyarrow", "scipy", "torch", "transformers", "xarray")},
+    **dict.fromkeys(("flax", "jax", "jaxlib"), "jax"),
+    **dict.fromkeys(("loguru", "rich", "tqdm"), "output"),
+    "PIL": "pillow",
+}
+# All that the pickles of their own classes leave out is caches and handles.
+_WITH_WHOLE_PICKLES = sys.stdlib_module_names | {
+    *_LIBRARIES,
+    *(
+        "astropy",
+        "dask",
+        "dateutil",
+        "lightgbm",
+        "matplotlib",
+        "pytz",
+        "requests",
+        "sympy",
+        "xgboost",
+    ),
+}
+_PICKLE_HOOKS = frozenset(
+    {"__getnewargs__", "__getnewargs_ex__", "__getstate__", "__reduce__", "__reduce_ex__"}
+)
 _registered: dict[type, Callable[[Any], object]] = {}
 revision = {"number": object()}
 """Replaced at each registration, so that guards notice."""
@@ -29,6 +61,13 @@ class Inert:
 
 class Constant(tuple[object, ...]):
     """The stand-in for an object that cannot change, unless one of these members does."""
+
+
+class Cursor(NamedTuple):
+    """How far a stream or a random generator has come, which a hit can set as the call did."""
+
+    tell: Callable[[Any], object]
+    seek: Callable[[Any, Any], object]
 
 
 class Alias:
@@ -88,3 +127,53 @@ def rule_for(kind: type) -> Rule:
         if rule:
             return rule
     return standard.by_reduction
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether instances are Python objects with a dict, which pickle in the default way."""
+    return (
+        kind.__dictoffset__ != 0
+        and kind not in copyreg.dispatch_table
+        and not any(
+            is_written_in_c(base)
+            or vars(base).get("__slots__")
+            or not _PICKLE_HOOKS.isdisjoint(vars(base))
+            for base in kind.__mro__[:-1]
+        )
+    )
+
+
+def is_only_its_attributes(kind: type, rule: Rule) -> bool:
+    """Whether the rule would give nothing but the class and the dict, for every instance."""
+    from keepwarm._fingerprint.rules import standard
+
+    # A library may offer a callable object as one of its functions.
+    is_callable = any("__call__" in vars(base) for base in kind.__mro__)
+    return rule is standard.by_reduction and not is_callable and is_plain_class(kind)
+
+
+def has_whole_pickles(cls: type) -> bool:
+    is_installed = package_of(home_namespace(cls)) is not None
+    return is_installed and cls.__module__.partition(".")[0] in _WITH_WHOLE_PICKLES
+
+
+def is_mock(kind: type) -> bool:
+    return any(base.__name__ == "NonCallableMock" for base in kind.__mro__)
+
+
+def _hook(function: FunctionType, name: str) -> Any:
+    file = function.__code__.co_filename
+    home = "beartype" if file.startswith("<@beartype") else function.__globals__.get("__name__")
+    library = _LIBRARIES.get(str(home).partition(".")[0])
+    return library and getattr(importlib.import_module(f"{__name__}.{library}"), name, None)
+
+
+def stand_in_for(function: FunctionType, walk: Walk) -> object:
+    """What stands for a wrapper that a library made. None if it counts like any function."""
+    hook = _hook(function, "function_stand_in")
+    return hook(function, walk) if hook else None
+
+
+def cell_content(function: FunctionType, name: str, value: object, walk: Walk) -> object:
+    hook = _hook(function, "cell_content")
+    return hook(function, name, value, walk) if hook else value

@@ -5,20 +5,21 @@ An attribute that a later JAX lacks raises, which makes the object unkeyable and
 
 from __future__ import annotations
 
+import gc
+import re
+import weakref
 from functools import WRAPPER_ASSIGNMENTS
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
+from jax._src.interpreters import partial_eval
 
-from keepwarm._errors import UncacheableError
-from keepwarm._fingerprint.calls.walk import CallWalk, settle
 from keepwarm._fingerprint.functions import counted_attributes, is_published
-from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.rules import Constant, Rule
 from keepwarm._fingerprint.rules.numpy import content_of
-from keepwarm._fingerprint.rules.standard import by_reduction, inert, state_of
+from keepwarm._fingerprint.rules.standard import by_reduction, inert, refused, state_of
+from keepwarm._introspection import cells_of
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -32,7 +33,6 @@ _JIT_ATTRIBUTES = (
     "clear_cache",
     *WRAPPER_ASSIGNMENTS,
 )
-_traced_under: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def _array(array: Any, walk: Walk) -> object:
@@ -44,38 +44,37 @@ def _key_array(keys: Any, walk: Walk) -> object:
     return jax.Array, str(keys.dtype), jax.random.key_data(keys)
 
 
-def _refused(why: str) -> Rule:
-    def refuse(obj: object, walk: Walk) -> object:
-        raise TypeError(why)
-
-    return refuse
-
-
 def _jitted(function: Any, walk: Walk) -> object:
     if is_published(walk, function):
         return by_reduction(function, walk)
-    if walk.runs_jitted_functions:
-        _check_is_not_frozen(function, walk)
+    walk.runs_compiled(function, function._fun, lambda: _traces_of(function))
     added = counted_attributes(walk, vars(function), but=_JIT_ATTRIBUTES)
     return Constant((type(function), function._fun, function._jit_info, *added))
 
 
-class _Probe(CallWalk):
-    runs_jitted_functions = False
-    tolerant = True
-
-
-def _check_is_not_frozen(function: Any, walk: Walk) -> None:
-    """JAX keeps the globals that it traced with, so a result may be older than its key."""
-    probe = settle(lambda: _Probe(walk.own), lambda each: each.add("value", function._fun))
-    now = probe.parts.key()
+def _traces_of(function: Any) -> object:
+    """The programs that a jitted function keeps, with the globals that it read back then."""
     if not function._cache_size():
-        _traced_under[function] = now
-    elif _traced_under.setdefault(function, now) != now and not walk.tolerant:
-        raise UncacheableError(
-            f"JAX traced {dotted_name(function)} before something that it reads was changed, and "
-            "still runs the old trace. Call jax.clear_caches()."
-        )
+        return None
+    if job := vars(function).get("__keepwarm_job__"):
+        return sorted(job.__self__.keys)
+    # The cache shows its results only to the collector: each comes after its function.
+    traces, is_its = [], False
+    for held in gc.get_referents(partial_eval.trace_to_jaxpr):
+        if type(held) is weakref.ref:
+            is_its = held() is function._fun
+        elif is_its and type(held) is tuple and held and hasattr(held[0], "eqns"):
+            text = re.sub(r"0x[0-9a-f]+| at \S+:\d+", "", str(held[0]))
+            traces.append((text, getattr(held[0], "consts", held[-1])))
+    if not traces:
+        raise TypeError("its traces may hold older globals. Call jax.clear_caches()")
+    return sorted(traces, key=lambda trace: trace[0])
+
+
+def cell_content(function: Any, name: str, value: object, walk: Walk) -> object:
+    """JAX's own wrappers fill in these defaults when first called, and would do so again."""
+    is_default = name in ("axis_names", "mesh", "spmd_axis_name")
+    return walk.pinned(cells_of(function)[name], value) if is_default else value
 
 
 def _jit_options(info: Any, walk: Walk) -> object:
@@ -115,7 +114,7 @@ def _single_device(sharding: Any, walk: Walk) -> object:
 
 RULES: dict[type | str, Rule] = {
     jax.Device: _attributes("platform", "id"),
-    jax.core.Tracer: _refused("it stands for a value inside a transformation"),
+    jax.core.Tracer: refused("it stands for a value inside a transformation"),
     jax.sharding.Mesh: _mesh,
     jax.tree_util.PyTreeDef: _tree,
     jax.custom_jvp: _with_custom_rules,
@@ -123,8 +122,8 @@ RULES: dict[type | str, Rule] = {
     "jax._src.config.Config": lambda config, walk: (type(config), config.values),
     "jax._src.config.State": lambda option, walk: (type(option), option.name, option.value),
     "jax._src.config.UserConfig": lambda option, walk: (type(option), option.value),
-    "jax._src.core.Primitive": _refused("its rules are in JAX's registries"),
-    "jax._src.core.Ref": _refused("it is mutable"),
+    "jax._src.core.Primitive": refused("its rules are in JAX's registries"),
+    "jax._src.core.Ref": refused("it is mutable"),
     "jax._src.pjit.PjitInfo": _jit_options,
     "jax._src.prng.PRNGKeyArray": _key_array,
     "jax._src.random.prng.PRNGKeyArray": _key_array,

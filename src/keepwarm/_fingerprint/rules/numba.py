@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.names import dotted_name
+from keepwarm._fingerprint.parts import digest_of_text
 from keepwarm._fingerprint.rules import Constant, Rule
 from keepwarm._fingerprint.rules.numba_registries import follow_registrations
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 JITTED = "jitted "
 """Starts the name, in `Walk.objects`, of whatever may hold code that Numba has compiled."""
 
+_NAMES = r'@"?[\w.$]*(?:_ZN|\.const\.pickle|globals\.)[^\s,()]*'
 # What `numba.jit` fills in by itself.
 _DEFAULTS = {"nopython": True, "boundscheck": None}
 
@@ -45,7 +47,28 @@ def dispatcher_options(dispatcher: Any) -> dict[str, Any]:
 def jitted(holder: object, function: FunctionType, walk: Walk, *details: object) -> object:
     """The stand-in for something that Numba compiles from `function`."""
     follow_registrations(walk)
+    walk.runs_compiled(holder, function, lambda: _code_in(holder))
     return Constant((walk.name(holder, JITTED + dotted_name(function)), function, *details))
+
+
+def _code_in(holder: Any) -> object:
+    """What a function has been compiled to, with the globals that it read back then."""
+    members = vars(holder)
+    history = members.get("_keepwarm_history")
+    results = vars(members.get("_real") or holder).get("overloads", {})
+    if history and len(history.compiled) >= len(results):
+        return sorted({each.root.name for each in history.compiled.values()})
+    libraries = [getattr(result, "library", None) for result in results.values()]
+    libraries.append(members.get("_library"))  # That of a cfunc.
+    return sorted(_digest_of_code(library) for library in libraries if library)
+
+
+def _digest_of_code(library: Any) -> bytes:
+    # Names hold serial numbers, and the first line tells where the module was read from.
+    text = str(library._get_module_for_linking()).partition("\n")[2]
+    names: dict[str, int] = {}
+    renamed = re.sub(_NAMES, lambda name: f"@{names.setdefault(name[0], len(names))}", text)
+    return digest_of_text(re.sub(r".*missing Environment.*| at 0x[0-9a-f]+", "", renamed))
 
 
 def _dispatcher(dispatcher: Any, walk: Walk) -> object:

@@ -48,7 +48,7 @@ def _extend(walk: Walk, taken: set[int]) -> None:
     plugins = _plugins(tuple(sys.path))
     for plugin in plugins:
         walk.depend_on(plugin)
-        if b'"editable": true' in plugin.read("direct_url.json"):
+        if plugin.is_editable:
             from numba.core import entrypoints
 
             entrypoints.init_all()  # Its version says nothing of its code, so that has to be seen.

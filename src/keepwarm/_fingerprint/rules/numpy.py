@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 import gc
+from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from blake3 import blake3
 
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Constant, Rule
-from keepwarm._fingerprint.rules.standard import by_reduction, state_of
+from keepwarm._fingerprint.rules import Constant, Cursor, Rule
+from keepwarm._fingerprint.rules.standard import by_reduction, by_reduction_with_cursor, state_of
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
 
 _CHUNK_BYTES = 1 << 20
+_OF_MASKS = frozenset(
+    {
+        "_baseclass",
+        "_basedict",
+        "_fill_value",
+        "_hardmask",
+        "_isfield",
+        "_mask",
+        "_optinfo",
+        "_sharedmask",
+    }
+)
 
 
 def _bytes_of(contiguous: np.ndarray[Any, Any]) -> memoryview:
@@ -50,7 +64,9 @@ def _array(array: Any, walk: Walk) -> object:
 
 def _masked(array: Any, walk: Walk) -> object:
     # Reading fill_value fills it in, so the attributes themselves would not stay the same.
-    return type(array), array.data, np.ma.getmaskarray(array), array.fill_value, array.hardmask
+    stand_in = type(array), array.data, np.ma.getmaskarray(array), array.fill_value, array.hardmask
+    added = {name: value for name, value in state_of(array).items() if name not in _OF_MASKS}
+    return (*stand_in, added) if added else stand_in
 
 
 def _scalar(scalar: Any, walk: Walk) -> object:
@@ -75,7 +91,16 @@ def _ufunc(ufunc: Any, walk: Walk) -> object:
 def _random_state(generator: Any, walk: Walk) -> object:
     # `from numpy.random import rand` must mean what `numpy.random.rand` does.
     is_global = generator is np.random.mtrand._rand
-    return Constant(("global random state",)) if is_global else by_reduction(generator, walk)
+    if is_global:
+        return Constant(("global random state",))
+    return by_reduction_with_cursor(generator, walk, _LEGACY_DRAWS)
+
+
+_DRAWS = Cursor(attrgetter("state"), lambda bits, state: setattr(bits, "state", state))
+_LEGACY_DRAWS = Cursor(
+    lambda generator: generator.get_state(legacy=False),
+    lambda generator, state: generator.set_state(state),
+)
 
 
 RULES: dict[type | str, Rule] = {
@@ -83,6 +108,7 @@ RULES: dict[type | str, Rule] = {
     np.generic: _scalar,
     np.dtype: _dtype,
     np.ufunc: _ufunc,
+    "numpy.random.bit_generator.BitGenerator": partial(by_reduction_with_cursor, cursor=_DRAWS),
     "numpy.random.mtrand.RandomState": _random_state,
     "numpy.ma.MaskedArray": _masked,
     "numpy.ma.core.MaskedArray": _masked,

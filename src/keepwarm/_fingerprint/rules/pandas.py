@@ -6,21 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pandas.util import cache_readonly
 
-from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.rules import Constant, Rule
+from keepwarm._fingerprint.rules.attributes import with_added
 from keepwarm._fingerprint.rules.standard import by_reduction
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
+
+_INTERNAL = frozenset({"_attrs", "_cache", "_cacher", "_flags", "_is_copy", "_item_cache", "_name"})
 
 
 def _values(holder: Any) -> object:
     return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
 
 
-def _is_users_attribute(obj: object, name: str) -> bool:
-    return not name.startswith("_") and not hasattr(type(obj), name)
+def _is_users_attribute(obj: Any, name: str) -> bool:
+    is_pandas_own = name in obj._internal_names_set or name in _INTERNAL
+    is_declared = name.startswith("_") and name in obj._metadata
+    return not (is_pandas_own or is_declared or hasattr(type(obj), name))
 
 
 def _common(obj: Any) -> object:
@@ -40,7 +44,8 @@ def _series(series: Any, walk: Walk) -> object:
 
 
 def _index(index: Any, walk: Walk) -> object:
-    return type(index), index.name, getattr(index, "freq", None), _values(index)
+    stand_in = type(index), index.name, getattr(index, "freq", None), _values(index)
+    return with_added(stand_in, index, walk)
 
 
 def _masked(array: Any, walk: Walk) -> object:
@@ -58,8 +63,13 @@ def _dtype(dtype: Any, walk: Walk) -> object:
 
 def _grouping(obj: Any, walk: Walk) -> object:
     # What is cached already counts: it may be from before an edit to the frame.
-    walk.instance_dict(obj, vars(obj).setdefault("_cache", {}), cache_readonly)
-    return by_reduction(obj, walk)
+    cache = vars(obj).setdefault("_cache", {})
+    kept = {"_cache": walk.pinned(obj, dict(cache))}
+    stand_in: Any = by_reduction(obj, walk)
+    place = 1 if type(stand_in) is Constant else 3
+    changed = (*stand_in[:place], stand_in[place] | kept, *stand_in[place + 1 :])
+    walk.guards.sizes.append((cache, len(cache)))
+    return type(stand_in)(changed)
 
 
 RULES: dict[type | str, Rule] = {

@@ -8,6 +8,7 @@ import polars as pl
 
 from keepwarm._fingerprint.parts import HashingSink
 from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.rules.attributes import with_added
 from keepwarm._fingerprint.rules.standard import by_reduction
 
 if TYPE_CHECKING:
@@ -26,7 +27,11 @@ def _series(series: Any, walk: Walk) -> object:
         frame = (part.cast(pl.UInt8) if part.dtype == pl.Boolean else part).rechunk().to_frame()
         # The oldest format has one layout for equal strings.
         frame.write_ipc_stream(sink, compat_level=pl.CompatLevel.oldest())
-    return label, sink.digest()
+    return with_added((label, sink.digest()), series, walk)
+
+
+def _frame(frame: Any, walk: Walk) -> object:
+    return with_added((type(frame), frame.height, frame.get_columns()), frame, walk)
 
 
 def _lazy_frame(frame: Any, walk: Walk) -> object:
@@ -36,7 +41,7 @@ def _lazy_frame(frame: Any, walk: Walk) -> object:
 
 
 RULES: dict[type | str, Rule] = {
-    pl.DataFrame: lambda frame, walk: (type(frame), frame.height, frame.get_columns()),
+    pl.DataFrame: _frame,
     pl.LazyFrame: _lazy_frame,
     pl.Series: _series,
 }

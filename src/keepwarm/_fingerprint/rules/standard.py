@@ -6,22 +6,27 @@ import copyreg
 import functools
 import sys
 import types
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Alias, Constant, Inert, Rule
-from keepwarm._introspection import Unbound, cell_value, is_written_in_c
+from keepwarm._fingerprint.rules import Alias, Constant, Cursor, Inert, Rule, is_plain_class
+from keepwarm._fingerprint.rules.attributes import (
+    added_to,
+    left_out,
+    without_lazy_attributes,
+)
+from keepwarm._introspection import Unbound, cell_value, instance_dict
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
 
 
 def by_reduction(obj: Any, walk: Walk) -> object:
-    """Key an object by what pickle would store of it."""
+    """Key an object by what pickle would store of it, and by the attributes that it would not."""
     if callable(obj) and is_published(walk, obj):
         return _by_name(obj, walk)
     reducer = copyreg.dispatch_table.get(type(obj))
@@ -32,22 +37,22 @@ def by_reduction(obj: Any, walk: Walk) -> object:
         held = None if walk.home_of(obj) else state_of(obj)
         return type(obj), module_name(getattr(obj, "__module__", None)), reduction, held
     maker, arguments, state, items, pairs = (*reduction, None, None, None)[:5]
-    if type(attributes := getattr(obj, "__dict__", None)) is dict:
-        walk.instance_dict(obj, attributes, functools.cached_property)
-        if items is None and pairs is None and _is_only_its_attributes(type(obj)):
-            walk.guards.attributes += ((obj, "__class__", type(obj)), (obj, "__dict__", attributes))
-            return Constant((type(obj), attributes))
-    return type(obj), maker, arguments, state, items and list(items), pairs and list(pairs)
+    attributes = instance_dict(obj)
+    if isinstance(obj, BaseException):  # It has a dict once anyone has asked for one.
+        state = state or None
+    if attributes is not None and not items and not pairs and is_plain_class(type(obj)):
+        walk.guards.attributes += ((obj, "__class__", type(obj)), (obj, "__dict__", attributes))
+        return Constant((type(obj), attributes))
+    dropped = left_out(obj, (arguments, state), walk)
+    state = without_lazy_attributes(obj, state, walk)
+    stand_in = type(obj), maker, arguments, state, items and list(items), pairs and list(pairs)
+    return (*stand_in, dropped) if dropped else stand_in
 
 
-def _is_only_its_attributes(kind: type) -> bool:
-    """Whether instances are plain Python objects, which pickle in the default way."""
-    return kind not in copyreg.dispatch_table and not any(
-        is_written_in_c(base)
-        or vars(base).get("__slots__")
-        or not _PICKLE_HOOKS.isdisjoint(vars(base))
-        for base in kind.__mro__[:-1]
-    )
+def by_reduction_with_cursor(generator: Any, walk: Walk, cursor: Cursor) -> object:
+    """For a random generator, whose pickled state is how far it has come."""
+    kind, maker, arguments, state, *rest = cast(Any, by_reduction(generator, walk))
+    return kind, maker, arguments, walk.pinned(generator, state, cursor), *rest
 
 
 def state_of(obj: object) -> dict[str, object]:
@@ -57,9 +62,6 @@ def state_of(obj: object) -> dict[str, object]:
 
 
 _COPIED = frozenset(functools.WRAPPER_ASSIGNMENTS)
-_PICKLE_HOOKS = frozenset(
-    {"__getnewargs__", "__getnewargs_ex__", "__getstate__", "__reduce__", "__reduce_ex__"}
-)
 
 
 def _by_name(obj: object, walk: Walk) -> object:
@@ -77,7 +79,22 @@ def _attributes(*names: str) -> Rule:
 
 
 def inert(obj: object, walk: Walk) -> object:
-    return Inert
+    """For what has no bearing on results, but for all that the user has added to it."""
+    users_class = () if walk.home_of(type(obj)) else (type(obj),)
+    added = (*users_class, *added_to(obj, walk).items())
+    return Constant(added) if added else Inert
+
+
+def _pool(pool: Any, walk: Walk) -> object:
+    stand_in, initializer = inert(pool, walk), getattr(pool, "_initializer", None)
+    return (stand_in, initializer, pool._initargs) if initializer else stand_in
+
+
+def refused(why: str) -> Rule:
+    def refuse(obj: object, walk: Walk) -> object:
+        raise TypeError(why)
+
+    return refuse
 
 
 def _builtin(function: Any, walk: Walk) -> object:
@@ -100,16 +117,27 @@ def _buffer(obj: Any, walk: Walk) -> object:
 
 
 def _enum_member(member: Any, walk: Walk) -> object:
-    added = [item for item in vars(member).items() if not item[0].endswith("_")]
+    attributes = walk.as_before(vars(member), vars(member))
+    added = [item for item in attributes.items() if not item[0][0] == item[0][-1] == "_"]
     return Constant((type(member), member._name_, member._value_, *added))
 
 
 def _stream(stream: Any, walk: Walk) -> object:
-    if stream is sys.stdout or stream is sys.stderr or stream.closed or not stream.readable():
+    if stream is sys.stdout or stream is sys.stderr:
         return Inert
-    if hasattr(stream, "getvalue"):
-        return type(stream), stream.getvalue(), stream.tell()
-    raise TypeError("it is open for reading")
+    if stream.closed or not stream.readable():
+        return Inert if walk.home_of(type(stream)) else inert(stream, walk)
+    if not hasattr(stream, "getvalue"):
+        raise TypeError("it is open for reading")
+    position = walk.pinned(stream, stream.tell(), _POSITION)
+    stand_in = type(stream), stream.getvalue(), position
+    return (*stand_in, attributes) if (attributes := state_of(stream)) else stand_in
+
+
+def _cached_property(descriptor: Any, walk: Walk) -> object:
+    function = descriptor.func.__wrapped__ if type(descriptor.func) is Alias else descriptor.func
+    added = [] if walk.home_of(type(descriptor)) else [vars(descriptor) | {"func": function}]
+    return Constant((type(descriptor), function, *added))
 
 
 def _cached_function(function: Any, walk: Walk) -> object:
@@ -121,7 +149,9 @@ def _cached_function(function: Any, walk: Walk) -> object:
 def _random(generator: Any, walk: Walk) -> object:
     # `from random import random` must mean what `random.random` does.
     is_global = generator is sys.modules["random"].random.__self__
-    return Constant(("global random state",)) if is_global else by_reduction(generator, walk)
+    if is_global:
+        return Constant(("global random state",))
+    return by_reduction_with_cursor(generator, walk, _DRAWS)
 
 
 def _path(path: Any, walk: Walk) -> object:
@@ -147,17 +177,16 @@ _INERT = (
     "asyncio.locks.Condition",
     "asyncio.locks.Lock",
     "asyncio.locks.Semaphore",
-    "concurrent.futures._base.Executor",
     "logging.Handler",
     "logging.Logger",
     "logging.LoggerAdapter",
-    "multiprocessing.pool.Pool",
     "multiprocessing.synchronize.SemLock",
-    "rich.console.Console",
     "threading.Barrier",
     "threading.Condition",
     "threading.Semaphore",
 )
+_POSITION = Cursor(lambda stream: stream.tell(), lambda stream, at: stream.seek(at))
+_DRAWS = Cursor(lambda random: random.getstate(), lambda random, state: random.setstate(state))
 
 RULES: dict[type | str, Rule] = {
     **dict.fromkeys(_INERT, inert),
@@ -171,7 +200,7 @@ RULES: dict[type | str, Rule] = {
     property: _attributes("fget", "fset", "fdel"),
     classmethod: _attributes("__func__"),
     staticmethod: _attributes("__func__"),
-    functools.cached_property: _attributes("func"),
+    functools.cached_property: _cached_property,
     # Its reduction changes once anyone has asked for its __dict__.
     functools.partial: lambda f, walk: (type(f), f.func, f.args, f.keywords, state_of(f)),
     types.BuiltinFunctionType: _builtin,
@@ -187,10 +216,13 @@ RULES: dict[type | str, Rule] = {
     "_collections._tuplegetter": lambda getter, walk: Constant(getter.__reduce__()[1][:1]),
     "collections._tuplegetter": lambda getter, walk: Constant(getter.__reduce__()[1][:1]),
     "_contextvars.ContextVar": _context_variable,
-    "_thread._local": lambda local, walk: (type(local), dict(vars(local))),
+    "_thread._local": lambda local, walk: (type(local), vars(local)),
     "_io._IOBase": _stream,
     "_struct.Struct": _attributes("format"),
     "array.array": _buffer,
+    "concurrent.futures._base.Executor": _pool,
+    "multiprocessing.pool.Pool": _pool,
+    "http.cookiejar.CookieJar": lambda jar, walk: (type(jar), list(jar)),  # It notes the time.
     "datetime.timezone": lambda zone, walk: Constant((type(zone), *zone.__getinitargs__())),
     "enum.Enum": _enum_member,
     "functools._lru_cache_wrapper": _cached_function,
@@ -202,5 +234,6 @@ RULES: dict[type | str, Rule] = {
     "re.Pattern": _attributes("pattern", "flags"),
     "typing.ForwardRef": _attributes("__forward_arg__"),
     "typing.TypeVar": _attributes("__name__"),
+    "unittest.mock.NonCallableMock": refused("a mock, which keeps a record of its calls"),
     "weakref.ReferenceType": lambda reference, walk: (type(reference), reference()),
 }

@@ -1,4 +1,4 @@
-"""Rules for PyTorch's tensors, whose pickles hold addresses and whole storages."""
+"""Rules for PyTorch: tensors, whose pickles hold addresses, generators, and `torch.compile`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Rule
-from keepwarm._fingerprint.rules.standard import state_of
+from keepwarm._fingerprint.rules import Constant, Cursor, Rule
+from keepwarm._fingerprint.rules.standard import by_reduction_with_cursor, state_of
+from keepwarm._introspection import closure_values
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -36,7 +37,39 @@ def _content(tensor: Any) -> object:
 def _tensor(tensor: Any, walk: Walk) -> object:
     kind = (type(tensor), str(tensor.dtype), str(tensor.layout), str(tensor.device))
     gradient = tensor.grad if tensor.is_leaf else None
-    return kind, tensor.requires_grad, gradient, _content(tensor.detach()), state_of(tensor)
+    added = {n: value for n, value in state_of(tensor).items() if not n.startswith("_dynamo_")}
+    return kind, tensor.requires_grad, gradient, _content(tensor.detach()), added
 
 
-RULES: dict[type | str, Rule] = {torch.Tensor: _tensor}
+def _generator(generator: Any, walk: Walk) -> object:
+    if generator is torch.default_generator:
+        return Constant(("global random state",))
+    return by_reduction_with_cursor(generator, walk, _DRAWS)
+
+
+def _compile_options(context: Any) -> object:
+    backend = context.callback
+    while hasattr(backend, "_torchdynamo_orig_backend"):
+        backend = backend._torchdynamo_orig_backend
+    return backend, context._dynamic, getattr(context, "fullgraph", None)
+
+
+def function_stand_in(function: Any, walk: Walk) -> object:
+    """Dynamo checks its own guards at each call, so what it has compiled is never out of date."""
+    original = vars(function).get("_torchdynamo_orig_callable")
+    context = closure_values(function).get("self")
+    if original is None or not hasattr(context, "_dynamic"):
+        return None
+    return original, _compile_options(context)
+
+
+def _compiled_module(module: Any, walk: Walk) -> object:
+    return type(module), module._orig_mod, _compile_options(module.dynamo_ctx)
+
+
+_DRAWS = Cursor(torch.Generator.get_state, torch.Generator.set_state)
+RULES: dict[type | str, Rule] = {
+    torch.Tensor: _tensor,
+    torch.Generator: _generator,
+    "torch._dynamo.eval_frame.OptimizedModule": _compiled_module,
+}

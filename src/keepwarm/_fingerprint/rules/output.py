@@ -1,0 +1,13 @@
+"""Rules for libraries that only log and show progress, which a hit skips."""
+
+from __future__ import annotations
+
+from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.rules.standard import inert
+
+RULES: dict[type | str, Rule] = {
+    "loguru._logger.Logger": inert,
+    "rich.console.Console": inert,
+    "rich.progress.Progress": inert,
+    "tqdm.std.tqdm": lambda bar, walk: (type(bar), bar.iterable, bar.total),
+}

@@ -1,0 +1,241 @@
+"""Notes what one call loads lazily, and which earlier loads it uses."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from keepwarm._fingerprint.bytecode import ATOMS
+from keepwarm._introspection import Unbound, cells_of, instance_dict
+from keepwarm._state.lazy.checks import Holdings, are_as_loaded
+from keepwarm._state.lazy.fills import (
+    MEMBERS,
+    CacheTable,
+    Fill,
+    Reads,
+    Source,
+    Table,
+    is_immutable,
+    table_for,
+    tables,
+    value_at,
+    values_of_cache,
+)
+from keepwarm._state.walk import StateWalk
+
+if TYPE_CHECKING:
+    from keepwarm._state.lazy.idioms import Site
+
+Place = tuple[Any, Any]
+"""A holder and a key."""
+_CONTAINERS = (dict, list, set)
+
+
+class LoadLog:
+    def __init__(
+        self, walk: StateWalk, reads: Reads, aside: Callable[[], AbstractContextManager[object]]
+    ) -> None:
+        """`aside` gives a context for keepwarm's own work in the middle of the call."""
+        self.walk, self.reads, self.aside = walk, reads, aside
+        self.made: list[Fill] = []
+        self.looked_up: dict[int, tuple[Any, Table, set[Any]]] = {}
+        """The entries of caches that were made or used, by the id of the cache."""
+        self.used: list[Fill] = []
+        """Earlier fills that the call used, as far as anything was read for them."""
+        self.cache_hits: dict[int, int] = {}
+        self.has_loaded = False
+        self.is_tainted = False
+        """Whether it used an entry that another object than the present one had loaded."""
+        self._loaded: set[int] = set()
+        self._wholesale: list[tuple[Any, Table, Source, int, set[Any]]] = []
+
+    def can_reach(self, obj: object) -> bool:
+        """Whether an object was there before the call, or is in what the call has loaded."""
+        return id(obj) in self._loaded or self.walk.object_at(id(obj)) is not Unbound
+
+    def note_use(self, holder: Any, table: Table, key: Any) -> None:
+        if table.is_keyed:
+            self.looked_up.setdefault(id(holder), (holder, table, set()))[2].add(key)
+        if (fill := table.fills.get(key)) and (fill.span or fill.known_inputs):
+            self.used.append(fill)
+
+    def add_fill(
+        self, table: Table, key: object, fill: Fill, value: Any, start: tuple[int, int]
+    ) -> None:
+        """`start` holds the observer's mark and the length of `used` from before the load."""
+        if (end := self.reads.mark()) != start[0]:
+            fill.span = (self.reads, start[0], end)
+        # Another thread may have loaded it meanwhile, and two keys may have one value, such as True.
+        same = [each for each in [table.fills.get(key)] if each and each.identity == fill.identity]
+        for used in dict.fromkeys((*same, *self.used[start[1] :])):
+            fill.known_inputs = used.inputs() | fill.known_inputs
+        table.fills[key] = fill  # First, as the value may refer to its holder.
+        if key is not MEMBERS and is_immutable(value):
+            fill.digest = hash(value)
+        else:
+            with self.aside():
+                holdings = Holdings.around(value.copy() if key is MEMBERS else value)
+            fill.digest = holdings.parts.key()
+            self._loaded.update(holdings.drop_temporaries())
+            holdings.release()
+        self.made.append(fill)
+        self.has_loaded = True
+
+    def take_the_rest_wholesale(self, holder: Any, table: Table, source: Source) -> None:
+        """For a cache of small values that is too busy to probe: one fill for all that follow."""
+        present = set(holder) if isinstance(holder, dict) else set()
+        self._wholesale.append((holder, table, source, self.reads.mark(), present))
+
+    def end(self) -> None:
+        for wholesale in self._wholesale:
+            self._adopt(*wholesale)
+        for fill in self.made:
+            fill.known_inputs, fill.span = fill.inputs(), None
+
+    def _adopt(
+        self, holder: Any, table: Table, source: Source, start: int, present: set[Any]
+    ) -> None:
+        inputs = self.reads.inputs_between(start, self.reads.mark())
+        for fill in table.fills.values():
+            inputs |= fill.inputs()
+        self.looked_up.setdefault(id(holder), (holder, table, set()))[2].update(table.fills)
+        self.used += (fill for fill in table.fills.values() if fill.known_inputs)
+        if isinstance(table, CacheTable):
+            if not inputs and all(map(is_immutable, values_of_cache(holder))):
+                table.misses = holder.cache_info().misses
+            return
+        for key, value in list(holder.items()):
+            if key not in present and is_immutable(value):
+                fill = table.fills[key] = Fill(source, Unbound, value, hash(value))
+                fill.known_inputs = inputs
+
+    def are_lookups_sound(self) -> bool:
+        entries = list(self.looked_up.values())
+        verdicts = [are_as_loaded(*each) for each in entries]  # Each drops what has changed.
+        return all(verdicts) and not self.is_tainted
+
+
+class Load:
+    """The `with` block around one run of a lazy load."""
+
+    __slots__ = ("_before", "_loader", "_logs", "_owner", "_places", "_site", "_start")
+
+    def __init__(
+        self,
+        logs: Sequence[LoadLog],
+        loader: FunctionType,
+        site: Site | None,
+        places: list[Place],
+        owner: object,
+    ) -> None:
+        self._logs, self._loader, self._site = logs, loader, site
+        self._places, self._owner = places, owner
+
+    def __enter__(self) -> None:
+        self._before = [_state_at(*place) for place in self._places]
+        self._start = self._logs[0].reads.mark(), len(self._logs[0].used)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind is None:
+            self.end([_state_at(*place) for place in self._places])
+
+    def end(self, values: list[Any]) -> None:
+        site, source = self._site, None
+        is_keyed = site is not None and site.slots[0].kind == "item"
+        for (holder, key), was, value in zip(self._places, self._before, values, strict=True):
+            table = tables.get(id(holder))
+            if value is was or (key is MEMBERS and (was or not value)):
+                if table:
+                    self._use(holder, table, key)
+                continue
+            if table and (earlier := table.fills.get(key)) and earlier.identity == id(was):
+                was = earlier.was  # It is loaded again at each call, as it is false.
+            if not _is_empty(was):
+                continue
+            table = table_for(holder)
+            table.is_keyed = is_keyed
+            source = source or source_for(
+                table, self._logs, self._loader, site, self._owner, [key] * is_keyed
+            )
+            table.sources[id(self._loader), id(site), source.roots] = source
+            value = holder if key is MEMBERS else value
+            self._logs[0].add_fill(table, key, Fill(source, was, value), value, self._start)
+            for log in self._logs:
+                log.note_use(holder, table, key)
+
+    def _use(self, holder: Any, table: Table, key: Any) -> None:
+        fill = table.fills.get(key)
+        if fill and fill.source.owner not in (None, id(self._owner)):
+            fill.source.is_dropped = True
+        for log in self._logs:
+            log.is_tainted |= bool(fill and fill.source.is_dropped)
+            log.note_use(holder, table, key)
+
+
+def source_for(
+    table: Table,
+    logs: Sequence[LoadLog],
+    loader: FunctionType,
+    site: Site | None,
+    owner: object,
+    keys: Iterable[Any],
+) -> Source:
+    """A key that is an object is looked up by its identity, but loaded from its state."""
+    parts = (part for key in keys for part in (key if type(key) is tuple else [key]))
+    objects = [
+        each
+        for each in parts
+        if type(each) not in ATOMS and any(log.can_reach(each) for log in logs)
+    ]
+    owned = None if owner is None else id(owner)
+    roots = tuple(map(id, objects if owner is None else [owner, *objects]))
+    place = (id(loader), id(site), roots)
+    if (source := table.sources.get(place)) is None or source.loader() is not loader:
+        source = table.sources[place] = Source(loader, site, owned, roots)
+    return source
+
+
+def _state_at(holder: Any, key: Any) -> object:
+    return bool(len(holder)) if key is MEMBERS else value_at(holder, key)
+
+
+def _is_empty(value: Any) -> bool:
+    kind = type(value)
+    return (
+        value is Unbound or kind in ATOMS or kind is object or (kind in _CONTAINERS and not value)
+    )
+
+
+def holder_of_attributes(obj: object) -> object:
+    attributes = vars(obj) if isinstance(obj, threading.local) else instance_dict(obj)
+    return obj if attributes is None else attributes
+
+
+def places_of(
+    loader: FunctionType, site: Site, names: list[str], holder: Any, keys: tuple[Any, ...]
+) -> list[Place]:
+    """`names` are the slots' as the compiler spells them. Empty if it cannot be watched."""
+    places: list[Place] = []
+    for slot, name, key in zip(site.slots, names, keys, strict=True):
+        if slot.kind == "variable":
+            places.append((cells_of(loader).get(name, loader.__globals__), name))
+        elif slot.kind == "attribute":
+            places.append((holder_of_attributes(holder), name))
+        elif slot.kind == "members" and type(holder) in _CONTAINERS:
+            places.append((holder, MEMBERS))
+        elif slot.kind == "item" and isinstance(holder, dict) and _is_hashable(key):
+            places.append((holder, key))
+        else:
+            return []
+    return places
+
+
+def _is_hashable(key: object) -> bool:
+    try:
+        hash(key)
+    except TypeError:
+        return False
+    return True
