@@ -375,7 +375,7 @@ SHAPES = {}
 def test_dict_that_the_trace_fills_is_filled_at_every_start(restart, compilations):
     def record(x):
         SHAPES[x.shape] = x.size
-        return x
+        return x * 2
 
     with pytest.warns(KeepwarmWarning, match="tracing it changes global .*SHAPES"):
         for _ in range(2):

@@ -29,7 +29,8 @@ def _container(obj: Any, walk: Walk) -> object:
         slots["_close"] = "open"
     # Reading `attrs` or `encoding` turns None into an empty dict.
     lazy = {name: slots[name] for name in ("_attrs", "_encoding") if not slots.get(name, True)}
-    if type(data := slots.get("_data")) is MemoryCachedArray:
+    data: Any = slots.get("_data")
+    if type(data) is MemoryCachedArray:
         if obj.nbytes <= _LARGEST_READ:
             slots["_data"] = data.array.get_duck_array()
         elif not obj._in_memory:

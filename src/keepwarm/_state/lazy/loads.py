@@ -68,7 +68,7 @@ class LoadLog:
         """`start` holds the observer's mark and the length of `used` from before the load."""
         if (end := self.reads.mark()) != start[0]:
             fill.span = (self.reads, start[0], end)
-        # Another thread may have loaded it meanwhile, and two keys may have one value, such as True.
+        # Another thread may have loaded it meanwhile, and two keys may share a value.
         same = [each for each in [table.fills.get(key)] if each and each.identity == fill.identity]
         for used in dict.fromkeys((*same, *self.used[start[1] :])):
             fill.known_inputs = used.inputs() | fill.known_inputs
