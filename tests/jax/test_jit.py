@@ -373,14 +373,14 @@ SHAPES = {}
 
 
 def test_dict_that_the_trace_fills_is_filled_at_every_start(restart, compilations):
-    def record(x):
+    def double(x):
         SHAPES[x.shape] = x.size
         return x * 2
 
     with pytest.warns(KeepwarmWarning, match="tracing it changes global .*SHAPES"):
         for _ in range(2):
             SHAPES.clear(), restart()
-            jit(record)(X)
+            jit(double)(X)
             assert list(SHAPES.values()) == [3]
     assert len(compilations) == 1
 
