@@ -55,7 +55,7 @@ RULES = {
     "date": ["<moment>.date()", "(<date> or <date!>)"],
     "moment": ["(<moment> or <moment!>)", "max(<moment>, <moment!>)"],
     "time": ["(<time> or <time!>)"],
-    "price": ["(-<price>)", "(<price> or 1)", "(<price> * 2)"],
+    "price": ["(-<price>)", "(<price> or 1)", "(<price> * 2)", "(<price> + <price>)"],
     "json": ["<json>[<index!>]", "<json>[<key!>]", "<json>.get(<key!>, <json!>)", "(<json> or 0)"],
     "atom": [
         *(
@@ -85,6 +85,8 @@ RULES = {
         *["(<int?> in <json>)", "(<json> is True)", "(p.flag is False)", "(<json> + 1 > 1)"],
         *["<json>.startswith('A')", "(<json> % 2 == 1)", "((<int>, <str>) != (1, 'a'))"],
         *["(<str> in <json>)", "((<str> or 5) == 5)"],
+        *["(<json> == <json>)", "(p.data.a + p.data.b > <int?>)", "(<json>[1:] != <json!>)"],
+        *["(p.data.a * 2 != <json!>)", "(p.data.a >= 18446744073709551617)", "(<json> < <float>)"],
     ],
     "test": [
         *["<atom>"] * 4,

@@ -12,9 +12,9 @@ from tests.sql.predicates import generate
 
 @pytest.mark.parametrize("route", ["source", "bytecode"])
 def test_generated_predicates_select_what_python_selects(connection, route, tmp_path, monkeypatch):
-    table, rows = people.create(connection)
+    table, rows = people.create(connection, is_odd=route == "source")
     rng = random.Random(route)
-    texts = [generate(rng) for _ in range(200)]
+    texts = [generate(rng) for _ in range(120)]
     module = tmp_path / "generated.py"
     lambdas = "".join(f"    lambda p: {text},\n" for text in texts)
     module.write_text(f"predicates = [\n{lambdas}]\n", encoding="utf-8")

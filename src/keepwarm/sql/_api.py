@@ -7,12 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from keepwarm.sql._errors import TranslationError, Unsupported
-from keepwarm.sql._forms import GROUP, Sql, as_sql
+from keepwarm.sql._forms import DRIVERS, GROUP, Sql, as_sql, dialect_named
 from keepwarm.sql._rows import Row, declared_row, row_of
-from keepwarm.sql._translate import call
-from keepwarm.sql._values import truth
-
-_DRIVERS = {"sqlite": ("sqlite+pysqlite", "qmark"), "postgresql": ("postgresql+psycopg", "format")}
+from keepwarm.sql._sharing import without_repeats
+from keepwarm.sql._translate import translate
 
 
 def where(predicate: Callable[..., object], *sources: object) -> sa.ColumnElement[bool]:
@@ -45,7 +43,7 @@ def to_sql(
     Raises:
         TranslationError: SQL cannot say the same, or a column or its type is not known.
     """
-    if dialect not in _DRIVERS:
+    if dialect not in DRIVERS:
         raise TranslationError(f"dialect must be 'sqlite' or 'postgresql', not {dialect!r}")
     condition = _condition(predicate, [declared_row(columns)])
     target = _dialect(dialect, names_checked=columns is not None)
@@ -63,17 +61,24 @@ def to_sql(
 
 def _condition(predicate: object, rows: list[Row]) -> Sql:
     try:
-        condition = as_sql(truth(call(predicate, rows, {}, depth=0, as_test=True)))
+        condition = without_repeats(as_sql(translate(predicate, rows)))
     except Unsupported as error:
-        raise TranslationError(str(error)) from None
+        raise TranslationError(_placed(predicate, str(error))) from None
+    except RecursionError:
+        reason = "this is nested too deeply. Use any(), all() or `in` for a long series"
+        raise TranslationError(_placed(predicate, reason)) from None
     # SQLAlchemy memoizes on elements, so the shared constants are not handed out.
     return condition if getattr(condition, "operands", None) else GROUP(condition)
 
 
+def _placed(predicate: object, reason: str) -> str:
+    code = getattr(predicate, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}: {reason}" if code else reason
+
+
 @cache
 def _dialect(name: str, names_checked: bool) -> sa.Dialect:
-    driver, paramstyle = _DRIVERS[name]
-    dialect: Any = sa.make_url(f"{driver}://").get_dialect()(paramstyle=paramstyle)  # type: ignore[call-arg]
+    dialect: Any = dialect_named.__wrapped__(name)
     if name == "sqlite" and not names_checked:
         # SQLite reads a misspelt name in double quotes as a string, and in these as an error.
         dialect.identifier_preparer = dialect.preparer(dialect, initial_quote="`", escape_quote="`")

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import itertools
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -12,6 +13,8 @@ from keepwarm.syntax._nodes import mangle
 from keepwarm.syntax._recompile import owner_of
 
 _MARK = "\0"
+_MAX_CODE_BYTES = 100_000
+_MAX_NODES_SHOWN = 2000
 
 
 class Body:
@@ -19,30 +22,38 @@ class Body:
         self.code = code
         self._owner = owner_of(code)
         self._compiled: dict[tuple[ast.expr, tuple[str, ...]], CodeType] = {}
+        if len(code.co_code) > _MAX_CODE_BYTES:
+            raise TranslationError(
+                f"{code.co_filename}:{code.co_firstlineno}: this is too long for a predicate. "
+                "Put its constants in a list or a set"
+            )
         tree = get_ast(code, lambda_as_def=True, docstring=False)
         if not isinstance(tree, ast.FunctionDef):
             raise TranslationError(f"{code.co_qualname} is async, so it is not a predicate")
-        self.expression = self._returned(tree.body)
+        self.expression = self._returned(tree.body, ast.copy_location(ast.Constant(None), tree))
         self.names: dict[ast.AST, frozenset[str]] = {}
         self._index(self.expression)
 
-    def _returned(self, statements: list[ast.stmt]) -> ast.expr:
+    def _returned(self, statements: list[ast.stmt], otherwise: ast.expr) -> ast.expr:
         """Bytecode does not tell `if` statements from conditional expressions, so both serve."""
         match statements:
-            case [] | [ast.Return(value=None), *_]:
-                return ast.parse("None", mode="eval").body
-            case [ast.Return(value=ast.expr() as value), *_]:
-                return value
+            case []:
+                return otherwise
+            case [ast.Return(value) as first, *_]:
+                return value or ast.copy_location(ast.Constant(None), first)
             case [ast.Pass(), *rest]:
-                return self._returned(rest)
+                return self._returned(rest, otherwise)
             case [ast.If(test, body, orelse) as first, *rest]:
-                choice = ast.IfExp(test, self._returned(body + rest), self._returned(orelse + rest))
+                after = self._returned(rest, otherwise)
+                choice = ast.IfExp(test, self._returned(body, after), self._returned(orelse, after))
                 return ast.copy_location(choice, first)
         line = ast.unparse(statements[0]).splitlines()[0]
         raise self._located(statements[0], "only `return` and `if` are supported", line, 0, line)
 
     def _index(self, node: ast.AST) -> frozenset[str]:
         """Note the variables that each node takes from outside, with private names as they run."""
+        if node in self.names:
+            return self.names[node]
         if isinstance(node, ast.Attribute):
             node.attr = mangle(node.attr, self._owner)
         elif isinstance(node, ast.arg):
@@ -78,6 +89,8 @@ class Body:
 
     def error(self, node: ast.expr, reason: str) -> TranslationError:
         """The predicate as text, with carets under `node`."""
+        if next(itertools.islice(ast.walk(self.expression), _MAX_NODES_SHOWN, None), None):
+            return TranslationError(self.placed(node, reason))
         line, part = ast.unparse(self.expression), ast.unparse(node)
         marked = copy.deepcopy(self.expression, {id(node): ast.Name(_MARK)})
         start = line.find(part, max(ast.unparse(marked).find(_MARK), 0))
@@ -86,10 +99,11 @@ class Body:
     def _located(
         self, node: ast.expr | ast.stmt, reason: str, line: str, start: int, part: str
     ) -> TranslationError:
-        place = f"{self.code.co_filename}:{node.lineno}"
-        return TranslationError(
-            f"{place}: {reason}\n    {line}\n    {' ' * start}{'^' * len(part)}"
-        )
+        marks = " " * start + "^" * len(part)
+        return TranslationError(f"{self.placed(node, reason)}\n    {line}\n    {marks}")
+
+    def placed(self, node: ast.expr | ast.stmt, reason: str) -> str:
+        return f"{self.code.co_filename}:{node.lineno}: {reason}"
 
 
 @lru_cache(maxsize=1024)

@@ -13,9 +13,9 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.types import NullType, TypeEngine
 
-from keepwarm.sql import _json
+from keepwarm.sql import _conversions, _dates, _decimals, _json, _uuids
 from keepwarm.sql._errors import TranslationError
-from keepwarm.sql._forms import GROUP, IS_NULL, Form, Sql, on_postgresql, variants
+from keepwarm.sql._forms import DRIVERS, GROUP, IS_NULL, Form, Sql, on_postgresql
 from keepwarm.sql._values import SQL_TYPES, Choice, Opaque, Scalar, Untyped
 
 _KINDS: dict[type, type] = {
@@ -34,12 +34,13 @@ _DECLARED: dict[Any, TypeEngine[Any]] = {
     **SQL_TYPES,
     **dict.fromkeys((dict, list), sa.JSON()),
     **dict.fromkeys((None, Any, object), NullType()),
-    UUID: sa.Uuid(),
+    UUID: _uuids.DECLARED,
 }
-_CONVERTERS = ("process_bind_param", "process_result_value", "bind_processor", "result_processor")
 _IS_MEMBER = Form("({0} = {1} AND {0} IS NOT NULL)")
 # Drivers read a 4-byte float through its shortest text, so 0.1 comes back as Python's 0.1.
 _AS_READ = Form("{0}", "CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION)")
+# They also keep the spaces that fill a char(n), which a cast to TEXT drops.
+_PADDED = Form("{0}", "CASE WHEN {0} IS NOT NULL THEN concat({0}) END")
 
 
 def declared_column(name: str, declared: Any) -> Sql:
@@ -71,17 +72,26 @@ def _sql_type(name: str, declared: Any) -> TypeEngine[Any]:
 def value_of(column: Sql) -> Any:
     kind, sql_type = _kind(column.type)
     sql = column
-    if not isinstance(column, sa.ColumnClause) and kind is not Opaque:
+    if kind is Opaque:
+        is_plain = sql_type is not column.type  # It converts only what it stores.
+        return Scalar(sa.type_coerce(column, sql_type) if is_plain else column, kind, column)
+    if not isinstance(column, sa.ColumnClause):
         sql = GROUP(column)
     if kind is dict:
         return _json.document(sql)
     if kind is Enum:
         # There are few members, so Python can work out the predicate for each.
         members = sql_type.enum_class or sql_type.enums
-        branches = [(_IS_MEMBER(sql, sa.literal(each, column.type)), each) for each in members]
+        branches = [(_IS_MEMBER(sql, sa.literal(each, sql_type)), each) for each in members]
         return Choice([*branches, (IS_NULL(sql), None)], total=True)
     if kind is float and _is_short(on_postgresql(sql_type)):
         sql = _AS_READ(sql)
+    elif kind is str and isinstance(on_postgresql(sql_type), sa.CHAR | sa.NCHAR):
+        sql = _PADDED(sql)
+    elif kind is Decimal:
+        sql = _decimals.as_read(column)
+    elif kind in _dates.KINDS and _dates.may_be_number(column):
+        sql = _dates.FROM_NUMBER(sql)
     return Scalar(sql, kind, column)
 
 
@@ -93,21 +103,22 @@ def _is_short(sql_type: TypeEngine[Any]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _kind(sql_type: TypeEngine[Any]) -> tuple[type, Any]:
-    """The kind on every database, and the type beneath any decorators that convert nothing."""
-    kind, stored = _own_kind(sql_type)
-    others = (variants(sql_type).get(name) for name in ("sqlite", "postgresql"))
-    if any(other is not None and _own_kind(other)[0] is not kind for other in others):
+    """The kind on every database, and the type beneath any decorators that change no reading."""
+    _conversions.check_column(sql_type)
+    if _conversions.is_converted(sql_type):
         return Opaque, sql_type
-    return kind, stored
+    sqlite, postgresql = ([*_conversions.layers(sql_type, name)][-1] for name in DRIVERS)
+    if _own_kind(sqlite) is not _own_kind(postgresql):
+        return Opaque, sql_type
+    kind = _own_kind(postgresql)
+    is_bare = not isinstance(sql_type, sa.TypeDecorator) or isinstance(sql_type, sa.Interval)
+    if kind is Opaque and (is_bare or type(sqlite) is not type(postgresql)):
+        return kind, sql_type
+    return kind, postgresql
 
 
-def _own_kind(sql_type: TypeEngine[Any]) -> tuple[type, Any]:
-    if isinstance(sql_type, sa.TypeDecorator):
-        cls = type(sql_type)
-        if any(getattr(cls, name) is not getattr(sa.TypeDecorator, name) for name in _CONVERTERS):
-            return Opaque, sql_type
-        return _kind(sql_type.impl_instance)
+def _own_kind(sql_type: TypeEngine[Any]) -> type:
     if isinstance(sql_type, sa.Numeric | sa.Float):
-        return (Decimal if sql_type.asdecimal else float), sql_type
+        return Decimal if sql_type.asdecimal else float
     kinds = (kind for cls, kind in _KINDS.items() if isinstance(sql_type, cls))
-    return next(kinds, Opaque), sql_type
+    return next(kinds, Opaque)

@@ -1,4 +1,8 @@
-"""Dates and times. SQLite holds them as ISO text."""
+"""Dates and times.
+
+SQLite holds them as ISO text, and writers differ: a space or a T, seconds and a fraction or none, a
+zone or none. Each is brought to one spelling before it is compared.
+"""
 
 from datetime import date, datetime, time
 from typing import Any
@@ -6,47 +10,88 @@ from typing import Any
 import sqlalchemy as sa
 
 from keepwarm.sql._errors import Unsupported
-from keepwarm.sql._forms import COMPARE, Condition, Form, Sql, on_postgresql
-from keepwarm.sql._values import Scalar, Untyped, kind_of, mismatch, sql_of, unless_raising
+from keepwarm.sql._forms import COMPARE, HINT, Condition, Form, Sql, all_of, as_sql, on_postgresql
+from keepwarm.sql._values import (
+    SQL_TYPES,
+    Scalar,
+    Untyped,
+    kind_of,
+    mismatch,
+    sql_of,
+    unless_raising,
+)
 
-# Writers differ in how much of the fraction they keep: CURRENT_TIMESTAMP has none.
-FULL_FRACTION = Form(
-    "(rtrim({0}, '0123456789') || substr(substr({0}, length(rtrim({0}, '0123456789')) + 1) || "
-    "CASE WHEN instr({0}, '.') THEN '000000' ELSE '.000000' END, 1, "
-    "CASE WHEN instr({0}, '.') THEN 6 ELSE 9 END))",
+KINDS = (datetime, date, time)
+# SQLite's other two forms: a Julian day of the years 1 to 9999, or else seconds since 1970.
+FROM_NUMBER = Form(
+    """CASE WHEN typeof({0}) NOT IN ('integer', 'real') THEN {0}
+    WHEN {0} BETWEEN 1721425 AND 5373484 THEN strftime('%Y-%m-%d %H:%M:%f', {0})
+    WHEN {0} < 0 THEN coalesce(strftime('%Y-%m-%d %H:%M:%f', {0}, 'unixepoch'), '')
+    ELSE coalesce(datetime(CAST({0} AS INTEGER), 'unixepoch')
+    || substr(printf('%.6f', {0}), -7), '') END""",
     "{0}",
 )
-_SHORTEST_FRACTION = Form("rtrim(rtrim({0}, '0'), '.')", "{0}")
+_ANY_DAY = "2000-01-02 "
+_WITH_DAY = Form(
+    f"CASE WHEN substr({{0}}, 3, 1) = ':' THEN '{_ANY_DAY}' || {{0}} ELSE {{0}} END", "{0}"
+)
+_IS_ISO = "{0} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'"
+_ZONE = "ltrim(substr({0}, 12), '0123456789:.')"
+_CLOCK = f"substr({{0}}, 12, max(length({{0}}) - 11 - length({_ZONE}), 0))"
+_DAY = Form(f"CASE WHEN {_IS_ISO} THEN substr({{0}}, 1, 10) END", "{0}")
+_LOCAL = f"""substr({{0}}, 1, 10) || ' '
+    || substr({_CLOCK} || substr('00:00:00.000000', length({_CLOCK}) + 1), 1, 15)"""
+_WALL_CLOCK = Form(f"CASE WHEN {_IS_ISO} THEN {_LOCAL} END", "{0}")
+_WITHOUT_ZONE = Form(
+    f"""CASE WHEN {{0}} GLOB '[0-9]???-??-?? ??:??:??.{"[0-9]" * 6}' THEN {{0}}
+    WHEN {_IS_ISO} AND {_ZONE} = '' THEN {_LOCAL} END""",
+    "{0}",
+)
+_OFFSET = Form(f"replace(replace(trim({_ZONE}), ':', ''), 'Z', '+00') || '00'")
+_IN_UTC = Form(
+    """('Z' || datetime(substr({0}, 1, 19) || substr({1}, 1, 3) || ':' || substr({1}, 4, 2))
+    || substr({0}, 20))"""
+)
+_FIRST_SET = Form("coalesce({0}, {1}, {2})", "{0}")
+_ORDER_BOTH = {
+    symbol: Form(f"coalesce({{0}} {symbol} {{1}}, {{2}} {symbol} {{3}})", f"({{0}} {symbol} {{1}})")
+    for symbol in COMPARE
+}
+_EITHER = Form("{0}", "{1}")
+_FROM = Form("({0} >= {1})")
+_UP_TO = Form("({0} <= {1})")
+_IN_MINUTE = Form("({0} BETWEEN {1} AND {1} || '~' OR {0} BETWEEN {2} AND {2} || '~' OR {0} = {3})")
+_OR_NUMBER = Form("({1} OR {0} < '')")
 _AWARE = Form(None, "{0}", "SQLite keeps no time zone, so compare with a naive datetime")
 _NAIVE = Form("{0}", None, "the column has a time zone, so compare it with an aware datetime")
 
 
-def _field(start: str, width: int, name: str) -> Form:
+def _field(start: int, width: int, name: str, guard: str = "TRUE") -> Form:
     return Form(
         f"CAST(substr({{0}}, {start}, {width}) AS INTEGER)",
-        f"CAST(floor(extract({name} FROM {{0}})) AS INTEGER)",
+        f"CASE WHEN {guard} THEN CAST(floor(extract({name} FROM {{0}})) AS INTEGER) END",
     )
 
 
-_WEEKDAY = "(CAST(strftime('%w', substr({0}, 1, 10)) AS INTEGER) + 6) % 7"
+_WEEKDAY = "(CAST(strftime('%w', {0}) AS INTEGER) + 6) % 7"
 _ISO_WEEKDAY = "CAST(extract(ISODOW FROM {0}) AS INTEGER)"
 _OF_DAY = {
-    "year": _field("1", 4, "YEAR"),
-    "month": _field("6", 2, "MONTH"),
-    "day": _field("9", 2, "DAY"),
+    "year": _field(1, 4, "YEAR", "isfinite({0})"),
+    "month": _field(6, 2, "MONTH"),
+    "day": _field(9, 2, "DAY"),
     "weekday()": Form(f"({_WEEKDAY})", f"({_ISO_WEEKDAY} - 1)"),
     "isoweekday()": Form(f"({_WEEKDAY} + 1)", _ISO_WEEKDAY),
 }
 _OF_CLOCK = {
-    "hour": _field("instr({0}, ':') - 2", 2, "HOUR"),
-    "minute": _field("instr({0}, ':') + 1", 2, "MINUTE"),
-    "second": _field("instr({0}, ':') + 4", 2, "SECOND"),
+    "hour": _field(12, 2, "HOUR"),
+    "minute": _field(15, 2, "MINUTE"),
+    "second": _field(18, 2, "SECOND"),
     "microsecond": Form(
-        "CAST(substr({0} || '0000000', instr({0}, ':') + 7, 6) AS INTEGER)",
+        "CAST(substr({0}, 21) AS INTEGER)",
         "mod(CAST(extract(MICROSECONDS FROM {0}) AS INTEGER), 1000000)",
     ),
 }
-_DATE = Form("substr({0}, 1, 10)", "CAST({0} AS DATE)")
+_DATE = Form("{0}", "CAST({0} AS DATE)")
 _TIME = Form("substr({0}, 12)", "CAST({0} AS TIME)")
 METHODS = {"weekday", "isoweekday", "date", "time"}
 
@@ -55,13 +100,13 @@ def part(name: str, value: Any) -> Scalar:
     """An attribute such as `year`, or the result of a method such as `weekday()`."""
     kind = kind_of(value)
     if name in _OF_DAY and kind in (datetime, date, Untyped):
-        return Scalar(_OF_DAY[name](value.sql), int)
+        return Scalar(_OF_DAY[name](_DAY(value.sql)), int)
     if name in _OF_CLOCK and kind in (datetime, time, Untyped):
-        return Scalar(_OF_CLOCK[name](value.sql), int)
+        return Scalar(_OF_CLOCK[name](_WALL_CLOCK(_dated(value))), int)
     if name == "date()" and kind in (datetime, Untyped):
-        return Scalar(_DATE(value.sql), date)
+        return Scalar(_DATE(_DAY(value.sql)), date)
     if name == "time()" and kind in (datetime, Untyped):
-        return Scalar(_TIME(value.sql), time)
+        return Scalar(_TIME(_WALL_CLOCK(value.sql)), time)
     raise mismatch(f".{name}", value)
 
 
@@ -81,12 +126,69 @@ def moment(value: Scalar, constant: datetime | time) -> Sql:
     return _AWARE(sa.literal(constant, sa.DateTime(timezone=True)))
 
 
-def order(symbol: str, left: Scalar, right: Any) -> Condition:
-    """Of datetimes or of times."""
+def _dated(value: Scalar) -> Sql:
+    return _WITH_DAY(value.sql) if value.kind in (time, Untyped) else value.sql
+
+
+def _naive(value: Scalar) -> Sql:
+    """NULL for one with a zone, and for text that is no date."""
+    return _DAY(value.sql) if value.kind is date else _WITHOUT_ZONE(_dated(value))
+
+
+def _aware(value: Scalar) -> Sql:
+    sql = _dated(value)
+    return _IN_UTC(_WALL_CLOCK(sql), _OFFSET(sql))
+
+
+def comparable(value: Scalar) -> Sql:
+    """For equality: NULL only where the value is."""
+    naive = _naive(value)
+    return _FIRST_SET(naive, naive if value.kind is date else _aware(value), value.sql)
+
+
+def spelled(constant: date | time) -> str:
+    """As `comparable` gives it in SQLite."""
+    if isinstance(constant, datetime):
+        return datetime.isoformat(constant, " ", "microseconds")
+    if isinstance(constant, time):
+        return _ANY_DAY + time.isoformat(constant, "microseconds")
+    return date.isoformat(constant)
+
+
+def compare(symbol: str, left: Scalar, right: Any) -> Condition:
+    """Of two dates, datetimes or times. `=` takes only a constant."""
     if isinstance(right, Scalar):
-        return COMPARE[symbol](FULL_FRACTION(left.sql), FULL_FRACTION(right.sql))
+        if left.kind is date:
+            return COMPARE[symbol](_naive(left), _naive(right))
+        return _ORDER_BOTH[symbol](_naive(left), _naive(right), _aware(left), _aware(right))
     if right != right:
         return unless_raising(False, Scalar(left.sql, left.kind))
-    # The column stays bare, for its index, so the bound takes the shortest or the longest spelling.
-    bound = moment(left, right)
-    return COMPARE[symbol](left.sql, _SHORTEST_FRACTION(bound) if symbol in ("<", ">=") else bound)
+    bound = sql_of(right) if left.kind is date else moment(left, right)
+    text = bound if getattr(right, "tzinfo", None) else sql_of(spelled(right))
+    own = comparable(left) if symbol == "=" else _naive(left)
+    condition = COMPARE[symbol](own, _EITHER(text, bound))
+    if left.column is None:
+        return condition
+    return all_of([HINT(_range_for_index(symbol, left, right)), condition])
+
+
+def _range_for_index(symbol: str, value: Scalar, constant: date | time) -> Sql:
+    """One of the bare column that holds every spelling of the values that are wanted."""
+    assert value.column is not None
+    column, text = value.column, spelled(constant)
+    day, minute = text[:10], text[:16]
+    if value.kind is time:
+        day = minute = minute[11:]
+    if symbol == "=" and value.kind is datetime:
+        found = _IN_MINUTE(column, *map(sql_of, (minute, minute.replace(" ", "T"), day)))
+    else:
+        lowest = day if minute.endswith(" 00:00") else minute
+        ends = [_FROM(column, sql_of(lowest))] * (symbol[0] != "<")
+        ends += [_UP_TO(column, sql_of(day + "~"))] * (symbol[0] != ">")
+        found = as_sql(all_of(ends))
+    return _OR_NUMBER(column, found) if may_be_number(column) and symbol[0] != "<" else found
+
+
+def may_be_number(column: Sql) -> bool:
+    """SQLAlchemy reads only text, but `to_sql` may be told of any column that it holds dates."""
+    return column.type is SQL_TYPES[datetime] or column.type is SQL_TYPES[date]

@@ -2,24 +2,28 @@
 
 from collections.abc import Set
 from datetime import datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
 
-from keepwarm.sql import _dates, _json, _numbers, _opaque
+from keepwarm.sql import _dates, _json, _numbers, _opaque, _text, _uuids
 from keepwarm.sql._errors import Unsupported
 from keepwarm.sql._forms import (
+    BY_DATABASE,
     COMPARE,
-    GROUP,
+    IF_NOT_JOINED,
+    IN,
     IS_NULL,
     NOT_NULL,
-    UNKNOWN,
     Condition,
     Form,
     Sql,
     all_of,
     any_of,
+    as_sql,
+    on_postgresql,
 )
 from keepwarm.sql._values import (
     LARGEST_INT,
@@ -47,10 +51,21 @@ from keepwarm.sql._values import (
 _EXACT: dict[type, Form] = {
     str: Form("{0} COLLATE BINARY", "CAST({0} AS TEXT)"),
     Untyped: Form("{0} COLLATE BINARY", "{0}"),
-    datetime: _dates.FULL_FRACTION,
-    time: _dates.FULL_FRACTION,
+    Opaque: Form("{0} COLLATE BINARY", "{0}"),
 }
-_EQUALS_CONSTANT = Form("({0} = {1} AND {2} IS NOT NULL)")
+# Before it compares, SQLite would convert the constant to the type that the column prefers.
+_HOLDS: dict[type, Form] = {
+    kind: Form(f"(typeof({{0}}) IN ({names}))", "({0} IS NOT NULL)")
+    for kinds, names in (((int, float), "'integer', 'real'"), ((str,), "'text'"))
+    for kind in kinds
+}
+_EQUALS_CONSTANT: dict[type, Form] = {
+    kind: Form(f"({{0}} = {{1}} AND typeof({{2}}) IN ({names}))", "({0} = {1} AND {2} IS NOT NULL)")
+    for kind, names in ((int, "'integer', 'real'"), (str, "'text'"))
+}
+_SAME_CLASS = Form("((typeof({0}) = 'text') = (typeof({1}) = 'text'))", "TRUE")
+_SAME_CODE_POINTS = Form("1", '(CAST({0} AS TEXT) COLLATE "C" = CAST({1} AS TEXT))')
+_IN_CODE_POINTS = Form("{0} COLLATE BINARY", 'CAST({0} AS TEXT) COLLATE "C"')
 _NO_EQUAL = object()
 # A moment has several spellings in SQLite, which an index finds only as a range.
 _MAX_RANGES = 16
@@ -73,8 +88,9 @@ def equal(left: Any, right: Any) -> Any:
         return boolean(_equal_scalars(left, right))
     if left.kind in (list, dict) and isinstance(right, left.kind):
         return boolean(_equal_json(left, right))
-    if left.column is not None and type(right) is left.kind and _is_ordinary(right):
-        return Scalar(_EQUALS_CONSTANT(_exact(left), sql_of(right), left.sql), bool)
+    is_ordinary = left.column is not None and type(right) is left.kind and _is_ordinary(right)
+    if is_ordinary and not _has_collation(left):
+        return Scalar(_EQUALS_CONSTANT[left.kind](_exact(left), sql_of(right), left.sql), bool)
     return boolean(among(left, [right]))
 
 
@@ -126,28 +142,48 @@ def _equal_scalars(left: Scalar, right: Scalar) -> Condition:
     kinds = {left.kind, right.kind}
     same: Condition
     if len(kinds) == 1 and left.kind in (list, dict):
-        return UNKNOWN
-    if kinds == {Opaque} and _opaque.differ(left.sql.type, right.sql.type):
+        same = _json.SAME_CONTENTS(left.sql, right.sql)
+    elif kinds == {Opaque} and _opaque.differ(left.sql.type, right.sql.type):
         same = False
+    elif kinds == {Opaque} and _opaque.is_uuid(left.sql.type) and _opaque.is_uuid(right.sql.type):
+        same = _uuids.equal(left.sql, right.sql)
+    elif kinds.issubset(NUMBERS) and kinds != {bool}:
+        same = _numbers.compare("=", left, right)
+    elif kinds == {str} and (left.column is None or right.column is None):
+        same = COMPARE["="](_text.text(left, "=="), _text.text(right, "=="))
     elif len(kinds) == 1:
         same = COMPARE["="](_exact(left), _exact(right))
-    elif kinds.issubset(NUMBERS):
-        same = COMPARE["="](_numbers.number(left), _numbers.number(right))
     elif Opaque in kinds:
         raise mismatch("==", left, right)
     else:
         same = False
-    if kinds == {float} and not isinstance(same, bool):
-        same = _numbers.UNLESS_NAN(same, left.sql)
+    if kinds == {Untyped}:
+        same = all_of([same, _SAME_CLASS(left.sql, right.sql)])
+    if kinds == {str} and (_has_collation(left) or _has_collation(right)):
+        same = all_of([same, _SAME_CODE_POINTS(left.sql, right.sql)])
     columns = [each for each in (left, right) if each.column is not None]
     same = all_of([same, *(NOT_NULL(each.sql) for each in columns)])
-    # Leaving this out where a column is NOT NULL lets a join on a key be planned as one.
-    if len(columns) == 2 and all(getattr(each.column, "nullable", True) for each in columns):
-        return any_of([same, all_of(IS_NULL(each.sql) for each in columns)])
-    return unless_raising(same, left, right) if same is False or len(columns) == 1 else same
+    if len(columns) < 2:
+        return unless_raising(same, left, right) if same is False or columns else same
+    or_both_none = any_of([same, all_of(IS_NULL(each.sql) for each in columns)])
+    required = [each.column for each in columns if not getattr(each.column, "nullable", True)]
+    if not required:
+        return or_both_none
+    # Without the OR, a join on a key can be planned as one.
+    return IF_NOT_JOINED(as_sql(same), as_sql(or_both_none), *required)
+
+
+def _has_collation(value: Scalar) -> bool:
+    """In PostgreSQL, one that a column names may take different strings for equal."""
+    stored = None if value.column is None else on_postgresql(value.column.type)
+    return getattr(stored, "collation", None) is not None
 
 
 def _exact(value: Scalar) -> Sql:
+    if value.kind is str and value.column is None:
+        return _IN_CODE_POINTS(value.sql)
+    if value.kind in _dates.KINDS:
+        return _dates.comparable(value)
     return _EXACT[value.kind](value.sql) if value.kind in _EXACT else value.sql
 
 
@@ -161,26 +197,48 @@ def among(value: Scalar, constants: list[Any]) -> Condition:
             groups.setdefault(kind, []).append(converted)
     if not groups:
         return unless_raising(False, value)
-    found = any_of([_in_list(assume(value, kind), group) for kind, group in groups.items()])
-    # Never NULL for None, so that `not` and `~` select such rows.
-    return found if value.column is None else all_of([found, NOT_NULL(value.sql)])
+    found = []
+    for kind, group in groups.items():
+        condition = _in_list(assume(value, kind), group)
+        # Never NULL for None, so that `not` and `~` select such rows.
+        is_set = value.column is None or _HOLDS.get(kind, NOT_NULL)(value.sql)
+        found.append(all_of([condition, is_set]))
+    return any_of(found)
 
 
 def _in_list(value: Scalar, constants: list[Any]) -> Condition:
-    if value.kind in (datetime, time) and (len(constants) <= _MAX_RANGES or _dates.has_zone(value)):
-        return any_of(
-            all_of(_dates.order(way, value, at) for way in (">=", "<=")) for at in constants
-        )
+    if value.kind in _dates.KINDS:
+        if len(constants) <= _MAX_RANGES or _dates.has_zone(value):
+            return any_of(_dates.compare("=", value, each) for each in constants)
+        texts = _listed(_exact(value), list(map(_dates.spelled, constants)), sa.String())
+        return BY_DATABASE(texts, _listed(value.sql, constants, SQL_TYPES[value.kind]))
+    if value.kind in NUMBERS:
+        if value.kind is Decimal and len(constants) > _MAX_RANGES:
+            return _listed(value.sql, constants, SQL_TYPES[Decimal])
+        own = [each for each in constants if _numbers.needs_own_comparison(value, each)]
+        if own:
+            rest = [each for each in constants if not _numbers.needs_own_comparison(value, each)]
+            conditions = [_numbers.compare_with_constant("=", value, each) for each in own]
+            return any_of([*conditions, bool(rest) and _in_list(value, rest)])
     sql_type = SQL_TYPES.get(value.kind)
     if sql_type is None:
         model = value.sql if value.kind is Opaque else sa.literal(constants[0])
         sql_type = _opaque.for_constants(model.type)
     else:
         constants = [storable(constant) for constant in constants]
+    found = _listed(_exact(value), constants, sql_type)
+    if _opaque.is_uuid(sql_type):
+        return _uuids.among(value.sql, constants, found)
+    if value.kind is str and _has_collation(value):
+        exactly = _listed(_IN_CODE_POINTS(value.sql), constants, sql_type)
+        return all_of([found, BY_DATABASE(as_sql(True), exactly)])
+    return found
+
+
+def _listed(sql: Sql, constants: list[Any], sql_type: Any) -> Sql:
     if len(constants) == 1:
-        bound = sa.BindParameter(None, constants[0], sql_type, unique=True)
-        return COMPARE["="](_exact(value), bound)
-    return GROUP(_exact(value).in_(sa.bindparam(None, constants, sql_type, expanding=True)))
+        return COMPARE["="](sql, sa.BindParameter(None, constants[0], sql_type, unique=True))
+    return IN(sql, sa.bindparam(None, constants, sql_type, expanding=True))
 
 
 def _as_kind(value: Scalar, constant: Any) -> Any:
@@ -197,7 +255,7 @@ def _as_kind(value: Scalar, constant: Any) -> Any:
     if kind in SQL_TYPES and constant != constant:  # NaN, or the NaT of pandas
         return _NO_EQUAL
     if kind in NUMBERS and value.kind in NUMBERS:
-        nearest = _numbers.nearest(value.kind, constant)
+        nearest = constant >= 1 if value.kind is bool else _numbers.nearest(value, constant)
         return nearest if nearest == constant else _NO_EQUAL
     if kind in (datetime, time) and value.kind is kind and constant.tzinfo:
         _dates.moment(value, constant)  # which refuses a zone that the column lacks

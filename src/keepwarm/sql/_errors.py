@@ -13,3 +13,7 @@ class Unsupported(Exception):
 
 class Mismatch(Unsupported):
     """Python itself would raise for operands of these types."""
+
+
+class Refused(Unsupported):
+    """It has no translation, even if it is only one of the cases of a JSON value."""

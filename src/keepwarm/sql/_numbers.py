@@ -1,17 +1,20 @@
-"""Python's numbers: their arithmetic and their order."""
+"""Python's numbers: which kind of arithmetic two of them get, and how they compare."""
 
 import sys
 from decimal import Decimal
 from typing import Any
 
-from keepwarm.sql._errors import Unsupported
+from keepwarm.sql import _decimals, _floats, _integers
+from keepwarm.sql._errors import Refused, Unsupported
 from keepwarm.sql._forms import COMPARE, Condition, Form, Sql
+from keepwarm.sql._integers import number, wide_of
 from keepwarm.sql._values import (
     LARGEST_INT,
     NUMBERS,
     ORDERINGS,
     Scalar,
     Untyped,
+    WrappingInt,
     assume,
     kind_of,
     mismatch,
@@ -19,50 +22,40 @@ from keepwarm.sql._values import (
     unless_raising,
 )
 
-# To PostgreSQL, NaN equals itself and is the largest number. SQLite stores none.
-UNLESS_NAN = Form("{0}", "({0} AND CAST({1} AS DOUBLE PRECISION) <> 'NaN')")
-_FROM_BOOL = Form("{0}", "CAST({0} AS INTEGER)")
-# PostgreSQL would otherwise compute in the column's width, and overflow at 32 bits or 16.
-_WIDEN: dict[type, Form] = {
-    int: Form("{0}", "CAST({0} AS BIGINT)"),
-    float: Form("CAST({0} AS REAL)", "CAST({0} AS DOUBLE PRECISION)"),
-    Decimal: Form("CAST({0} AS REAL)", "CAST({0} AS NUMERIC)"),
+_ARITHMETIC: dict[type, Any] = {int: _integers, float: _floats, Decimal: _decimals}
+_WIDEN_UNTYPED = Form("CASE WHEN typeof({0}) <> 'text' THEN {0} END", "({0} * CAST(1 AS NUMERIC))")
+_PLAIN = {symbol: Form(f"({{0}} {symbol} {{1}})") for symbol in "+-*"}
+_IS_NOT_ZERO = Form("({0} <> 0)")
+# A computed NaN equals itself and is the largest number, and in PostgreSQL a stored one too.
+_UNLESS_NAN = Form(
+    "({0} AND ({1} <> 'NaN' OR {2} IS NULL))",
+    "({0} AND (CAST({1} AS TEXT) <> 'NaN' OR {2} IS NULL))",
+)
+_FLOAT_UNLESS_NAN = Form("({0} AND {1} <> 'NaN')", "({0} AND CAST({1} AS FLOAT8) <> 'NaN')")
+# SQLite lets any column hold text, which it would order after all numbers.
+_ORDER_COLUMN = {
+    (symbol, may_be_nan): Form(
+        f"CASE WHEN typeof({{0}}) <> 'text' THEN {{0}} {symbol} {{1}} END",
+        f"({{0}} {symbol} {{1}}{nan})",
+        in_filter=Form(
+            f"({{0}} {symbol} {{1}} AND typeof({{0}}) <> 'text')", f"({{0}} {symbol} {{1}}{nan})"
+        ),
+    )
+    for symbol in ORDERINGS
+    for may_be_nan, nan in ((False, ""), (True, " AND CAST({0} AS FLOAT8) <> 'NaN'"))
 }
-_WIDEN_UNTYPED = Form("{0}", "({0} * CAST(1 AS BIGINT))")
-_PLAIN = {symbol: Form(f"({{0}} {symbol} {{1}})") for symbol in "+-*/&|"}
-_NONZERO = Form("nullif({0}, 0)")
-_UNARY = {"-": Form("(- {0})"), "+": Form("{0}"), "~": Form("(~ {0})"), "abs": Form("abs({0})")}
-
-# PostgreSQL has no fmod. Taking each float apart into mantissa and exponent gives it exactly.
-_FMOD = """(SELECT s * CAST(mod(
-    (a - ((ea - 1) << 52)) * 2.0 ^ (ea - least(ea, eb)),
-    (b - ((eb - 1) << 52)) * 2.0 ^ (eb - least(ea, eb))) AS FLOAT8)
-    * CAST(2 AS FLOAT8) ^ (least(ea, eb) - 1075)
-  FROM (SELECT {0} AS x, {1} AS y) AS given,
-  LATERAL (SELECT sign(x) AS s,
-    ('x' || encode(float8send(abs(x)), 'hex'))::BIT(64)::BIGINT AS a,
-    ('x' || encode(float8send(abs(y)), 'hex'))::BIT(64)::BIGINT AS b) AS bits,
-  LATERAL (SELECT greatest(a >> 52, 1) AS ea, greatest(b >> 52, 1) AS eb) AS exponents)"""
-_REMAINDER: dict[type, Form] = {
-    int: Form("({0} % {1})", "mod({0}, {1})"),
-    float: Form("mod({0}, {1})", " ".join(_FMOD.split())),
-}
-# SQL rounds a quotient towards zero and Python downwards. They differ where this is 1.
-_STEP = "CASE WHEN {2} * sign({1}) < 0 THEN 1 ELSE 0 END"
-_MODULO = Form("({2} + CASE WHEN {2} * sign({1}) < 0 THEN {1} ELSE 0 END)")
-_FLOOR_DIVIDE: dict[type, Form] = {
-    int: Form(f"({{0}} / {{1}} - {_STEP})"),
-    float: Form(f"(round(({{0}} - {{2}}) / {{1}}) - {_STEP})"),
-}
-
-
-def number(value: Any) -> Sql:
-    """The SQL of a number, with True as 1."""
-    return _FROM_BOOL(sql_of(value)) if kind_of(value) is bool else sql_of(value)
+_INT_WITH_FLOAT = Form(
+    "{1}", "CASE WHEN {0} BETWEEN -9007199254740992 AND 9007199254740992 THEN {1} ELSE {2} END"
+)
+_DECIMAL_WITH_FLOAT = Form(
+    None, "{0}", "SQLite holds a Decimal as a float, and cannot compare it exactly with one"
+)
 
 
 def arithmetic(symbol: str, left: Any, right: Any) -> Scalar:
     kinds = {kind_of(left), kind_of(right)}
+    if isinstance(left, WrappingInt) or isinstance(right, WrappingInt):
+        raise Refused("this NumPy integer wraps around in arithmetic. Convert it with int()")
     if Untyped in kinds and symbol in ("+", "-", "*", "/"):
         return _untyped(symbol, left, right)
     if symbol == "%" and kind_of(left) is str:
@@ -72,24 +65,25 @@ def arithmetic(symbol: str, left: Any, right: Any) -> Scalar:
     if not kinds.issubset(NUMBERS) or kinds == {float, Decimal}:
         raise mismatch(symbol, left, right)
     if any(not isinstance(each, Scalar) and each != each for each in (left, right)):
-        raise Unsupported("arithmetic with NaN is not supported")
-    kind = Decimal if Decimal in kinds else float if float in kinds or symbol == "/" else int
-    if symbol == "**":
-        return _power(left, right, kind)
-    a, b = _WIDEN[kind](number(left)), _WIDEN[kind](number(right))
-    if symbol in ("/", "//", "%") and (isinstance(right, Scalar) or not right):
-        b = _NONZERO(b)
-    if symbol in ("//", "%") and kind is not Decimal:
-        form = _MODULO if symbol == "%" else _FLOOR_DIVIDE[kind]
-        return Scalar(form(a, b, _REMAINDER[kind](a, b)), kind)
+        raise Refused("arithmetic with NaN is not supported")
+    kind = Decimal if Decimal in kinds else float if float in kinds else int
     if symbol in ("&", "|") and kind is not int:
         raise mismatch(symbol, left, right)
-    if symbol not in _PLAIN:
-        raise Unsupported(f"{symbol} is not supported for {kind.__name__}")
-    result = _PLAIN[symbol](a, b)
+    if symbol in ("//", "%") and kind is Decimal:
+        raise Refused(f"{symbol} is not supported for Decimal")
+    if any(
+        kind_of(each) is int and not isinstance(each, Scalar) and abs(each) > LARGEST_INT + 1
+        for each in (left, right)
+    ):
+        raise Refused("SQL integers have at most 64 bits")
+    if symbol == "**":
+        if kind_of(right) is not int or isinstance(right, Scalar) or not 1 <= right <= 64:
+            raise Unsupported("** needs a constant whole exponent from 1 to 64")
+        return _ARITHMETIC[kind].power(left, right)  # type: ignore[no-any-return]
+    result: Scalar = _ARITHMETIC[kind].arithmetic(symbol, left, right)
     if symbol in ("&", "|") and kinds == {bool}:
-        return Scalar(Form("({0} <> 0)")(result), bool)
-    return Scalar(result, kind)
+        return Scalar(_IS_NOT_ZERO(result.sql), bool)
+    return result
 
 
 def _untyped(symbol: str, left: Any, right: Any) -> Scalar:
@@ -99,34 +93,30 @@ def _untyped(symbol: str, left: Any, right: Any) -> Scalar:
     if not kinds.issubset(NUMBERS) or (not kinds and symbol == "+"):
         raise mismatch(symbol, left, right)
     # An int or a float: what holds for a float is right for both.
-    return Scalar(_PLAIN[symbol](_WIDEN_UNTYPED(number(left)), number(right)), float)
-
-
-def _power(base: Any, exponent: Any, kind: type) -> Scalar:
-    if kind_of(exponent) is not int or isinstance(exponent, Scalar) or not 1 <= exponent <= 64:
-        raise Unsupported("** needs a constant whole exponent from 1 to 64")
-    operand = _WIDEN[kind](number(base))
-    if kind is float:
-        return Scalar(Form("power({0}, {1})")(operand, sql_of(exponent)), kind)
-    return Scalar(Form(f"({' * '.join(['{0}'] * exponent)})")(operand), kind)
+    sides = (
+        _WIDEN_UNTYPED(x.sql) if isinstance(x, Scalar) and x.kind is not bool else number(x)
+        for x in (left, right)
+    )
+    return Scalar(_PLAIN[symbol](*sides), float)
 
 
 def unary(symbol: str, value: Any) -> Scalar:
     kind = kind_of(value)
     if kind is Untyped and symbol != "~":
-        return Scalar(_UNARY[symbol](_WIDEN_UNTYPED(value.sql)), float)
+        return Scalar(_decimals.UNARY[symbol](_WIDEN_UNTYPED(value.sql)), float)
     if kind not in ((bool, int) if symbol == "~" else NUMBERS):
         raise mismatch(symbol, value)
-    kind = int if kind is bool else kind
-    return Scalar(_UNARY[symbol](_WIDEN[kind](number(value))), kind)
+    if kind is Decimal:
+        return Scalar(_decimals.UNARY[symbol](value.sql), Decimal)
+    return (_floats if kind is float else _integers).unary(symbol, value)  # type: ignore[no-any-return]
 
 
-def nearest(kind: type, constant: Any) -> Any:
-    """A number of `kind` such that no other lies between it and the constant."""
-    if kind is bool:
-        return constant >= 1
-    if kind is int:
-        return int(max(min(constant, LARGEST_INT), -LARGEST_INT - 1))
+def nearest(value: Scalar, constant: Any) -> Any:
+    """A number that the value could be, such that no other lies between it and the constant."""
+    kind = kind_of(constant) if value.kind is Untyped else value.kind
+    if kind in (bool, int):
+        limit = _integers.WIDEST_CONSTANT if wide_of(value) else LARGEST_INT
+        return int(max(min(constant, limit), -limit - 1))
     if kind is Decimal:
         return Decimal(str(constant) if isinstance(constant, float) else constant)
     if isinstance(constant, int):
@@ -134,17 +124,55 @@ def nearest(kind: type, constant: Any) -> Any:
     return float(constant)
 
 
+def needs_own_comparison(value: Scalar, constant: Any) -> bool:
+    """Whether a plain `=` or `<` with the constant would not do."""
+    return value.kind is Decimal or bool(wide_of(value) and abs(constant) > _integers.SURELY_NARROW)
+
+
+def compare_with_constant(symbol: str, value: Scalar, constant: Any) -> Sql:
+    """The constant is one that `nearest` gave."""
+    if value.kind is Decimal:
+        return _decimals.compare_with_constant(symbol, value, constant)
+    if needs_own_comparison(value, constant):
+        return _integers.compare_wide(symbol, value, constant)
+    may_be_nan = value.kind in (float, Untyped) and symbol[0] == ">"
+    if value.column is not None and value.kind is not bool:
+        return _ORDER_COLUMN[symbol, may_be_nan](value.sql, sql_of(constant))
+    condition = COMPARE[symbol](number(value), sql_of(constant))
+    return _FLOAT_UNLESS_NAN(condition, value.sql) if may_be_nan else condition
+
+
 def order(symbol: str, left: Scalar, right: Any) -> Condition:
-    if not isinstance(right, Scalar):
-        if right != right:
-            return unless_raising(False, Scalar(left.sql, left.kind))
-        kind = kind_of(right) if left.kind is Untyped else left.kind
-        bound = nearest(int if kind is bool else kind, right)
-        if bound != right:
-            symbol = symbol[0] + ("=" if ORDERINGS[symbol](bound, right) else "")
-        right = bound
-    condition = COMPARE[symbol](number(left), number(right))
-    larger = left if symbol[0] == ">" else right
-    if isinstance(larger, Scalar) and larger.kind in (float, Untyped):
-        return UNLESS_NAN(condition, larger.sql)
+    if isinstance(right, Scalar):
+        return compare(symbol, left, right)
+    if right != right:
+        return unless_raising(False, Scalar(left.sql, left.kind))
+    bound = nearest(left, right)
+    if bound != right:
+        symbol = symbol[0] + ("=" if ORDERINGS[symbol](bound, right) else "")
+    return compare_with_constant(symbol, left, bound)
+
+
+def compare(symbol: str, left: Scalar, right: Scalar) -> Sql:
+    """Where one is NULL, so is the result."""
+    kinds = {left.kind, right.kind}
+    sides = [(number if symbol == "=" else _decimals.orderable)(x) for x in (left, right)]
+    is_wide = any(wide_of(a) and b.kind is not bool for a, b in ((left, right), (right, left)))
+    if is_wide and Decimal not in kinds:
+        condition = _integers.compare_wide(symbol, left, right)
+    else:
+        condition = COMPARE[symbol](*sides)
+    if float in kinds and kinds & {int, Decimal}:  # PostgreSQL would round the other to a float.
+        at = int(right.kind is float)
+        exact = COMPARE[symbol](
+            *(_floats.EXACTLY(x) if k == at else x for k, x in enumerate(sides))
+        )
+        if Decimal in kinds:
+            condition = _DECIMAL_WITH_FLOAT(exact)
+        else:
+            condition = _INT_WITH_FLOAT(sides[1 - at], condition, exact)
+    at = int(symbol[0] == "<")
+    larger = (left, right)[at]
+    if larger.kind in (float, Untyped) or (symbol == "=" and larger.kind is Decimal):
+        return _UNLESS_NAN(condition, larger.sql, sides[1 - at])
     return condition

@@ -8,7 +8,7 @@ from typing import Any
 
 from keepwarm.sql import _dates, _json, _numbers, _text
 from keepwarm.sql._equality import equal, identical
-from keepwarm.sql._errors import Mismatch, Unsupported
+from keepwarm.sql._errors import Mismatch, Refused, Unsupported
 from keepwarm.sql._forms import Condition, all_of, any_of, as_sql, negate
 from keepwarm.sql._membership import contains, members_of
 from keepwarm.sql._ordering import order
@@ -22,10 +22,14 @@ from keepwarm.sql._values import (
     Untyped,
     assume,
     boolean,
+    by_kind,
+    choose,
     distribute,
     kind_of,
     mismatch,
+    not_none,
     plain,
+    presence_of,
     require_inherited,
     select,
     truth,
@@ -77,7 +81,7 @@ def _apply(in_python: Callable[..., Any], in_sql: Callable[..., Any], *values: A
         except (TypeError, AttributeError) as error:
             raise Mismatch(str(error)) from None
 
-    return distribute(one_case, *values)
+    return by_kind(distribute(one_case, *values))
 
 
 def compare(way: type, left: Any, right: Any) -> Condition:
@@ -93,20 +97,39 @@ def compare(way: type, left: Any, right: Any) -> Condition:
 def binary(way: type, left: Any, right: Any) -> Any:
     symbol, in_python = BINARY[way]
 
+    is_json = any(
+        isinstance(x, Dynamic) or getattr(x, "dynamic", False) is True for x in (left, right)
+    )
+
     def in_sql(a: Any, b: Any) -> Scalar:
-        if symbol == "+" and str in (kind_of(a), kind_of(b)):
-            return Scalar(_text.CONCATENATE(_text.text(a, "+"), _text.text(b, "+")), str)
+        kinds = kind_of(a), kind_of(b)
+        if symbol == "+" and str in kinds:
+            joined = _text.CONCATENATE(_text.text(a, "+"), _text.text(b, "+"))
+            return Scalar(joined, str, presence=_json.BOTH_SET(presence_of(a), presence_of(b)))
+        if symbol == "+" and kinds == (list, list):
+            return _json.concatenate(a, b)
+        for sequence, count in ((a, b), (b, a)) if symbol == "*" and is_json else ():
+            if kind_of(sequence) in (str, list) and kind_of(count) in (int, bool):
+                return _json.repeat(sequence, count)
         return _numbers.arithmetic(symbol, a, b)
 
     operands = [left, right]
-    if symbol in ("+", "-", "*", "/") and all(isinstance(x, Choice | Dynamic) for x in operands):
-        operands = [x.number_or_text() if isinstance(x, _json.Document) else x for x in operands]
+    if symbol not in ("&", "|"):
+        operands = [x.as_operand() if isinstance(x, _json.Document) else x for x in operands]
     return _apply(in_python, in_sql, *operands)
 
 
-def unary(way: type, value: Any) -> Any:
+def unary(way: type, value: Any, as_test: bool) -> Any:
     symbol, in_python = _UNARY[way]
+    if symbol == "~" and (_may_be_bool(value) or (as_test and isinstance(value, Dynamic))):
+        raise Refused("~True is -2 and ~False is -1 in Python, and both are true. Write `not`")
     return _apply(in_python, partial(_numbers.unary, symbol), value)
+
+
+def _may_be_bool(value: Any) -> bool:
+    if isinstance(value, Choice):
+        return any(_may_be_bool(each) for _, each in value.branches)
+    return kind_of(value) is bool
 
 
 def attribute(value: Any, name: str) -> Any:
@@ -139,7 +162,7 @@ def _subscript(value: Any, key: Any) -> Any:
     if isinstance(value, list | tuple) and kind_of(key) in (int, bool):
         return _look_up({at: value[at] for at in range(-len(value), len(value))}, key, RAISES)
     if isinstance(key, slice) and key.step in (None, 1):
-        return _text.cut(value, key.start, key.stop)
+        return _cut(value, key.start, key.stop)
     if kind_of(value) is Untyped:
         raise mismatch("indexing", value)
     return _text.character(value, key)
@@ -154,7 +177,12 @@ def _look_up(table: dict[Any, Any], key: Any, default: Any) -> Any:
 
 
 def cut(value: Any, start: Any, stop: Any) -> Any:
-    return _apply(lambda each, a, b: each[a:b], _text.cut, value, start, stop)
+    return _apply(lambda each, a, b: each[a:b], _cut, value, start, stop)
+
+
+def _cut(value: Any, start: Any, stop: Any) -> Scalar:
+    is_list = isinstance(value, Scalar) and value.kind is list
+    return (_json.cut if is_list else _text.cut)(value, start, stop)
 
 
 def call_method(value: Any, name: str, *arguments: Any) -> Any:
@@ -183,7 +211,8 @@ def _get(value: Any, key: Any, default: Any = None) -> Any:
 def _length(value: Any) -> Any:
     kind = kind_of(assume(value, str))
     if isinstance(value, Scalar) and kind in (str, bytes, list, dict):
-        return Scalar(_json.LENGTHS.get(kind, _text.LENGTH)(value.sql), int)
+        sql = _text.text(value, "len()") if kind is str else value.sql
+        return Scalar(_json.LENGTHS.get(kind, _text.LENGTH)(sql), int)
     raise mismatch("len()", value)
 
 
@@ -191,16 +220,12 @@ def _extreme(way: type, first: Any, *others: Any) -> Any:
     values = [first, *others] if others else members_of(first)
     if len(values) == 1:
         return values[0]
-    known = [kind_of(each) for each in values if kind_of(each) is not Untyped]
-    branches = []
-    for at, value in enumerate(values):
-        wins = all_of(compare(way, value, other) for other in values[:at] + values[at + 1 :])
-        if isinstance(value, Scalar) and value.kind is not Untyped:
-            value = Scalar(value.sql, value.kind)  # None never wins
-        elif known and known[0] is str:
-            value = assume(value, str)
-        branches.append((as_sql(wins), value))
-    return select(branches)
+    if any(kind_of(each) is str for each in values):
+        values = [assume(each, str) for each in values]
+    best = values[0]
+    for value in values[1:]:  # In Python's order, which decides for NaN and for ties.
+        best = by_kind(choose(compare(way, value, best), not_none(value), not_none(best)))
+    return best
 
 
 def _fold(join: Callable[..., Condition], values: Any) -> Any:
@@ -213,8 +238,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     len: lambda value: _apply(len, _length, value),
     abs: lambda value: _apply(abs, partial(_numbers.unary, "abs"), value),
     bool: lambda value: boolean(truth(value)),
-    min: partial(_extreme, ast.LtE),
-    max: partial(_extreme, ast.GtE),
+    min: partial(_extreme, ast.Lt),
+    max: partial(_extreme, ast.Gt),
     any: partial(_fold, any_of),
     all: partial(_fold, all_of),
     _text.like: lambda field, pattern: _apply(_text.like, _text.matches, field, pattern),

@@ -1,15 +1,14 @@
 """Python's `<`, `<=`, `>` and `>=`: which kind of value decides how two are ordered."""
 
-from datetime import datetime, time
 from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
-from keepwarm.sql import _dates, _numbers, _opaque, _text
+from keepwarm.sql import _dates, _json, _numbers, _opaque, _text
 from keepwarm.sql._equality import equal
-from keepwarm.sql._errors import Mismatch
-from keepwarm.sql._forms import COMPARE, UNKNOWN, Condition, Form, all_of, any_of, negate
+from keepwarm.sql._errors import Mismatch, Refused
+from keepwarm.sql._forms import COMPARE, UNKNOWN, Condition, Form, all_of, any_of, failure, negate
 from keepwarm.sql._membership import members_of
 from keepwarm.sql._values import (
     NUMBERS,
@@ -17,6 +16,7 @@ from keepwarm.sql._values import (
     SQL_TYPES,
     Items,
     Opaque,
+    Scalar,
     Symbolic,
     Untyped,
     assume,
@@ -53,6 +53,8 @@ def order(symbol: str, left: Any, right: Any) -> Any:
         symbol, left, right = _MIRRORED[symbol], right, left
     if type(right) not in SQL_TYPES and not isinstance(right, Symbolic):
         require_inherited(right, "__lt__", "__le__", "__gt__", "__ge__")
+    if isinstance(left, Items) and isinstance(right, Scalar) and left.kind is right.kind:
+        raise Refused("lists in JSON cannot be ordered. Compare their items")
     if isinstance(left, Items) and left.kind is not set and issubclass(kind_of(right), left.kind):
         return boolean(_order_members(symbol, left.members, members_of(right)))
     return boolean(_order_scalars(symbol, left, right))
@@ -80,10 +82,15 @@ def _order_scalars(symbol: str, left: Any, right: Any) -> Condition:
     kind = kind_of(left)
     if kind is Opaque and _opaque.keeps_order(left.sql.type, right):
         return COMPARE[symbol](left.sql, sa.literal(right, _opaque.for_constants(left.sql.type)))
+    if kind is list and (other is list or isinstance(right, list)):
+        if not isinstance(left, Scalar) or not isinstance(right, Scalar):
+            raise Refused("lists in JSON cannot be ordered. Compare their items")
+        reason = "two lists in JSON cannot be ordered. Compare their items"
+        return failure(reason, _json.BOTH_SET(left.sql, right.sql))
     if kind is not other or kind not in SQL_TYPES:
         raise mismatch(symbol, left, right)
     if kind is str:
         return _text.order(symbol, left, right)
-    if kind in (datetime, time):
-        return _dates.order(symbol, left, right)
+    if kind in _dates.KINDS:
+        return _dates.compare(symbol, left, right)
     return COMPARE[symbol](left.sql, sql_of(right))

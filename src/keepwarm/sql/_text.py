@@ -6,7 +6,7 @@ from typing import Any
 
 from keepwarm.sql._errors import Mismatch, TranslationError, Unsupported
 from keepwarm.sql._forms import COALESCE, COMPARE, Form, Sql, any_of
-from keepwarm.sql._numbers import number
+from keepwarm.sql._integers import number
 from keepwarm.sql._values import (
     ORDERINGS,
     Items,
@@ -23,6 +23,12 @@ from keepwarm.sql._values import (
 )
 
 _BY_CODE_POINT = Form("{0} COLLATE BINARY", '(CAST({0} AS TEXT) COLLATE "C")')
+# SQLite's functions stop at a NUL, so U+0001 stands in for it.
+_WITHOUT_NUL = Form(
+    r"""CASE WHEN instr({0}, char(0)) THEN json_extract(replace(replace(json_quote({0} || ''),
+    '\\', '\u005c'), '\u0000', '\u0001'), '$') ELSE {0} END""",
+    "{0}",
+)
 LENGTH = Form("length({0})")
 CONCATENATE = Form("({0} || {1})")
 CONTAINS = Form("(instr({0}, {1}) > 0)", "(strpos({0}, {1}) > 0)")
@@ -65,18 +71,37 @@ _CHARACTER = Form(
 # {1} holds the characters that change, and {2} what each becomes, padded to three.
 _RECASE_SQLITE = (
     "CASE WHEN {0} NOT GLOB '*[^ -~]*' THEN ASCII({0}) ELSE (WITH RECURSIVE walk(rest, done) AS ("
-    "SELECT {0}, '' UNION ALL SELECT substr(rest, 2), done || coalesce(rtrim(substr({2}, "
+    "SELECT {0}, '' UNION ALL SELECT substr(rest, 2), done || "
+    "coalesce(FINAL rtrim(substr({2}, "
     "3 * nullif(instr({1}, substr(rest, 1, 1)), 0) - 2, 3)), substr(rest, 1, 1)) "
     "FROM walk WHERE rest <> '') SELECT done FROM walk WHERE rest = '') END"
 )
 _RECASE_POSTGRESQL = (
-    "CASE WHEN {0} !~ '[^ -~]' THEN ASCII({0}) ELSE (SELECT string_agg(coalesce(rtrim(substr({2}, "
+    "CASE WHEN {0} !~ '[^ -~]' THEN ASCII({0}) ELSE (SELECT string_agg("
+    "coalesce(FINAL rtrim(substr({2}, "
     "3 * nullif(strpos({1}, letter), 0) - 2, 3)), letter), '' ORDER BY place) "
-    "FROM unnest(string_to_array({0}, NULL)) WITH ORDINALITY AS walk(letter, place)) END"
+    "FROM (SELECT {0} AS whole) AS given, "
+    "unnest(string_to_array(whole, NULL)) WITH ORDINALITY AS walk(letter, place)) END"
+)
+# Σ becomes ς at the end of a word. {3} holds the letters with case, and {4} the marks to skip.
+_FINAL_SIGMA = (
+    """CASE WHEN substr(rest, 1, 1) = 'Σ' AND instr({3}, substr(rtrim(' ' || done, {4}), -1))
+    AND NOT instr({3}, substr(ltrim(substr(rest, 2) || ' ', {4}), 1, 1)) THEN 'ς' END,""",
+    """CASE WHEN letter = 'Σ'
+    AND strpos({3}, right(rtrim(' ' || left(whole, CAST(place AS INTEGER) - 1), {4}), 1)) > 0
+    AND strpos({3}, left(ltrim(substr(whole, CAST(place AS INTEGER) + 1) || ' ', {4}), 1)) = 0
+    THEN 'ς' END,""",
 )
 _RECASE = {
-    method: Form(*(text.replace("ASCII", builtin) for text in (_RECASE_SQLITE, _RECASE_POSTGRESQL)))
-    for method, builtin in (("lower", "lower"), ("upper", "upper"), ("casefold", "lower"))
+    method: Form(
+        _RECASE_SQLITE.replace("ASCII", builtin).replace("FINAL", finals[0]),
+        _RECASE_POSTGRESQL.replace("ASCII", builtin).replace("FINAL", finals[1]),
+    )
+    for method, builtin, finals in (
+        ("lower", "lower", _FINAL_SIGMA),
+        ("upper", "upper", ("", "")),
+        ("casefold", "lower", ("", "")),
+    )
 }
 METHODS = {*_AFFIX, *_STRIP, *_RECASE, "replace"}
 
@@ -115,12 +140,16 @@ def text(value: Any, operation: str) -> Sql:
     """The SQL of an operand that must be a string."""
     if kind_of(assume(value, str)) is not str:
         raise mismatch(operation, value)
-    return _BY_CODE_POINT(value.sql) if isinstance(value, Scalar) else sql_of(value)
+    if not isinstance(value, Scalar):
+        return sql_of(value)
+    return _BY_CODE_POINT(value.sql if value.column is None else _WITHOUT_NUL(value.sql))
 
 
 def order(symbol: str, left: Scalar, right: Any) -> Sql:
     if isinstance(right, Scalar):
-        return COMPARE[symbol](text(left, symbol), text(right, symbol))
+        return COMPARE[symbol](_BY_CODE_POINT(left.sql), _BY_CODE_POINT(right.sql))
+    if left.column is None:
+        return COMPARE[symbol](_BY_CODE_POINT(left.sql), sql_of(right))
     return _ORDER_WITH_CONSTANT[symbol](left.sql, sql_of(right))
 
 
@@ -150,11 +179,17 @@ def call_method(name: str, value: Any, *arguments: Any) -> Any:
 
 
 @cache
-def _case_table(method: str) -> tuple[str, str]:
+def _case_table(method: str) -> tuple[str, ...]:
     change = getattr(str, method)
     # Unicode has letters with case in its first two planes only.
     letters = [letter for letter in map(chr, range(0x20000)) if change(letter) != letter]
-    return "".join(letters), "".join(change(letter).ljust(3) for letter in letters)
+    table = "".join(letters), "".join(change(letter).ljust(3) for letter in letters)
+    if method != "lower":
+        return table
+    marks = map(chr, [*range(1, 0xD800), *range(0xE000, 0x20000), *range(0xE0000, 0xE01F0)])
+    before_end = [each for each in marks if f"A{each}Σ".lower()[-1] == "ς"]
+    cased = {each for each in before_end if f"{each}Σ".lower()[-1] == "ς"}
+    return *table, "".join(sorted(cased)), "".join(each for each in before_end if each not in cased)
 
 
 def character(value: Any, index: Any) -> Scalar:

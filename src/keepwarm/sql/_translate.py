@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
@@ -10,17 +11,28 @@ from typing import Any
 from keepwarm._introspection import closure_values
 from keepwarm.sql import _operations
 from keepwarm.sql._body import body_of
-from keepwarm.sql._errors import Unsupported
-from keepwarm.sql._forms import Condition, all_of, any_of, negate
+from keepwarm.sql._errors import TranslationError, Unsupported
+from keepwarm.sql._forms import Condition, all_of, any_of, locate, negate
 from keepwarm.sql._membership import members_of
 from keepwarm.sql._operations import FUNCTIONS
 from keepwarm.sql._rows import Getter, Row
-from keepwarm.sql._values import Items, Scalar, Symbolic, boolean, choose, plain, truth
+from keepwarm.sql._values import Items, Symbolic, boolean, by_kind, choose, not_none, plain, truth
+from keepwarm.syntax import DecompileError
 
 _MAX_CALL_DEPTH = 32
+_MAX_STEPS = 30_000
+_steps_left: ContextVar[list[int]] = ContextVar("steps_left")
 _IRREGULAR = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _DISPLAYS: dict[type, type] = {ast.Tuple: tuple, ast.List: list, ast.Set: set}
 _signature = cache(inspect.signature)
+
+
+def translate(predicate: Any, rows: list[Row]) -> Condition:
+    token = _steps_left.set([_MAX_STEPS])
+    try:
+        return truth(call(predicate, rows, {}, depth=0, as_test=True))
+    finally:
+        _steps_left.reset(token)
 
 
 def call(
@@ -84,6 +96,10 @@ def _bind(function: FunctionType, arguments: list[Any], keywords: dict[str, Any]
     return variables | closure_values(function)
 
 
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", None)).partition(".")[0]
+
+
 def _involved(values: Any) -> bool:
     return any(isinstance(value, Symbolic) for value in values)
 
@@ -101,6 +117,8 @@ class _Frame:
         self.variables = variables
         self.depth = depth
         self.symbolic = {name for name, value in variables.items() if isinstance(value, Symbolic)}
+        self.known: dict[tuple[ast.expr, bool], Any] = {}
+        """What follows an `if` is reached from both of its arms."""
 
     def test(self, node: ast.expr) -> Condition:
         """The truth of an expression."""
@@ -117,12 +135,24 @@ class _Frame:
             return node.value
         if isinstance(node, ast.Name) and node.id in self.variables:
             return plain(self.variables[node.id])
+        if (node, as_test) in self.known:
+            return self.known[node, as_test]
+        token = locate.set(partial(self.body.placed, node))
         try:
             if self.symbolic.isdisjoint(self.body.names[node]):
                 return plain(self.body.evaluate(node, self.variables, self.function.__globals__))
-            return self._translate(node, as_test)
+            steps_left = _steps_left.get()
+            steps_left[0] -= 1
+            if steps_left[0] < 0:
+                raise TranslationError(
+                    self.body.placed(node, f"this takes more than {_MAX_STEPS:,} operations")
+                )
+            self.known[node, as_test] = self._translate(node, as_test)
+            return self.known[node, as_test]
         except Unsupported as error:
             raise self.body.error(node, str(error)) from None
+        finally:
+            locate.reset(token)
 
     def _translate(self, node: ast.expr, as_test: bool) -> Any:
         match node:
@@ -137,7 +167,7 @@ class _Frame:
             case ast.UnaryOp(ast.Not(), operand):
                 return boolean(negate(self.test(operand)))
             case ast.UnaryOp(sign, operand):
-                return _operations.unary(type(sign), self.value(operand))
+                return _operations.unary(type(sign), self.value(operand), as_test)
             case ast.BinOp(left, way, right) if type(way) in _operations.BINARY:
                 return _operations.binary(type(way), self.value(left), self.value(right))
             case ast.IfExp(test, body, orelse):
@@ -159,7 +189,7 @@ class _Frame:
             return _operations.attribute(owner, name)
         found = owner.attribute(name)
         if isinstance(found, Getter):
-            return call(found.method, [], {}, self.depth + 1, as_test)
+            return self._follow(found.method, [], {}, as_test)
         return found
 
     def _comparisons(self, node: ast.Compare) -> Iterator[Condition]:
@@ -182,9 +212,8 @@ class _Frame:
         rest = self._first_decisive(operands[1:], decisive)
         if settles is False:
             return rest
-        if decisive and isinstance(first, Scalar):
-            first = Scalar(first.sql, first.kind)  # what is true is not None
-        return choose(settles, first, rest)
+        # What is true is not None.
+        return by_kind(choose(settles, not_none(first) if decisive else first, rest))
 
     def _subscript(self, owner: Any, index: ast.expr) -> Any:
         if isinstance(index, ast.Slice):
@@ -228,7 +257,21 @@ class _Frame:
             raise Unsupported("a column cannot be called")
         if not _involved([getattr(function, "__self__", None), *arguments, *keywords.values()]):
             return plain(function(*arguments, **keywords))
-        return call(function, arguments, keywords, self.depth + 1, as_test)
+        return self._follow(function, arguments, keywords, as_test)
+
+    def _follow(
+        self, function: Any, arguments: list[Any], keywords: dict[str, Any], as_test: bool
+    ) -> Any:
+        """A fault in another package is told at the line that calls it."""
+        try:
+            return call(function, arguments, keywords, self.depth + 1, as_test)
+        except (TranslationError, DecompileError) as error:
+            if _package_of(function) == _package_of(self.function):
+                raise
+            name = getattr(function, "__name__", None)
+            name = name if isinstance(name, str) else type(function).__name__
+            cause = str(error).splitlines()[0]
+            raise Unsupported(f"{name} cannot be translated to SQL ({cause})") from None
 
     def _spread(self, nodes: list[ast.expr], as_test: bool = False) -> list[Any]:
         values = []
@@ -248,7 +291,10 @@ class _Frame:
         iterable = self.value(loops[0].iter)
         if isinstance(iterable, Symbolic) and not isinstance(iterable, Items):
             raise Unsupported("a loop over a column's value is not supported")
-        for member in members_of(iterable):
+        members = members_of(iterable)
+        if len(members) > _MAX_STEPS:
+            raise Unsupported(f"this takes more than {_MAX_STEPS:,} operations. Use `in`")
+        for member in members:
             variables = self.variables | dict(_unpack(loops[0].target, member))
             frame = _Frame(self.function, variables, self.depth)
             wanted = all_of(map(frame.test, loops[0].ifs))

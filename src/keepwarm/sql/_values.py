@@ -8,15 +8,15 @@ import operator
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.types import TypeEngine
 
-from keepwarm.sql._errors import Mismatch, Unsupported
+from keepwarm.sql._errors import Mismatch, Refused, Unsupported
 from keepwarm.sql._forms import (
     IS_NULL,
     NOT_NULL,
@@ -24,6 +24,7 @@ from keepwarm.sql._forms import (
     Condition,
     Form,
     Sql,
+    all_of,
     any_of,
     as_sql,
     case,
@@ -45,6 +46,8 @@ SQL_TYPES: dict[type, TypeEngine[Any]] = {
 NUMBERS = (bool, int, float, Decimal)
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 LARGEST_INT = 2**63 - 1
+_FEW_CASES = 3
+_IS_SET = Form("nullif({0} IS NOT NULL, 0)", "nullif({0} IS NOT NULL, FALSE)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ORDINARY_PACKAGES = sys.stdlib_module_names | {"numpy", "pandas", "sqlalchemy"}
 
@@ -55,6 +58,10 @@ class Untyped:
 
 class Opaque:
     """The kind of a column that can only be tested for equality, through its own SQL type."""
+
+
+class WrappingInt(int):
+    """From a NumPy integer whose arithmetic wraps around early."""
 
 
 class Symbolic:
@@ -68,6 +75,30 @@ class Scalar(Symbolic):
     sql: Sql
     kind: type
     column: Sql | None = None
+    # NULL where `sql` is, and safe or cheaper to evaluate.
+    presence: Sql | None = None
+    # Of an int that may pass 64 bits, or a float that may be NaN: what SQLite needs to tell.
+    detail: "Wide | Unchecked | None" = None
+
+
+class Wide(NamedTuple):
+    """An int that SQLite turns into a float if it passes 64 bits. PostgreSQL holds it exactly."""
+
+    estimate: Sql
+    magnitude: Sql | None = None
+    """The same sum or product of absolute values, which bounds the error of the estimate."""
+    digits: Sql | None = None
+    """Its text, if it was read from JSON."""
+    residue: Callable[[int], Sql] | None = None
+    """Gives a number that is congruent to it, and smaller in size than the modulus."""
+
+
+class Unchecked(NamedTuple):
+    """A float that in SQLite is NULL both for NaN and where Python would raise."""
+
+    sql: Sql
+    conditions: tuple[Sql, ...]
+    """All hold unless Python would raise."""
 
 
 @dataclass(slots=True, eq=False)
@@ -102,11 +133,14 @@ RAISES = Choice([])
 
 
 def plain(value: Any) -> Any:
-    """The Python number or string that a NumPy scalar stands for."""
+    """The Python number or string that a NumPy scalar stands for, if it compares as that would."""
     numpy = sys.modules.get("numpy")
-    if numpy and isinstance(value, numpy.number | numpy.bool_ | numpy.str_):
-        return value.item()
-    return value
+    if not numpy or not isinstance(value, numpy.number | numpy.bool_ | numpy.str_):
+        return value
+    if value.dtype.kind == "f" and value.itemsize != 8:
+        return value
+    is_narrow = value.dtype.kind == "u" or (value.dtype.kind == "i" and value.itemsize < 8)
+    return WrappingInt(value) if is_narrow else value.item()
 
 
 def kind_of(value: Any) -> type:
@@ -139,6 +173,11 @@ def describe(value: Any) -> str:
 def mismatch(operation: str, *values: Any) -> Unsupported:
     """The error for operands that `operation` does not take."""
     for value in values:
+        if getattr(getattr(value, "dtype", None), "kind", None) == "f" and not value.shape:
+            return Refused(
+                f"NumPy rounds the other side to {value.dtype} first, which SQL cannot follow. "
+                "Convert the value with float()"
+            )
         if kind_of(value) is Untyped:
             name = getattr(value.column, "name", "name")
             example = "dict" if operation.startswith((".", "indexing", "get")) else "int"
@@ -156,6 +195,15 @@ def assume(value: Any, kind: type) -> Any:
     if isinstance(value, Scalar) and value.kind is Untyped:
         return Scalar(value.sql, kind, value.column)
     return value
+
+
+def not_none(value: Any) -> Any:
+    """For where None is ruled out. Such a value can be merged with others of its type."""
+    if isinstance(value, Choice):
+        return replace(value, branches=[(test, not_none(each)) for test, each in value.branches])
+    if not isinstance(value, Scalar) or value.column is None or value.kind not in SQL_TYPES:
+        return value
+    return Scalar(value.sql, value.kind)
 
 
 def storable(value: Any) -> Any:
@@ -198,7 +246,7 @@ def _over_branches(operation: Callable[..., Any], values: tuple[Any, ...], at: i
         try:
             result = distribute(operation, *values[:at], value, *values[at + 1 :])
         except Unsupported as error:
-            if not choice.dynamic and not isinstance(error, Mismatch):
+            if isinstance(error, Refused) or not (choice.dynamic or isinstance(error, Mismatch)):
                 raise
             errors.append(error)
         else:
@@ -218,18 +266,68 @@ def select(branches: list[tuple[Sql, Any]], total: bool = False, dynamic: bool =
         return boolean(any_of(condition for condition, value in branches if value))
     kind = kind_of(values[0])
     if kind in SQL_TYPES and all(_merges(value, kind) for value in values):
-        return Scalar(case([(condition, sql_of(value)) for condition, value in branches]), kind)
+        return _one_of(branches, kind)
     return Choice(branches, total, dynamic)
+
+
+def _one_of(branches: list[tuple[Sql, Any]], kind: type) -> Scalar:
+    merged = Scalar(case([(condition, sql_of(value)) for condition, value in branches]), kind)
+    scalars = [value for _, value in branches if isinstance(value, Scalar)]
+    if any(isinstance(each.detail, Wide) for each in scalars):
+        merged.detail = Wide(merged.sql)
+    if any(each.presence is not None for each in scalars):
+        merged.presence = case([(condition, _is_set(value)) for condition, value in branches])
+    return merged
+
+
+def presence_of(value: Any) -> Sql:
+    has_own = isinstance(value, Scalar) and value.presence is not None
+    return value.presence if has_own else sql_of(value)
+
+
+def _is_set(value: Any) -> Sql:
+    return _IS_SET(presence_of(value)) if isinstance(value, Scalar) else as_sql(True)
+
+
+def by_kind(value: Any) -> Any:
+    """A choice with one branch for each type, as cases multiply at each operation otherwise."""
+    if not isinstance(value, Choice):
+        return value
+    groups: dict[type, list[tuple[Sql, Any]]] = {}
+    choices: list[Choice] = []
+
+    def numbered(each: Any, conditions: tuple[Sql, ...]) -> Sql:
+        """The place in `groups` of the type that it has. The first condition to hold decides."""
+        if isinstance(each, Choice):
+            choices.append(each)
+            found = [(test, numbered(leaf, (*conditions, test))) for test, leaf in each.branches]
+            return case(found) if found else Form("CAST(NULL AS INTEGER)")()
+        groups.setdefault(kind_of(each), []).append((as_sql(all_of(conditions)), each))
+        return Form(str(list(groups).index(kind_of(each))))()
+
+    number, is_dynamic = numbered(value, ()), any(each.dynamic for each in choices)
+    leaves = [(kind, leaf) for kind, group in groups.items() for _, leaf in group]
+    can_merge = all(kind in (*SQL_TYPES, list) and _merges(leaf, kind) for kind, leaf in leaves)
+    if not can_merge or len(leaves) <= max(len(groups), _FEW_CASES):
+        return value
+    merged = (_one_of(group, kind) for kind, group in groups.items())
+    tests = (Form(f"({{0}} = {at})")(number) for at in range(len(groups)))
+    return Choice(list(zip(tests, merged, strict=True)), dynamic=is_dynamic)
 
 
 def _merges(value: Any, kind: type) -> bool:
     if isinstance(value, Scalar):
         return value.kind is kind and value.column is None
-    return type(value) is kind and getattr(value, "tzinfo", None) is None and value == value
+    is_too_wide = isinstance(value, int) and abs(value) > LARGEST_INT
+    if type(value) is not kind or kind is list or is_too_wide:
+        return False
+    return getattr(value, "tzinfo", None) is None and value == value
 
 
 def choose(condition: Condition, if_true: Any, if_false: Any) -> Any:
-    branches = [(as_sql(condition), if_true), (as_sql(negate(condition)), if_false)]
+    if isinstance(condition, bool):
+        return if_true if condition else if_false
+    branches = [(condition, if_true), (as_sql(negate(condition)), if_false)]
     return select([branch for branch in branches if branch[1] is not RAISES])
 
 
@@ -279,5 +377,5 @@ def unless_raising(condition: Condition, *values: Any) -> Condition:
             if computed is not True:
                 condition = case([(as_sql(truth(computed)), as_sql(condition))])
         elif isinstance(value, Scalar) and value.column is None:
-            condition = case([(NOT_NULL(value.sql), as_sql(condition))])
+            condition = case([(NOT_NULL(presence_of(value)), as_sql(condition))])
     return condition
