@@ -159,7 +159,7 @@ def _rows_past_64_bits(text, rows):
     """Those in which some part of the predicate is an int that SQLite cannot hold."""
     wide = set()
     for part in ast.walk(ast.parse(text, mode="eval").body):
-        if isinstance(part, ast.expr):
+        if isinstance(part, ast.expr) and not isinstance(part, ast.Slice):
             function = eval(f"lambda p: {ast.unparse(part)}", dict(NAMES))
             for row in rows:
                 with contextlib.suppress(TypeError, AttributeError, LookupError, ArithmeticError):

@@ -57,7 +57,9 @@ _REPLACE = Form("replace({0}, {1}, {2})")
 _LIKE = Form("({0} GLOB {1})", "({0} LIKE {2})")
 
 _FARTHEST = 2**30  # no database has a longer string or array
-_NOT_BELOW_ZERO = Form("max({0}, 0)", f"CAST(least(greatest({{0}}, 0), {_FARTHEST}) AS INTEGER)")
+_NOT_BELOW_ZERO = Form(
+    f"min(max({{0}}, 0), {_FARTHEST})", f"CAST(least(greatest({{0}}, 0), {_FARTHEST}) AS INTEGER)"
+)
 _FROM_END = Form("(length({0}) + {1})")
 _EITHER_END = Form("CASE WHEN {1} < 0 THEN length({0}) + {1} ELSE {1} END")
 _TAIL = Form("substr({0}, {1} + 1)")
