@@ -1,6 +1,7 @@
 """The decorator, within one process."""
 
 import copy
+import enum
 import inspect
 import math
 import os
@@ -8,6 +9,8 @@ import pickle
 import sys
 import threading
 import traceback
+from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Optional
 
 import numpy as np
@@ -128,6 +131,52 @@ def test_methods_with_super_and_private_names():
     account = Account()
     assert [account.size(), account.size(times=3)] == [7, 10]
     assert keepwarm.explain(account.size)
+
+
+class Level(enum.IntEnum):
+    UNSET = 0
+
+
+def test_an_annotation_never_rounds_or_strips_a_number_in_silence():
+    @jit
+    def f(x: float, items, small: np.int8 = 1, level: int = Level.UNSET, other: int = 5):
+        y: float = items[0]
+        same = other
+        return x + y + small, level, same is other, other is Level.UNSET
+
+    assert f(1, [np.float32(2)], other=10**9) == (4.0, Level.UNSET, True, False)
+    assert f(1, [2])[1] is Level.UNSET and f(1, [2], other=Level.UNSET)[3]
+    for exact in Decimal("0.1"), Fraction(1, 3):
+        with pytest.raises(TypeError, match=f"'x' is declared as float, .* {type(exact).__name__}"):
+            f(exact, [1])
+        with pytest.raises(TypeError, match="'y' is declared as float"):
+            f(1.0, [exact])
+    for name, call in ("small", (1.0, [1], 128)), ("x", (10**400, [1])):
+        with pytest.raises(OverflowError, match=f"argument '{name}' does not fit"):
+            f(*call)
+
+
+def test_a_shape_that_is_set_through_another_name_is_seen():
+    @jit
+    def f(x: np.ndarray, others):
+        others[0].shape = (3, 2)
+        return x[1, 0]
+
+    x = np.arange(6).reshape(2, 3)
+    assert f(x, [x]) == 2
+
+
+def test_a_function_that_gains_nothing_says_so_once():
+    def total(items):
+        found = 0
+        for item in items:
+            found = found + item
+        return found
+
+    line = total.__code__.co_firstlineno + 3
+    with pytest.warns(keepwarm.KeepwarmWarning, match=f":{line}: .*total gains little") as caught:
+        assert jit(total)([1, 2]) == jit(total)((1, 2)) == 3
+    assert len(caught) == 1
 
 
 def test_annotated_ints_have_64_bits_and_never_wrap():

@@ -65,6 +65,34 @@ def test_arithmetic_on_python_numbers_is_exact(project, monkeypatch):
     _agree(project, "a: int, b: int, x: float, p: bool", expressions, calls)
 
 
+def test_a_choice_among_types_computes_as_the_one_that_is_chosen(project):
+    """Also on its way to an element, where the C form of an expression is preferred."""
+    chance, dtypes = random.Random(11), ["i1", "u1", "i8", "u8", "f4", "f8"]
+    operands = [*(f"{name}[i]" for name in dtypes), "0", "3", "0.1"]
+    forms = ["max({}, {})", "({} if p else {})", "({} or {})", "min(max({}, {}), 100)"]
+    endings = ["", " * 100", " - 1", " / 3", " + f4[i]", " > 0.1"]
+    lines = [
+        f"{chance.choice(['real', 'whole'])}[0] = "
+        + chance.choice(forms).format(*chance.sample(operands, 2))
+        + chance.choice(endings)
+        for _ in range(40)
+    ]
+    arrays = ", ".join(f"{name}: np.ndarray" for name in ("real", "whole", *dtypes))
+    branches = "".join(f"    if k == {k}: {line}\n" for k, line in enumerate(lines))
+    path = project.write("made.py", f"def f(k: int, i: int, p: bool, {arrays}):\n{branches}")
+    exec(compile(path.read_text(), str(path), "exec"), namespace := {"np": np})
+    values = np.array([0, 1, -1, 7, 100, 2**53 + 1])
+    given = [
+        np.zeros(1),
+        np.zeros(1, int),
+        *((values / 10 if d == "f4" else values).astype(d) for d in dtypes),
+    ]
+    function, compiled = namespace["f"], jit(namespace["f"])
+    for call in itertools.product(range(len(lines)), range(len(values)), (True, False)):
+        found, expected = (outcome(each, (*call, *given)) for each in (compiled, function))
+        assert found == expected, (lines[call[0]], call)
+
+
 def test_elements_promote_and_wrap_as_in_numpy(project):
     dtypes = [np.bool, np.int8, np.uint8, np.int32, np.int64, np.uint64, np.float32, np.float64]
     names = [f"v{n}" for n in range(len(dtypes))]

@@ -24,6 +24,7 @@ from keepwarm.cython._types import (
     Order,
     Scalar,
     Wanted,
+    is_plain_number,
     numpy_scalar,
 )
 from keepwarm.syntax._nodes import mangle
@@ -95,8 +96,12 @@ def declarations_of(
         except _Misspelt as fault:
             advice = 'Write one such as "double[:, ::1]" or NDArray[np.float64].'
             raise error_at(code, line, f"the type of {name!r} {fault}", advice) from None
-        # `n: int = None` and `limit: int = math.inf` say that it is not always an int.
-        is_loose = isinstance(declared, Scalar) and not declared.takes(defaults.get(name, 0))
+        # `n: int = None` and `limit: int = math.inf` say that it is not always an int. So does
+        # a default such as an IntEnum's member, which would lose its class.
+        default = defaults.get(name, 0)
+        is_loose = isinstance(declared, Scalar) and not (
+            declared.takes(default) and is_plain_number(default)
+        )
         if declared is None or is_loose:
             continue
         if found.setdefault(name, declared) != declared:

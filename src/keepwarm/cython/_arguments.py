@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +23,9 @@ def forwarder(function: FunctionType, target: Callable[..., Any]) -> Callable[..
     shape = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
     template = _template(*shape, code.co_flags & (VARARGS | VARKEYWORDS))
     named = template.replace(co_varnames=parameter_names(code), co_name=code.co_name)
-    made = FunctionType(named, {"target": target}, None, function.__defaults__)
+    # Compiled code has no frame, so an import that it makes looks in this one for the builtins.
+    scope = {"target": target, "__builtins__": builtins}
+    made = FunctionType(named, scope, None, function.__defaults__)
     made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
     return made
 

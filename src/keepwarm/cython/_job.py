@@ -5,13 +5,13 @@ from __future__ import annotations
 import marshal
 import sys
 from collections.abc import Callable
-from types import MethodType, ModuleType
+from types import CodeType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from keepwarm._config import Settings, settings
 from keepwarm._engine import Payload
-from keepwarm._errors import MissingExtraError
-from keepwarm._events import Miss
+from keepwarm._errors import KeepwarmWarning, MissingExtraError
+from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts
 from keepwarm._fingerprint.packages import distribution_named
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL, digest_of_buffer
@@ -22,6 +22,7 @@ from keepwarm._store import Record
 from keepwarm._store.record import NEEDS
 from keepwarm.cython import _utilities
 from keepwarm.cython._arguments import Signature
+from keepwarm.cython._errors import error_at
 from keepwarm.cython._places import Locator, Places
 from keepwarm.cython._reach import Reach
 
@@ -100,6 +101,8 @@ class CythonJob(NativeJob[Compiled]):
 
         translation, cython = translate(self._reach, self._signature), compiler()
         require_compiler()
+        if translation.idle_line:
+            _tell_of_no_gain(self._reach.functions[0].__code__, translation.idle_line)
         version = cython.VERSION if translation.has_views else None
         binary = cython.build_module(translation, MODULE, version and _utilities.name_for(version))
         self._utilities = version and (version, _utilities.obtain(version, cython.build_utilities))
@@ -131,6 +134,17 @@ class CythonJob(NativeJob[Compiled]):
                 finally:
                     sys.modules.pop(MODULE, None)  # Cython puts it there.
             return _modules[digest]
+
+
+def _tell_of_no_gain(code: CodeType, line: int) -> None:
+    problem = f"{code.co_qualname} gains little from Cython: this line works on Python objects"
+    advice = "Annotate its numbers and arrays, as in `s: float` and `x: np.ndarray`, or drop @jit."
+    try:
+        warn_once(str(error_at(code, line, problem, advice)), ("no gain", code))
+    except KeepwarmWarning as warning:  # Advice fails no call, even where warnings are errors.
+        import logging
+
+        logging.getLogger("keepwarm").warning("%s", warning)
 
 
 def _installed_cython() -> str | None:

@@ -33,9 +33,22 @@ class Scalar(NamedTuple):
         given = type(value)
         if hasattr(given, "__index__") or (given.__module__, given.__name__) == ("numpy", "bool"):
             return True
+        if is_more_exact(value):
+            return False
         if self.family == "c" and hasattr(given, "__complex__"):
             return True
         return not self.is_whole and hasattr(given, "__float__")
+
+
+def is_more_exact(value: object) -> bool:
+    """Whether it is a number such as a Decimal or a Fraction, which a float would round."""
+    numbers = sys.modules.get("numbers")
+    is_number = numbers is not None and isinstance(value, numbers.Number)
+    return is_number and not is_plain_number(value) and not isinstance(value, int | float | complex)
+
+
+def is_plain_number(value: object) -> bool:
+    return type(value) in PYTHON_SCALARS or type(value).__module__ == "numpy"
 
 
 BOOL = Scalar("bool", "b", 1, "bint", False)

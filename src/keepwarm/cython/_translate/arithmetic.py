@@ -33,16 +33,21 @@ from keepwarm.cython._types import (
 
 _NAMED = {"//": "floor_divide", "%": "modulo", "<<": "shift_left", ">>": "shift_right"}
 _MANTISSA_BITS = 53
+_WIDE = INT64, FLOAT64
 
 
 def binary(op: str, left: Value, right: Value) -> Value | None:
     a, b = left.kind, right.kind
     assert a and b
+    if _has_open_type(left, right):
+        return None
     if a.is_numpy or b.is_numpy:
         result = _numpy_binary(op, left, right)
     elif a == b == BOOL and op in BITWISE:
         result = Value(cast("bint", f"({left.text} {op} {right.text})"), BOOL)
     elif a.is_whole and b.is_whole:
+        if op == "/" and not (left.is_exact and right.is_exact):
+            return None  # NumPy would round an element to a float first.
         result = integers.binary(op, as_int(left), as_int(right))
     elif COMPLEX in (a, b):
         result = _complex_binary(op, left, right, COMPLEX)
@@ -52,6 +57,14 @@ def binary(op: str, left: Value, right: Value) -> Value | None:
         result,
         is_declared=left.is_declared or right.is_declared,
         is_exact=result.is_exact and left.is_exact and right.is_exact,
+    )
+
+
+def _has_open_type(left: Value, right: Value) -> bool:
+    """Beside a narrow element, it matters which type a choice such as `max(x, 0)` really has."""
+    return any(
+        not one.is_exact and other.kind and other.kind.is_numpy and other.kind not in _WIDE
+        for one, other in ((left, right), (right, left))
     )
 
 
@@ -170,6 +183,8 @@ def magnitude(value: Value) -> Value | None:
 def compare(op: str, left: Value, right: Value) -> Value | None:
     a, b = left.kind, right.kind
     assert a and b
+    if _has_open_type(left, right):
+        return None
     is_numpy = a.is_numpy or b.is_numpy
     if a.is_whole and b.is_whole:
         x, y = as_int(left), as_int(right)

@@ -200,7 +200,9 @@ class Assignments(Calls):
 
     def _updated(self, current: Value, op: str, operand: ast.expr) -> Value:
         if current.kind:
-            return combined(op, current, self.expression(operand))
+            value = combined(op, current, self.expression(operand))
+            self.note_work(self.statement_now, not (value.kind or value.quick), value)
+            return value
         held = self.held(current).text
         self.emit(f"{held} {op}= {self._operand(operand)}")
         return Value(held)

@@ -84,7 +84,7 @@ class Calls(Expressions):
         arguments: list[str] = []
         views: list[tuple[Array | None, bool]] = []
         for name, value in (bound or {}).items():
-            declared, kind = callee.declared.get(name), None
+            declared, kind = self.module.declared(number).get(name), None
             if isinstance(declared, Scalar):
                 subject = f"{name!r} of {callee.function.__qualname__}"
                 arguments.append(converted(value, declared, subject).text)

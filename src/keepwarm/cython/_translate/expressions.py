@@ -94,7 +94,9 @@ class Expressions(Frame):
             raise Refusal(f"{type(node).__name__} is not supported", "Move it to a plain function.")
         value: Value = translate(node)
         is_known = value.kind or value.quick or value.array or value.members
-        self.noise += not is_known and value.constant is UNKNOWN
+        is_noise = not is_known and value.constant is UNKNOWN
+        self.noise += is_noise
+        self.note_work(node, is_noise, value)
         return value
 
     def obj(self, node: ast.expr) -> str:
@@ -170,7 +172,7 @@ class Expressions(Frame):
         if op == "-" and type(value.constant) in (int, float, complex):
             return literal(-value.constant)
         number = value.quick or value
-        result = arithmetic.unary(op, number) if number.kind else None
+        result = arithmetic.unary(op, number) if in_c([number]) else None
         return settled(f"({op}kw_opaque({boxed(value)}))", result, [value])
 
     def _BoolOp(self, node: ast.BoolOp) -> Value:

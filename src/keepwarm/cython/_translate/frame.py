@@ -1,7 +1,7 @@
 """The state of one function's translation: its variables, its temporaries and its lines.
 
 A local without an annotation gets a C type only where nothing could tell: when every value that it
-is given has that very type. The translator assumes so, and starts again when it finds otherwise.
+is given has that very type. The translator assumes so, and goes over it again if not.
 """
 
 from __future__ import annotations
@@ -54,16 +54,14 @@ class Line(NamedTuple):
     statement: ast.stmt | None
 
 
-class StartAgain(Exception):
-    """An assumption was wrong, and `Lessons` now says so."""
-
-
 @dataclass
 class Lessons:
     kinds: dict[str, Kind | None] = field(default_factory=dict)
     spans: dict[str, Span] = field(default_factory=dict)
     noisy: set[ast.AST] = field(default_factory=set)
     """Loops and functions that may run Python code, which could rebind a global."""
+    has_changed: bool = False
+    """Whether an assumption proved wrong in this pass, so that its lines are of no use."""
 
 
 @dataclass
@@ -87,7 +85,7 @@ class Frame:
         self.module, self.variant, self.scope = module, variant, scope
         self.unit = module.reach.units[variant.number]
         self.lessons, self.parent = lessons, parent
-        self.declared: dict[str, Declared] = {} if parent else self.unit.declared
+        self.declared: dict[str, Declared] = {} if parent else module.declared(variant.number)
         self.kinds = {} if parent else lessons.kinds
         self.fixed_arrays: set[str] = set()
         """Variables whose annotation alone decides their view."""
@@ -101,6 +99,8 @@ class Frame:
         """Whether the present expression runs later, as a lambda's body does."""
         self.has_calls = False
         self.noise = 0
+        self.lines_in_c: set[int] = parent.lines_in_c if parent else set()
+        self.lines_in_python: set[int] = parent.lines_in_python if parent else set()
         self.region: Region | None = None
         self.bounds: Bounds | None = None
         self.stand_ins: dict[str, Value] = {}
@@ -110,6 +110,14 @@ class Frame:
     @property
     def context(self) -> str:
         return f"kw_functions, {self.variant.number}"
+
+    def note_work(self, node: ast.AST | None, is_in_python: bool, value: Value) -> None:
+        """Keep the lines that have an operation in C, and those that have one on objects."""
+        if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript | ast.Call):
+            if is_in_python:
+                self.lines_in_python.add(node.lineno)
+            elif (value.kind or value.quick) and value.constant is UNKNOWN:
+                self.lines_in_c.add(node.lineno)
 
     def emit(self, text: str) -> None:
         self.lines.append(Line(self.depth, text, self.statement_now))
@@ -240,7 +248,7 @@ class Frame:
             kind = None
         if kind != before:
             self.kinds[name] = kind
-            raise StartAgain
+            self.lessons.has_changed = True
         if kind == INT:
             self._widen(name, value.span)
 
@@ -250,7 +258,7 @@ class Frame:
             # At once as far as it could go, so that this ends.
             least = least if span[0] >= least else 0 if span[0] >= 0 else INT.limits[0]
             self.lessons.spans[name] = least, most if span[1] <= most else INT.limits[1]
-            raise StartAgain
+            self.lessons.has_changed = True
 
     def number(self, path: Path, kind: Scalar, live: Value) -> Value:
         """A global that holds a number: in C where nothing can rebind it, or else as it is."""
@@ -277,4 +285,4 @@ class Frame:
         region, self.region = self.region, None
         if self.noise > noise and region.numbers:
             self.lessons.noisy.add(node)
-            raise StartAgain
+            self.lessons.has_changed = True

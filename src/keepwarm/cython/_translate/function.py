@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from keepwarm._introspection import parameter_names
-from keepwarm.cython._translate.frame import Lessons, Line, StartAgain
+from keepwarm.cython._errors import CompileError
+from keepwarm.cython._translate.frame import Lessons, Line
 from keepwarm.cython._translate.scopes import own_nodes
 from keepwarm.cython._translate.statements import Statements
 from keepwarm.cython._translate.values import Value, boxed
@@ -19,15 +20,26 @@ _CONTAINERS: dict[type, str] = {ast.List: "list", ast.ListComp: "list"}
 _CONTAINERS |= {ast.Dict: "dict", ast.DictComp: "dict"}
 
 
-def translate_function(module: Module, variant: Variant) -> tuple[list[Line], bool]:
-    """The lines, and whether they may run Python code."""
+class Translated(NamedTuple):
+    lines: list[Line]
+    is_noisy: bool
+    """Whether it may run Python code."""
+    idle_line: int | None
+    """The user's line that keeps it from gaining anything, if one does."""
+
+
+def translate_function(module: Module, variant: Variant) -> Translated:
     lessons = Lessons()
     while True:
+        lessons.has_changed = False
         function = _Function(module, variant, module.scope(variant.number), lessons)
         try:
-            return function.translate(), function.noise > 0
-        except StartAgain:
-            continue
+            lines = function.translate()
+        except CompileError:
+            if not lessons.has_changed:
+                raise
+        if not lessons.has_changed:
+            return Translated(lines, function.noise > 0, function.idle_line())
 
 
 class _Function(Statements):
@@ -53,14 +65,36 @@ class _Function(Statements):
         remark = Line(0, f"# {self.unit.function.__qualname__!a}, with {options}", None)
         return [remark, Line(0, f"{header}:", tree), *self.all_lines(), Line(1, "pass", None)]
 
+    def idle_line(self) -> int | None:
+        """The first with work on objects, if its loops, or else all its lines, have none in C."""
+        nodes = list(own_nodes(self.module.tree(self.variant.number).body))
+        loops = [each for each in nodes if isinstance(each, ast.For | ast.While)]
+        if not loops and not any(map(self._is_bulk_work, nodes)):
+            return None
+        repeated = [part for each in loops for part in (*each.body, getattr(each, "test", None))]
+        hot = own_nodes(filter(None, repeated)) if loops else nodes
+        lines = {getattr(each, "lineno", 0) for each in hot}
+        if lines & self.lines_in_c:
+            return None
+        return min(lines & self.lines_in_python, default=None)
+
+    def _is_bulk_work(self, node: ast.AST) -> bool:
+        """A function with neither this nor a loop may be there for others to call in C."""
+        if isinstance(node, ast.Call):
+            return (self.path_of(node.func) or [""])[0] in ("np", "numpy")
+        is_array = isinstance(node, ast.Name) and isinstance(self.kinds.get(node.id), Array)
+        return is_array or isinstance(node, ast.comprehension)
+
     def _assume_kinds(self) -> None:
         scope, kinds = self.scope, self.kinds
         names = parameter_names(self.unit.function.__code__)
         given = dict(zip(names, (kind for kind, _ in self.variant.views), strict=True))
         for name in scope.locals:
             declared = self.declared.get(name)
+            is_array = name in self.module.viewed(self.variant.number)
             if name in scope.irregular or (
-                name in scope.reshaped and not isinstance(declared, Scalar)
+                (name in scope.reshaped or (self.module.changes_arrays() and is_array))
+                and not isinstance(declared, Scalar)
             ):
                 kinds[name] = None
             elif isinstance(declared, Scalar):

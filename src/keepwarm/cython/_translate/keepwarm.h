@@ -20,7 +20,7 @@ typedef unsigned long long kw_unsigned;
 
 KW_COLD void kw_overflow(void)
 {
-    PyErr_SetString(PyExc_OverflowError, "the result does not fit in a 64-bit int");
+    PyErr_SetString(PyExc_OverflowError, "a value on this line does not fit in a 64-bit int");
 }
 
 #define KW_CHECKED(name, operation) \
@@ -360,6 +360,58 @@ KW_INLINE double kw_modulus(double real, double imaginary)
 KW_INLINE double kw_as_double(PyObject *value)
 {
     return PyFloat_CheckExact(value) ? PyFloat_AS_DOUBLE(value) : PyFloat_AsDouble(value);
+}
+
+/* An annotation converts with these. `subject` names the variable, the parameter or the result. */
+
+KW_COLD void kw_blame_overflow(const char *subject, const char *type)
+{
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_OverflowError))
+        return;
+    PyErr_Clear();
+    PyErr_Format(PyExc_OverflowError, "%s does not fit in its declared type, %s%s. Without the "
+                 "annotation it stays a Python int.", subject, strcmp(type, "int") ? "" : "a 64-bit ",
+                 type);
+}
+
+//: kw_checked kw_declared_int(object, int bits, bint is_signed, const char *, const char *) except -1
+KW_INLINE kw_checked kw_declared_int(PyObject *value, int bits, int is_signed, const char *subject,
+                                     const char *type)
+{
+    kw_checked found = is_signed || bits < 64 ? kw_as_int(value) : kw_as_unsigned(value);
+    kw_wide number = (long long)found, half = (kw_wide)1 << (bits - 1);
+    int fits = bits == 64 || (is_signed ? -half <= number && number < half
+                                        : 0 <= number && number < 2 * half);
+    if (KW_RARE(found == -1 || !fits))
+        return kw_blame_overflow(subject, type), -1;
+    return found;
+}
+
+KW_COLD int kw_check_inexact(PyObject *value, const char *subject, const char *type)
+{
+    const char *name = Py_TYPE(value)->tp_name;
+    if (PyComplex_Check(value) || !strncmp(name, "numpy.", 6))
+        return 0;
+    PyObject *numbers = PyImport_ImportModule("numbers");
+    PyObject *number = numbers ? PyObject_GetAttrString(numbers, "Number") : NULL;
+    int is_number = number ? PyObject_IsInstance(value, number) : -1;
+    Py_XDECREF(numbers);
+    Py_XDECREF(number);
+    if (is_number <= 0 || PyIndex_Check(value))
+        return is_number < 0 ? -1 : 0;
+    PyErr_Format(PyExc_TypeError, "%s is declared as %s, and gets a value of type %s. Convert the "
+                 "value, or change the annotation.", subject, type, name);
+    return -1;
+}
+
+/* The value, unless it is a number such as a Decimal or a Fraction, which a float would round. */
+//: object kw_inexact(object, const char *, const char *)
+KW_INLINE PyObject *kw_inexact(PyObject *value, const char *subject, const char *type)
+{
+    if (PyLong_Check(value) && KW_RARE(PyLong_AsDouble(value) == -1 && PyErr_Occurred()))
+        return kw_blame_overflow(subject, type), NULL;
+    int is_usual = PyFloat_Check(value) || PyLong_Check(value);
+    return is_usual || kw_check_inexact(value, subject, type) == 0 ? Py_NewRef(value) : NULL;
 }
 
 //: bint kw_isnan "!!isnan"(double)

@@ -52,7 +52,7 @@ _NUMPY_OF_ONE |= {name: name for name in ("sqrt", "fabs", "floor", "ceil", "trun
 
 def call(name: str, arguments: Sequence[Value], in_python: str) -> Value:
     """`in_python` is the same call as Python would make it."""
-    numbers = in_c(arguments)
+    numbers = in_c(arguments, takes_mixed=name in ("min", "max", "float"))
     result = _of_numbers(name, numbers) if numbers else None
     if result and numbers:
         is_declared = result.is_declared or any(each.is_declared for each in numbers)

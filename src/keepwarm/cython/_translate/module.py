@@ -17,10 +17,12 @@ from keepwarm.cython._translate.frame import Line
 from keepwarm.cython._translate.function import translate_function
 from keepwarm.cython._translate.preamble import preamble_for
 from keepwarm.cython._translate.scopes import Scope, mangle_names, own_nodes
-from keepwarm.cython._translate.values import Value, boxed, unboxed
-from keepwarm.cython._types import Array, Scalar
+from keepwarm.cython._translate.values import Value, boxed, converted
+from keepwarm.cython._types import Array, Declared, Scalar
 from keepwarm.syntax._nodes import Def, FunctionNode
 from keepwarm.syntax._recompile import owner_of
+
+_LARGEST_CODE = 256 << 10  # Some 10,000 lines, which take a C compiler many minutes.
 
 
 class Variant(NamedTuple):
@@ -35,12 +37,18 @@ class Translation(NamedTuple):
     places: Places
     origins: dict[int, tuple[CodeType, int]]
     """For a line of the text, the user's function and line. 0 has the first function's."""
+    idle_line: int | None = None
+    """The user's line that keeps the function from gaining anything, if one does."""
 
     def error(self, line: int, problem: str) -> CompileError:
         return error_at(*self.origins.get(line, self.origins[0]), problem)
 
 
 def translate(reach: Reach, signature: Signature) -> Translation:
+    for code in (function.__code__ for function in reach.functions):
+        if len(code.co_code) > _LARGEST_CODE:
+            problem = f"{code.co_name} has more than {_LARGEST_CODE >> 10} KiB of bytecode"
+            raise error_at(code, code.co_firstlineno, problem, "Split it into several functions.")
     try:
         return Module(reach).translate(signature)
     except RecursionError:
@@ -57,6 +65,9 @@ class Module:
         self._callers: dict[Variant, set[Variant]] = {}
         self.tree = functools.cache(self._tree)
         self.scope = functools.cache(self._scope)
+        self.declared = functools.cache(self._declared)
+        self.viewed = functools.cache(self._viewed)
+        self.changes_arrays = functools.cache(self._changes_arrays)
         self.passed = functools.cache(self._passed)
         self.rebound = functools.cache(self._rebound)
 
@@ -68,6 +79,17 @@ class Module:
 
     def _scope(self, number: int) -> Scope:
         return Scope(self.tree(number))
+
+    def _declared(self, number: int) -> dict[str, Declared]:
+        identified, declared = self.scope(number).identified, self.reach.units[number].declared
+        return {
+            name: kind
+            for name, kind in declared.items()
+            if name not in identified or not isinstance(kind, Scalar)
+        }
+
+    def _changes_arrays(self) -> bool:
+        return any(self.scope(number).changes_arrays for number in range(len(self.reach.units)))
 
     def _passed(self, number: int) -> set[str]:
         """The variables that are handed to a jitted function."""
@@ -87,7 +109,7 @@ class Module:
         nodes = ast.walk(self.tree(number))
         return {name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names}
 
-    def viewed(self, number: int) -> set[str]:
+    def _viewed(self, number: int) -> set[str]:
         return self.scope(number).indexed | self.passed(number)
 
     def result_of(self, number: int) -> Scalar | None:
@@ -112,22 +134,26 @@ class Module:
     def translate(self, signature: Signature) -> Translation:
         root = self.variant(0, tuple((kind, False) for kind in signature))
         bodies: dict[Variant, list[Line]] = {}
+        idle_lines: dict[Variant, int | None] = {}
         while variant := next((each for each in self._variants if each not in bodies), None):
-            bodies[variant], is_noisy = translate_function(self, variant)
+            bodies[variant], is_noisy, idle_lines[variant] = translate_function(self, variant)
             if is_noisy and variant not in self._noisy:
                 self._noisy.add(variant)
                 for caller in self._callers.get(variant, ()):
                     bodies.pop(caller, None)
         sections = [(each.number, bodies[each]) for each in self._variants]
-        return self._assembled([*sections, (0, self._entry(root))])
+        translation = self._assembled([*sections, (0, self._entry(root))])
+        return translation._replace(idle_line=idle_lines[root] if len(bodies) == 1 else None)
 
     def _entry(self, root: Variant) -> list[Line]:
         unit, tree = self.reach.units[0], self.tree(0)
         names = parameter_names(unit.function.__code__)
         given = [f"kw_{number}" for number in range(len(names))]
         arguments = [
-            unboxed(text, kind).text
-            if isinstance(kind := unit.declared.get(name), Scalar)
+            converted(
+                Value(text), kind, f"{unit.function.__code__.co_name}() argument {name!r}"
+            ).text
+            if isinstance(kind := self.declared(0).get(name), Scalar)
             else text
             for name, text in zip(names, given, strict=True)
         ]

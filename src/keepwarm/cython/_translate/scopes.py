@@ -73,6 +73,10 @@ class Scope:
         self.stored_into: set[str] = set()
         self.reshaped: set[str] = set()
         """Perhaps changed in place, in a way that a memoryview would not follow."""
+        self.changes_arrays = False
+        """Whether it sets the shape or the dtype of something, which any array may be."""
+        self.identified: set[str] = set()
+        """Compared by `is` with something other than a constant. A C number has no identity."""
         self.is_generator = False
         self.returns_object = False
         for node in own_nodes(body):
@@ -82,6 +86,7 @@ class Scope:
         self.locals -= self.globals | self.nonlocals
         for node in (each for statement in body for each in ast.walk(statement)):
             self.irregular.update(node.names if isinstance(node, ast.Nonlocal) else ())
+        self.irregular |= self.identified & self.locals
         self.unsure: set[ast.Name] = set()
         """The reads that may come before any assignment."""
         self._breaks: list[list[Bound]] = []
@@ -100,8 +105,11 @@ class Scope:
                 self.irregular.add(name)
             case ast.Attribute(ast.Name(name), "resize" | "setflags" | "flags" | "__setstate__"):
                 self.reshaped.add(name)
-            case ast.Attribute(ast.Name(name), "shape" | "dtype" | "strides", ast.Store()):
-                self.reshaped.add(name)
+            case ast.Attribute(_, "shape" | "dtype" | "strides", ast.Store()):
+                self.changes_arrays = True
+            case ast.Compare(left, [ast.Is() | ast.IsNot()], [right]):
+                if not isinstance(left, ast.Constant) and not isinstance(right, ast.Constant):
+                    self.identified |= {n.id for n in (left, right) if isinstance(n, ast.Name)}
             case ast.alias():
                 self.irregular.add(imported_name(node))
             case ast.Global(names):

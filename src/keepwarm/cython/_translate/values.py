@@ -18,6 +18,7 @@ from keepwarm.cython._types import (
     FLOAT32,
     FLOAT64,
     INT,
+    INT64,
     UINT64,
     Array,
     Scalar,
@@ -26,6 +27,7 @@ from keepwarm.cython._types import (
 UNKNOWN: Any = object()
 Span = tuple[int, int]
 SIZES = 0, 2**63 - 1
+_FLOAT_BITS = 54  # With the sign.
 _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
@@ -43,6 +45,8 @@ class Value:
     constant: Any = UNKNOWN
     is_exact: bool = True
     """If not, it can fail where Python does not, or have another type. See `quick`."""
+    is_mixed: bool = False
+    """Whether it is a choice among types that compute differently. It can only be stored."""
     quick: Value | None = None
     """For an object: the same number in C, for where only a C number will do anyway."""
 
@@ -125,9 +129,12 @@ def settled(in_python: str, in_c: Value | None, operands: Sequence[Value]) -> Va
     return Value(in_python, quick=in_c)
 
 
-def in_c(values: Sequence[Value]) -> list[Value] | None:
+def in_c(values: Sequence[Value], takes_mixed: bool = False) -> list[Value] | None:
+    """As operands in C."""
     found = [each.quick or each for each in values]
-    return found if all(each.kind for each in found) else None
+    return (
+        found if all(each.kind and (takes_mixed or not each.is_mixed) for each in found) else None
+    )
 
 
 def boxed(value: Value) -> str:
@@ -211,6 +218,8 @@ def always_fits(value: Value, kind: Scalar) -> bool:
 
 def quick_for(value: Value, kind: Scalar) -> Value | None:
     """The quick form of `x ** 0.5` fails on a complex result, which a complex place can hold."""
+    if value.quick and value.quick.is_mixed and value.quick.kind != INT and kind.is_whole:
+        return None  # An int that is chosen must not pass through a float.
     return None if kind.family == "c" else value.quick
 
 
@@ -227,7 +236,16 @@ def converted(value: Value, kind: Scalar, subject: str) -> Value:
             f"{subject} is declared as {kind}, and gets a value of type {given}",
             "Convert the value, or change the annotation.",
         )
-    return replace(unboxed(value.text, kind), is_declared=True)
+    return replace(_declared(value.text, kind, subject), is_declared=True)
+
+
+def _declared(text: str, kind: Scalar, subject: str) -> Value:
+    """As `unboxed`, with errors that name the subject."""
+    names = f"{subject.encode()!r}, b'{kind}'"
+    if kind.family in "iu":
+        call = f"kw_declared_int({text}, {kind.bits}, {kind.family == 'i'}, {names})"
+        return Value(cast(kind.c, call), kind)
+    return unboxed(text if kind.family == "b" else f"kw_inexact({text}, {names})", kind)
 
 
 def _widens(source: Scalar, target: Scalar) -> bool:
@@ -258,18 +276,25 @@ def read_now(value: Value) -> Value:
 
 def unified(values: Sequence[Value]) -> list[Value] | None:
     """Numbers of one kind, for a choice among them. Inexact if their kinds were not the same."""
-    numbers = in_c(values)
+    numbers = in_c(values, takes_mixed=True)
     if numbers is None:
         return None
     kinds = {each.kind for each in numbers if each.kind}
     if len(kinds) == 1:
         return numbers
+    is_mixed = any(each.is_mixed for each in numbers)
+    is_mixed |= any(kind.is_numpy and kind not in (INT64, FLOAT64) for kind in kinds)
     if all(kind.is_whole for kind in kinds):
-        return [replace(as_int(each), is_exact=False, is_declared=True) for each in numbers]
+        inexact = (replace(as_int(each), is_exact=False, is_declared=True) for each in numbers)
+        return [replace(each, is_mixed=is_mixed) for each in inexact]
     if any(kind.family == "c" for kind in kinds):
         return None
     kind = FLOAT64 if any(each.is_numpy for each in kinds) else FLOAT
-    return [Value(as_double(each), kind, each.is_declared, is_exact=False) for each in numbers]
+    is_mixed |= any(n.kind and n.kind.is_whole and as_int(n).bits > _FLOAT_BITS for n in numbers)
+    return [
+        Value(as_double(each), kind, each.is_declared, is_exact=False, is_mixed=is_mixed)
+        for each in numbers
+    ]
 
 
 def one_of(template: str, choices: Sequence[Value], wide_template: str | None = None) -> Value:
@@ -281,6 +306,7 @@ def one_of(template: str, choices: Sequence[Value], wide_template: str | None = 
     common = Value(
         "", kind, any(each.is_declared for each in choices), is_exact=is_exact, span=span
     )
+    common = replace(common, is_mixed=any(each.is_mixed for each in choices))
     if common.bits > 64 and all(each.wide or each.bits <= 64 for each in choices):
         return with_wide(common, (wide_template or template).format(*map(as_wide, choices)))
     text = cast(kind.c, template.format(*(each.text for each in choices)))
