@@ -102,3 +102,8 @@ def test_integer_too_long_to_print_is_explained(tmp_path, options):
     (tmp_path / "vast.py").write_text("x = 0x" + "f" * 5000)
     result = invoke(py_compile.compile(tmp_path / "vast.py", tmp_path / "vast.pyc"), *options)
     assert (result.exit_code, "Exceeds the limit" in result.output) == (1, True)
+
+
+def test_a_huge_file_is_refused_without_being_read(pyc):
+    os.truncate(pyc, 1 << 40)
+    assert "larger than 16 MiB" in invoke(pyc).output

@@ -8,6 +8,7 @@ import click
 from keepwarm._cli.output import failure
 
 _HEADER_BYTES = 16  # of a .pyc file: the magic number, flags, and the source's date or hash
+_LARGEST_PYC = 16 << 20
 
 
 @click.command()
@@ -48,10 +49,10 @@ def _read_pyc(path: str) -> CodeType:
     import marshal
     import platform
     from importlib.util import MAGIC_NUMBER
-    from pathlib import Path
 
     try:
-        data = Path(path).read_bytes()
+        with open(path, "rb") as file:
+            data = file.read(_LARGEST_PYC + 1)
     except OSError as error:
         raise failure(f"cannot read {path}: {error.strerror}") from None
     if data[2:4] != MAGIC_NUMBER[2:]:
@@ -61,6 +62,8 @@ def _read_pyc(path: str) -> CodeType:
             f"{path} was not compiled by this Python ({platform.python_version()}). "
             "Run keepwarm with the version that wrote it."
         )
+    if len(data) > _LARGEST_PYC:
+        raise failure(f"{path} is larger than {_LARGEST_PYC >> 20} MiB, the limit for a .pyc file")
     try:
         code = marshal.loads(data[_HEADER_BYTES:])
     except (EOFError, ValueError, TypeError, SystemError, MemoryError) as error:

@@ -13,7 +13,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from keepwarm._config import Settings
+from keepwarm._config import Settings, settings
+from keepwarm._errors import KeepwarmError
 from keepwarm._remote.seal import TAG_LENGTH, Sealed, Signer, read_exactly, seal, signer_for
 from keepwarm._store import DamageError, Entry, LocalStore
 from keepwarm._store import record as layout
@@ -76,9 +77,17 @@ def _sealed_in(file: BinaryIO, signer: Signer) -> Iterator[Sealed]:
 
 
 def verify(file: BinaryIO, signer: Signer, advance: Callable[[], object]) -> list[Entry]:
-    """The bundle's entries, once every byte has passed. Raises DamageError."""
-    entries = []
+    """The bundle's entries, once every byte has passed.
+
+    Raises DamageError, or KeepwarmError if it is larger than the store.
+    """
+    entries, size, limit = [], os.fstat(file.fileno()).st_size, settings().max_size
     for sealed in _sealed_in(file, signer):
+        if size > limit:  # Told now, and not once gigabytes have been read.
+            raise KeepwarmError(
+                f"the bundle has {size:,} bytes, and the store is limited to {limit:,}. "
+                "Raise KEEPWARM_MAX_SIZE."
+            )
         for _ in layout.checked(sealed.chunks(), sealed.entry):
             advance()
         entries.append(sealed.entry)

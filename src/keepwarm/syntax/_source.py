@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from keepwarm.syntax._identical import identical
 from keepwarm.syntax._nodes import FunctionNode, clone, first_line, mangle
 from keepwarm.syntax._recompile import parse_or_none, quietly, recompile
 
+_LARGEST_FILE = 8 << 20  # Parsing takes some 100 times its size in memory.
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -86,6 +88,8 @@ def _read(code: CodeType, namespace: dict[str, Any] | None) -> str:
     # Frozen modules and cloudpickle both replace the file's name, but keep `__file__`.
     if filename.startswith(("<frozen ", "<dynamic-code>")) and namespace:
         filename = namespace.get("__file__") or filename
+    if os.path.isfile(filename) and os.path.getsize(filename) > _LARGEST_FILE:
+        return ""
     linecache.checkcache(filename)
     lines = linecache.getlines(filename, namespace)
     if not lines and (typed_in := getattr(linecache, "_getlines_from_code", None)):

@@ -29,11 +29,15 @@ def _call(r: Reader, stack: Stack, node: Instr) -> None:
     arguments = pop(stack, count)
     values = pop(arguments, len(names))
     keywords = [ast.keyword(k, v, **at(v.lineno)) for k, v in zip(names, values, strict=True)]
-    function = stack[-1]
+    _note_import(r, stack[-1], count + bool(names))
+    stack[-1] = _called(r, stack[-1], arguments, keywords, node)
+
+
+def _note_import(r: Reader, function: Any, slots: int) -> None:
+    """`name.f(...)` with few plain arguments loads `f` as a method, unless `name` was imported."""
     is_plain = type(function) is ast.Attribute and function not in r.methods
-    if is_plain and type(function.value) is ast.Name and count + bool(names) < STACK_GUIDELINE:
-        r.attempt.imported.add(function.value.id)  # or it would have been loaded as a method
-    stack[-1] = _called(r, function, arguments, keywords, node)
+    if is_plain and type(function.value) is ast.Name and slots < STACK_GUIDELINE:
+        r.attempt.imported.add(function.value.id)
 
 
 @operation("CALL_EX")
@@ -53,6 +57,9 @@ def _call_unpacking(r: Reader, stack: Stack, node: Instr) -> None:
         needed |= any(keyword.arg is None for keyword in keywords)
         if needed or len(items) + 2 * len(keywords) > STACK_GUIDELINE:
             arguments = items
+    is_unpacked = any(type(each) is ast.Starred for each in arguments)
+    if not is_unpacked and all(keyword.arg for keyword in keywords):
+        _note_import(r, stack[-1], len(arguments) + len(keywords) + bool(keywords))
     stack[-1] = _called(r, stack[-1], arguments, keywords, node)
 
 

@@ -111,7 +111,7 @@ def _read(r: Reader, branch: Instr, first: ast.expr) -> _Test | Condition:
             test = _operand(r, tests.pop().entry, top.true.to, [top.expr])
         else:
             start = _next_operand(tests, branch)
-            if threaded := _threaded(tests, start):
+            if threaded := _threaded(r, tests, start):
                 tests = threaded
                 continue
             test = (
@@ -119,7 +119,7 @@ def _read(r: Reader, branch: Instr, first: ast.expr) -> _Test | Condition:
             )
         if not test:
             return _choose(r, complete, branch)
-        _push(tests, test)
+        _push(r, tests, test)
 
 
 def _next_operand(tests: list[_Test], branch: Instr) -> Instr | None:
@@ -130,7 +130,7 @@ def _next_operand(tests: list[_Test], branch: Instr) -> Instr | None:
     return min(owned, key=lambda node: (node.last_offset, node.order), default=None)
 
 
-def _threaded(tests: list[_Test], start: Instr | None) -> list[_Test] | None:
+def _threaded(r: Reader, tests: list[_Test], start: Instr | None) -> list[_Test] | None:
     """The tests, with each value that is kept only to be tested again sent on to its outcome.
 
     The compiler does this to some such edges and not to others, so that they no longer agree.
@@ -147,7 +147,7 @@ def _threaded(tests: list[_Test], start: Instr | None) -> list[_Test] | None:
         return None
     result: list[_Test] = []
     for test, (true, false) in zip(tests, edges, strict=True):
-        _push(result, replace(test, true=true, false=false))
+        _push(r, result, replace(test, true=true, false=false))
     return result
 
 
@@ -189,9 +189,9 @@ def _edge(branch: Instr, truth: bool) -> Edge:
     return Edge(branch.successor(truth), branch.op == "KEEP" and branch.arg == truth)
 
 
-def _push(tests: list[_Test], test: _Test) -> None:
+def _push(r: Reader, tests: list[_Test], test: _Test) -> None:
     tests.append(test)
-    while _fold(tests):
+    while _fold(r, tests):
         pass
 
 
@@ -199,10 +199,10 @@ def _awaited(node: Instr, tests: list[_Test]) -> bool:
     return any(test.true.to is node or test.false.to is node for test in tests)
 
 
-def _fold(tests: list[_Test]) -> bool:
+def _fold(r: Reader, tests: list[_Test]) -> bool:
     if len(tests) < 2:
         return False
-    if not _awaited(tests[-1].entry, tests[:-2]) and (folded := _and_or(*tests[-2:])):
+    if not _awaited(tests[-1].entry, tests[:-2]) and (folded := _and_or(r, *tests[-2:])):
         tests[-2:] = [folded]
         return True
     if len(tests) < 3 or any(_awaited(test.entry, tests[:-3]) for test in tests[-2:]):
@@ -212,7 +212,7 @@ def _fold(tests: list[_Test]) -> bool:
     return folded is not None
 
 
-def _and_or(left: _Test, right: _Test) -> _Test | None:
+def _and_or(r: Reader, left: _Test, right: _Test) -> _Test | None:
     onward = Edge(right.entry, False)
     for test in (left,) if left.keeps else (left, left.inverted()):
         if test.true == onward and test.false == right.false:
@@ -223,8 +223,26 @@ def _and_or(left: _Test, right: _Test) -> _Test | None:
             continue
         operands = _operands(test, operator, is_first=True) + _operands(right, operator)
         expr = ast.BoolOp(operator, operands, **at(min(left.last.line, left.expr.lineno)))
+        if right.keeps and r.choose(left.last, "groups keep their lines", False, everywhere=True):
+            expr = _grouped_by_line(test.expr, operator, right.expr, left.last.line)
         return _Test(left.entry, expr, right.true, right.false, right.last, is_open=True)
     return None
+
+
+def _grouped_by_line(
+    left: ast.expr, operator: ast.boolop, right: ast.expr, line: int
+) -> ast.BoolOp:
+    """With the operator in a group that starts on the line of its jump.
+
+    Python 3.11 joins two jumps only if they are on one line, so the brackets show in the bytecode.
+    """
+    if type(left) is not ast.BoolOp or type(left.op) is not type(operator) or left.lineno > line:
+        return ast.BoolOp(operator, [left, right], **at(line))
+    *others, last = left.values
+    ending = (
+        [last, right] if left.lineno == line else [_grouped_by_line(last, operator, right, line)]
+    )
+    return ast.BoolOp(operator, [*others, *ending], **at(left.lineno))
 
 
 def _operands(test: _Test, operator: ast.boolop, *, is_first: bool = False) -> list[ast.expr]:
@@ -291,6 +309,11 @@ def _choose(r: Reader, complete: list[_Test], branch: Instr) -> Condition:
         is_nested = start.line > test.last.line and marks.indent(start) == 3
         is_nested = is_nested and r.choose(branch, "indentation", True, everywhere=True)
         if test.false == chosen.false and r.choose(start, "nested if", is_nested):
+            chosen = test
+            break
+        # `while a: if b: break`, where nothing is left of the `break`.
+        is_below = test.false == chosen.true and start.line > test.last.line
+        if is_below and chosen.false.to.is_loop_head and r.choose(start, "lone break", False):
             chosen = test
             break
     if chosen.true.to.offset > chosen.false.to.offset and r.choose(branch, "or False", False):

@@ -101,6 +101,8 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
         op, span, following = instr.op, instr.span, instr.next
         if op in _CLEAN_UP or (op == "CONST" and is_returned_constant(instr)):
             candidates.append(instr)
+        elif op == "HANDLER" or (op == "COPY" and following.op == "POP_EXCEPT"):
+            pass  # in 3.11, these have the position of the loop that ends a `finally`
         elif op != "BRANCH" and not (op == "RETURN" and candidates[-1:] == [previous]):
             computed.add(span)
         if following and following.span == span:

@@ -16,6 +16,7 @@ from keepwarm.syntax._nodes import Def
 from keepwarm.syntax._recompile import compile_like, recompile
 
 # The bounds count work, not seconds, so that the answer does not depend on the machine's load.
+_LARGEST_CODE = 4 << 20
 _MAX_ATTEMPTS = 120
 _MAX_BYTES_READ = 200_000  # over all attempts at one function
 _PATIENCE = 10  # further choices to try once one has helped, in case another helps more
@@ -48,6 +49,8 @@ def find_tree(code: CodeType) -> Any:
     if not is_function and code.co_name not in ("<lambda>", "<module>"):
         raise refusal(code, "it is only part of a function or a module; decompile the whole")
     try:
+        if _size(code) > _LARGEST_CODE:
+            raise refusal(code, f"it has more than {_LARGEST_CODE >> 20} MiB of bytecode")
         return _Search().solve(code)[0]
     except RecursionError:
         raise refusal(code, "it is nested too deeply") from None
