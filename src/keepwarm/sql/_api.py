@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from keepwarm.sql._errors import TranslationError, Unsupported
-from keepwarm.sql._forms import DRIVERS, GROUP, Sql, as_sql, dialect_named
+from keepwarm.sql._forms import DRIVERS, Sql, as_sql, dialect_named
 from keepwarm.sql._rows import Row, declared_row, row_of
 from keepwarm.sql._sharing import without_repeats
 from keepwarm.sql._translate import translate
@@ -61,14 +61,12 @@ def to_sql(
 
 def _condition(predicate: object, rows: list[Row]) -> Sql:
     try:
-        condition = without_repeats(as_sql(translate(predicate, rows)))
+        return without_repeats(as_sql(translate(predicate, rows)))
     except Unsupported as error:
         raise TranslationError(_placed(predicate, str(error))) from None
     except RecursionError:
         reason = "this is nested too deeply. Use any(), all() or `in` for a long series"
         raise TranslationError(_placed(predicate, reason)) from None
-    # SQLAlchemy memoizes on elements, so the shared constants are not handed out.
-    return condition if getattr(condition, "operands", None) else GROUP(condition)
 
 
 def _placed(predicate: object, reason: str) -> str:

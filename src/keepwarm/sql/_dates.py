@@ -10,7 +10,18 @@ from typing import Any
 import sqlalchemy as sa
 
 from keepwarm.sql._errors import Unsupported
-from keepwarm.sql._forms import COMPARE, HINT, Condition, Form, Sql, all_of, as_sql, on_postgresql
+from keepwarm.sql._forms import (
+    COMPARE,
+    HINT,
+    IN,
+    Condition,
+    Form,
+    Sql,
+    all_of,
+    any_of,
+    as_sql,
+    on_postgresql,
+)
 from keepwarm.sql._values import (
     SQL_TYPES,
     Scalar,
@@ -41,12 +52,11 @@ _CLOCK = f"substr({{0}}, 12, max(length({{0}}) - 11 - length({_ZONE}), 0))"
 _DAY = Form(f"CASE WHEN {_IS_ISO} THEN substr({{0}}, 1, 10) END", "{0}")
 _LOCAL = f"""substr({{0}}, 1, 10) || ' '
     || substr({_CLOCK} || substr('00:00:00.000000', length({_CLOCK}) + 1), 1, 15)"""
-_WALL_CLOCK = Form(f"CASE WHEN {_IS_ISO} THEN {_LOCAL} END", "{0}")
-_WITHOUT_ZONE = Form(
-    f"""CASE WHEN {{0}} GLOB '[0-9]???-??-?? ??:??:??.{"[0-9]" * 6}' THEN {{0}}
-    WHEN {_IS_ISO} AND {_ZONE} = '' THEN {_LOCAL} END""",
-    "{0}",
-)
+_USUAL = f"""WHEN {{0}} GLOB '[0-9]???-??-?? ??:??:??.{"[0-9]" * 6}' THEN {{0}}
+    WHEN {{0}} GLOB '[0-9]???-??-?????:??:??'
+    THEN substr({{0}}, 1, 10) || ' ' || substr({{0}}, 12) || '.000000'"""
+_WALL_CLOCK = Form(f"CASE {_USUAL} WHEN {_IS_ISO} THEN {_LOCAL} END", "{0}")
+_WITHOUT_ZONE = Form(f"CASE {_USUAL} WHEN {_IS_ISO} AND {_ZONE} = '' THEN {_LOCAL} END", "{0}")
 _OFFSET = Form(f"replace(replace(trim({_ZONE}), ':', ''), 'Z', '+00') || '00'")
 _IN_UTC = Form(
     """('Z' || datetime(substr({0}, 1, 19) || substr({1}, 1, 3) || ':' || substr({1}, 4, 2))
@@ -60,7 +70,8 @@ _ORDER_BOTH = {
 _EITHER = Form("{0}", "{1}")
 _FROM = Form("({0} >= {1})")
 _UP_TO = Form("({0} <= {1})")
-_IN_MINUTE = Form("({0} BETWEEN {1} AND {1} || '~' OR {0} BETWEEN {2} AND {2} || '~' OR {0} = {3})")
+_BETWEEN = Form("({0} BETWEEN {1} AND {2})")
+_MOST_RANGES = 16
 _OR_NUMBER = Form("({1} OR {0} < '')")
 _AWARE = Form(None, "{0}", "SQLite keeps no time zone, so compare with a naive datetime")
 _NAIVE = Form("{0}", None, "the column has a time zone, so compare it with an aware datetime")
@@ -155,38 +166,59 @@ def spelled(constant: date | time) -> str:
     return date.isoformat(constant)
 
 
-def compare(symbol: str, left: Scalar, right: Any) -> Condition:
-    """Of two dates, datetimes or times. `=` takes only a constant."""
+def _bound(value: Scalar, constant: Any) -> Sql:
+    own = sql_of(constant) if value.kind is date else moment(value, constant)
+    return own if getattr(constant, "tzinfo", None) else _EITHER(sql_of(spelled(constant)), own)
+
+
+def order(symbol: str, left: Scalar, right: Any) -> Condition:
+    """Of two dates, datetimes or times."""
     if isinstance(right, Scalar):
         if left.kind is date:
             return COMPARE[symbol](_naive(left), _naive(right))
         return _ORDER_BOTH[symbol](_naive(left), _naive(right), _aware(left), _aware(right))
     if right != right:
         return unless_raising(False, Scalar(left.sql, left.kind))
-    bound = sql_of(right) if left.kind is date else moment(left, right)
-    text = bound if getattr(right, "tzinfo", None) else sql_of(spelled(right))
-    own = comparable(left) if symbol == "=" else _naive(left)
-    condition = COMPARE[symbol](own, _EITHER(text, bound))
+    condition = COMPARE[symbol](_naive(left), _bound(left, right))
     if left.column is None:
         return condition
-    return all_of([HINT(_range_for_index(symbol, left, right)), condition])
+    lowest, highest = _spellings_near(left, right)
+    if symbol[0] == "<":
+        return all_of([HINT(_UP_TO(left.column, sql_of(highest))), condition])
+    return all_of([_hint(left.column, _FROM(left.column, sql_of(lowest))), condition])
 
 
-def _range_for_index(symbol: str, value: Scalar, constant: date | time) -> Sql:
-    """One of the bare column that holds every spelling of the values that are wanted."""
-    assert value.column is not None
-    column, text = value.column, spelled(constant)
-    day, minute = text[:10], text[:16]
+def among(value: Scalar, constants: list[Any]) -> Condition:
+    if len(constants) > _MOST_RANGES and not has_zone(value):
+        texts = sa.bindparam(None, list(map(spelled, constants)), sa.String(), expanding=True)
+        given = sa.bindparam(None, constants, SQL_TYPES[value.kind], expanding=True)
+        return IN(comparable(value), _EITHER(texts, given))
+    own = comparable(value)
+    found = [COMPARE["="](own, _bound(value, each)) for each in constants]
+    if value.column is None or len(constants) > _MOST_RANGES:
+        return any_of(found)
+    ranges = []
+    for each in constants:
+        lowest, highest = _spellings_near(value, each)
+        minute = spelled(each)[:16]
+        ends = [(lowest, highest)]
+        if value.kind is datetime:
+            with_t = minute.replace(" ", "T")
+            ends = [(lowest, minute + "~"), (with_t, with_t + "~")]
+        ranges += [_BETWEEN(value.column, *map(sql_of, pair)) for pair in ends]
+    return all_of([_hint(value.column, as_sql(any_of(ranges))), any_of(found)])
+
+
+def _spellings_near(value: Scalar, constant: date | time) -> tuple[str, str]:
+    """No later value is spelled below the first, and no earlier one above the second."""
+    text = spelled(constant)
     if value.kind is time:
-        day = minute = minute[11:]
-    if symbol == "=" and value.kind is datetime:
-        found = _IN_MINUTE(column, *map(sql_of, (minute, minute.replace(" ", "T"), day)))
-    else:
-        lowest = day if minute.endswith(" 00:00") else minute
-        ends = [_FROM(column, sql_of(lowest))] * (symbol[0] != "<")
-        ends += [_UP_TO(column, sql_of(day + "~"))] * (symbol[0] != ">")
-        found = as_sql(all_of(ends))
-    return _OR_NUMBER(column, found) if may_be_number(column) and symbol[0] != "<" else found
+        return text[11:16], text[11:16] + "~"
+    return text[:16].removesuffix(" 00:00"), text[:10] + "~"
+
+
+def _hint(column: Sql, ranges: Sql) -> Sql:
+    return HINT(_OR_NUMBER(column, ranges) if may_be_number(column) else ranges)
 
 
 def may_be_number(column: Sql) -> bool:

@@ -13,7 +13,6 @@ from keepwarm.sql._errors import Unsupported
 from keepwarm.sql._forms import (
     BY_DATABASE,
     COMPARE,
-    IF_NOT_JOINED,
     IN,
     IS_NULL,
     NOT_NULL,
@@ -24,6 +23,7 @@ from keepwarm.sql._forms import (
     any_of,
     as_sql,
     on_postgresql,
+    unless_missing,
 )
 from keepwarm.sql._values import (
     LARGEST_INT,
@@ -67,7 +67,7 @@ _SAME_CLASS = Form("((typeof({0}) = 'text') = (typeof({1}) = 'text'))", "TRUE")
 _SAME_CODE_POINTS = Form("1", '(CAST({0} AS TEXT) COLLATE "C" = CAST({1} AS TEXT))')
 _IN_CODE_POINTS = Form("{0} COLLATE BINARY", 'CAST({0} AS TEXT) COLLATE "C"')
 _NO_EQUAL = object()
-# A moment has several spellings in SQLite, which an index finds only as a range.
+# Several floats are read from SQLite as one Decimal, which an index finds only as a range.
 _MAX_RANGES = 16
 
 
@@ -166,11 +166,11 @@ def _equal_scalars(left: Scalar, right: Scalar) -> Condition:
     if len(columns) < 2:
         return unless_raising(same, left, right) if same is False or columns else same
     or_both_none = any_of([same, all_of(IS_NULL(each.sql) for each in columns)])
-    required = [each.column for each in columns if not getattr(each.column, "nullable", True)]
+    required: Any = [each.column for each in columns if not getattr(each.column, "nullable", True)]
     if not required:
         return or_both_none
     # Without the OR, a join on a key can be planned as one.
-    return IF_NOT_JOINED(as_sql(same), as_sql(or_both_none), *required)
+    return unless_missing(as_sql(same), as_sql(or_both_none), required)
 
 
 def _has_collation(value: Scalar) -> bool:
@@ -208,10 +208,7 @@ def among(value: Scalar, constants: list[Any]) -> Condition:
 
 def _in_list(value: Scalar, constants: list[Any]) -> Condition:
     if value.kind in _dates.KINDS:
-        if len(constants) <= _MAX_RANGES or _dates.has_zone(value):
-            return any_of(_dates.compare("=", value, each) for each in constants)
-        texts = _listed(_exact(value), list(map(_dates.spelled, constants)), sa.String())
-        return BY_DATABASE(texts, _listed(value.sql, constants, SQL_TYPES[value.kind]))
+        return _dates.among(value, constants)
     if value.kind in NUMBERS:
         if value.kind is Decimal and len(constants) > _MAX_RANGES:
             return _listed(value.sql, constants, SQL_TYPES[Decimal])

@@ -1,5 +1,8 @@
 """How the package says no."""
 
+from contextvars import ContextVar
+from typing import Any
+
 from keepwarm._errors import KeepwarmError
 
 
@@ -17,3 +20,20 @@ class Mismatch(Unsupported):
 
 class Refused(Unsupported):
     """It has no translation, even if it is only one of the cases of a JSON value."""
+
+
+class Progress:
+    """How far a translation has come."""
+
+    steps = 0
+    body: Any = None
+    node: Any = None
+
+
+progress: ContextVar[Progress] = ContextVar("progress")
+
+
+def located(reason: str) -> str:
+    """With the user's file and line, for an error that may come after the translation."""
+    now = progress.get()
+    return str(now.body.placed(now.node, reason)) if now.body else reason

@@ -1,7 +1,6 @@
 """Pieces of SQL that are spelled once per database. All use of SQLAlchemy's internals is here."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -11,15 +10,12 @@ from sqlalchemy.sql import visitors
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.types import TypeEngine
 
-from keepwarm.sql._errors import TranslationError
+from keepwarm.sql._errors import TranslationError, located
 
 Sql = sa.ColumnElement[Any]
 DRIVERS = {"sqlite": ("sqlite+pysqlite", "qmark"), "postgresql": ("postgresql+psycopg", "format")}
 # True and False stand for conditions that are settled before the database is asked.
 Condition = Sql | bool
-
-# Puts the user's file and line before a text, for an error that comes after the translation.
-locate: ContextVar[Callable[[str], str]] = ContextVar("locate", default=str)
 
 
 class Spellings(NamedTuple):
@@ -58,7 +54,7 @@ class Form:
     def __call__(self, *operands: Sql) -> Sql:
         spellings = self.spellings
         if spellings.refusal:
-            spellings = spellings._replace(refusal=locate.get()(spellings.refusal))
+            spellings = spellings._replace(refusal=located(spellings.refusal))
         return Filled(spellings, operands)
 
 
@@ -92,7 +88,7 @@ def _spell(element: Filled, compiler: SQLCompiler, **options: Any) -> str:
     name, spellings = compiler.dialect.name, element.spellings
     if name not in ("sqlite", "postgresql", "default"):  # the last is that of str(expression)
         raise TranslationError(f"keepwarm.sql writes for SQLite and PostgreSQL, not for {name}")
-    if spellings == IF_NOT_JOINED.spellings:
+    if spellings == _IF_NOT_JOINED.spellings:
         return compiler.process(element.operands[_may_be_missing(element, compiler)], **options)
     is_filter = not (options.get("keepwarm_is_value") or options.get("within_columns_clause"))
     options["keepwarm_is_value"] = not (is_filter and spellings.is_junction)
@@ -111,6 +107,10 @@ def _spell(element: Filled, compiler: SQLCompiler, **options: Any) -> str:
 
 def _may_be_missing(element: Filled, compiler: SQLCompiler) -> bool:
     """Whether an outer join that is made before the element could leave its columns empty."""
+
+    def is_element(part: Any) -> bool:
+        return isinstance(part, Filled) and part.spellings is element.spellings
+
     for column in element.operands[2:]:
         tables = column._from_objects
         states: list[Any] = [entry.get("compile_state") for entry in compiler.stack]
@@ -119,7 +119,7 @@ def _may_be_missing(element: Filled, compiler: SQLCompiler) -> bool:
         is_derived = not all(isinstance(getattr(t, "element", t), sa.TableClause) for t in tables)
         if not any(
             (join.isouter or join.full)
-            and not any(each is element for each in visitors.iterate(join.onclause))
+            and not any(map(is_element, visitors.iterate(join.onclause)))
             and (
                 is_derived or any(map((join if join.full else join.right).is_derived_from, tables))
             )
@@ -169,8 +169,7 @@ NOT = Form("(NOT {0})")
 BY_DATABASE = Form("{0}", "{1}", is_junction=True)
 # A condition that is implied by the one beside it, and is there for SQLite's indexes alone.
 HINT = Form("1", "TRUE", in_filter=Form("{0}", "TRUE"))
-# The first operand, or the second if all the further ones, which are NOT NULL, may yet be missing.
-IF_NOT_JOINED = Form("{0} {1} {2}", is_junction=True)
+_IF_NOT_JOINED = Form("{0} {1} {2}", is_junction=True)
 # An operand that names a variable of the form around it, and so cannot be moved out.
 SCOPED = Form("(({0}))")
 # Stops the query. Neither database has a function for that, but these errors quote their input.
@@ -180,9 +179,15 @@ FAIL = Form(
 )
 
 
+def unless_missing(plain: Sql, otherwise: Sql, columns: list[Sql]) -> Sql:
+    """`otherwise` is for where an outer join may leave all these NOT NULL columns empty."""
+    # Copies of the element share its spellings, by which it is told from others.
+    return Filled(_IF_NOT_JOINED.spellings._replace(), (plain, otherwise, *columns))
+
+
 def failure(reason: str, unless_null: Sql) -> Sql:
     """For the rare row of which the database cannot tell what Python would say."""
-    return FAIL(unless_null, sa.literal(f"keepwarm: {locate.get()(reason)}", sa.String))
+    return FAIL(unless_null, sa.literal(f"keepwarm: {located(reason)}", sa.String))
 
 
 def as_sql(condition: Condition) -> Sql:

@@ -92,5 +92,5 @@ def _order_scalars(symbol: str, left: Any, right: Any) -> Condition:
     if kind is str:
         return _text.order(symbol, left, right)
     if kind in _dates.KINDS:
-        return _dates.compare(symbol, left, right)
+        return _dates.order(symbol, left, right)
     return COMPARE[symbol](left.sql, sql_of(right))

@@ -14,11 +14,16 @@ planner still sees the ANDs and ORs between them.
 import re
 from collections import Counter
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from keepwarm.sql._forms import (
     BY_DATABASE,
+    DRIVERS,
     FAIL,
+    GROUP,
     NOT,
     SCOPED,
     UNKNOWN,
@@ -28,6 +33,7 @@ from keepwarm.sql._forms import (
     Sql,
 )
 
+_MOST_PATHS = 150
 _LONGEST_REPEATED = 250  # characters
 _LENGTH_OF_LEAF = 10
 # SQLite before 3.46 has 100 places on its parser's stack, and the query around needs some.
@@ -61,18 +67,28 @@ def _shape_of(spellings: Spellings, database: str) -> _Shape:
     return _Shape(len(template), uses, depths)
 
 
+class _Later(Filled):
+    """A small condition is rewritten when it is compiled, which SQLAlchemy does only once."""
+
+    inherit_cache = True
+
+
+@compiles(_Later)
+def _spell_later(element: _Later, compiler: SQLCompiler, **options: Any) -> str:
+    return compiler.process(
+        _by_comparison(element.operands[0], compiler.dialect.name, 0), **options
+    )
+
+
 def without_repeats(condition: Sql) -> Sql:
-    if _is_small(condition):
-        return condition
-    return BY_DATABASE(*(_by_comparison(condition, name, 0) for name in ("sqlite", "postgresql")))
-
-
-def _is_small(condition: Sql, levels: int = 4) -> bool:
-    """Whether it is like most: a few ANDs and ORs of comparisons of columns and constants."""
-    if not isinstance(condition, Filled):
-        return True
-    inner = levels - 1 if condition.spellings.is_junction else min(levels - 1, 1)
-    return levels > 0 and all(_is_small(each, inner) for each in condition.operands)
+    """SQLAlchemy walks each path to a part, so a large condition is rewritten at once."""
+    parts = [condition]
+    for part in parts:
+        if type(part) is Filled:
+            parts += part.operands
+            if len(parts) > _MOST_PATHS:
+                return BY_DATABASE(*(_by_comparison(condition, name, 0) for name in DRIVERS))
+    return _Later(GROUP.spellings, (condition,))
 
 
 def _by_comparison(condition: Sql, database: str, level: int) -> Sql:

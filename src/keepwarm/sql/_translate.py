@@ -3,7 +3,6 @@
 import ast
 import inspect
 from collections.abc import Iterator
-from contextvars import ContextVar
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
@@ -11,8 +10,8 @@ from typing import Any
 from keepwarm._introspection import closure_values
 from keepwarm.sql import _operations
 from keepwarm.sql._body import body_of
-from keepwarm.sql._errors import TranslationError, Unsupported
-from keepwarm.sql._forms import Condition, all_of, any_of, locate, negate
+from keepwarm.sql._errors import Progress, TranslationError, Unsupported, located, progress
+from keepwarm.sql._forms import Condition, all_of, any_of, negate
 from keepwarm.sql._membership import members_of
 from keepwarm.sql._operations import FUNCTIONS
 from keepwarm.sql._rows import Getter, Row
@@ -21,18 +20,17 @@ from keepwarm.syntax import DecompileError
 
 _MAX_CALL_DEPTH = 32
 _MAX_STEPS = 30_000
-_steps_left: ContextVar[list[int]] = ContextVar("steps_left")
 _IRREGULAR = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _DISPLAYS: dict[type, type] = {ast.Tuple: tuple, ast.List: list, ast.Set: set}
 _signature = cache(inspect.signature)
 
 
 def translate(predicate: Any, rows: list[Row]) -> Condition:
-    token = _steps_left.set([_MAX_STEPS])
+    token = progress.set(Progress())
     try:
         return truth(call(predicate, rows, {}, depth=0, as_test=True))
     finally:
-        _steps_left.reset(token)
+        progress.reset(token)
 
 
 def call(
@@ -135,24 +133,21 @@ class _Frame:
             return node.value
         if isinstance(node, ast.Name) and node.id in self.variables:
             return plain(self.variables[node.id])
-        if (node, as_test) in self.known:
-            return self.known[node, as_test]
-        token = locate.set(partial(self.body.placed, node))
         try:
             if self.symbolic.isdisjoint(self.body.names[node]):
                 return plain(self.body.evaluate(node, self.variables, self.function.__globals__))
-            steps_left = _steps_left.get()
-            steps_left[0] -= 1
-            if steps_left[0] < 0:
-                raise TranslationError(
-                    self.body.placed(node, f"this takes more than {_MAX_STEPS:,} operations")
-                )
-            self.known[node, as_test] = self._translate(node, as_test)
+            now = progress.get()
+            now.steps += 1
+            now.body, now.node = self.body, node
+            if now.steps > _MAX_STEPS:
+                raise TranslationError(located(f"this takes more than {_MAX_STEPS:,} operations"))
+            if type(node) is not ast.IfExp:
+                return self._translate(node, as_test)
+            if (node, as_test) not in self.known:
+                self.known[node, as_test] = self._translate(node, as_test)
             return self.known[node, as_test]
         except Unsupported as error:
             raise self.body.error(node, str(error)) from None
-        finally:
-            locate.reset(token)
 
     def _translate(self, node: ast.expr, as_test: bool) -> Any:
         match node:
