@@ -57,6 +57,14 @@ class Package:
     def is_editable(self) -> bool:
         return False
 
+    @functools.cached_property
+    def top_level_names(self) -> frozenset[str]:
+        return sys.stdlib_module_names if self is PYTHON else frozenset()
+
+    def may_hold(self, namespace: Mapping[str, Any]) -> bool:
+        """For a module that has one of its top-level names: whether that is its own."""
+        return str(namespace.get("__file__") or _STANDARD_LIBRARY).startswith(_STANDARD_LIBRARY)
+
 
 PYTHON = Package("python", "{}.{}.{}".format(*sys.version_info))
 # Back ends key on their own formats, so that an upgrade of keepwarm loses no results.
@@ -99,6 +107,17 @@ class Distribution(Package):
     @property
     def is_editable(self) -> bool:
         return b'"editable":true' in self.read("direct_url.json").replace(b" ", b"")
+
+    @functools.cached_property
+    def top_level_names(self) -> frozenset[str]:
+        names = set(re.findall(rb"\n(\w+)[/.]", self._record))
+        return frozenset(
+            map(os.fsdecode, names or self.read("top_level.txt").split())
+        ) or frozenset([self.name])
+
+    def may_hold(self, namespace: Mapping[str, Any]) -> bool:
+        # `package_of` would read every package's RECORD for a name such as dateutil.
+        return str(namespace.get("__file__")).startswith(os.path.dirname(self.folder))
 
     def read(self, name: str) -> bytes:
         return _read(self.folder, name)

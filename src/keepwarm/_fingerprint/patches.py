@@ -2,7 +2,7 @@
 
 People replace a library's function or method, mock it, add an accessor, or register a plugin.
 Nothing leads there from the function that is keyed, so the libraries themselves are searched.
-Each module and class is searched once, and again when one of the dicts that were read changes.
+Each module is searched once, and again when one of the dicts that were read for it changes.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import gc
 import sys
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from keepwarm._fingerprint import dict_watch
@@ -20,7 +20,7 @@ from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, Package, package_of, with_requirements
 from keepwarm._fingerprint.rules import Alias, is_mock
-from keepwarm._introspection import cell_value, home_namespace, instance_dict, is_written_in_c
+from keepwarm._introspection import cell_value, home_namespace, instance_dict
 from keepwarm._process import after_fork
 
 # What the user puts in these is for output, debugging and scheduling, or is only remembered there.
@@ -29,6 +29,8 @@ _HOOKS_AND_CACHES = frozenset(
     | {"doctest", "importlib", "linecache", "logging", "multiprocessing", "pdb", "signal", "sys"}
     | {"threading", "typing", "unittest", "warnings", "weakref"}
 )
+# The last is where an interactive shell keeps its latest result.
+_NOT_SEARCHED = frozenset({"__annotations__", "__builtins__", "__loader__", "__spec__", "_"})
 _WRAPPERS = (FunctionType, functools.partial, property, staticmethod, classmethod, MethodType)
 _DEEPEST = 4
 # A larger dict is a table or a cache, and searching it again at each change would cost too much.
@@ -43,78 +45,81 @@ class Patch(NamedTuple):
     """Whether the library holds it in a table or an object, and was not changed itself."""
 
 
-class _Namespace:
-    """The search of one module or class."""
+class _Authors(dict[str, int]):
+    """Who wrote each module, as seen from one package."""
 
-    __slots__ = ("foreign", "members", "package", "patches", "place", "top")
+    def __init__(self, package: Package) -> None:
+        self._package = package
 
-    def __init__(self, place: str, members: dict[str, Any], package: Package) -> None:
-        self.place, self.members, self.package = place, members, package
-        self.top = place.partition(".")[0]
+    def __missing__(self, module: str) -> int:
+        package = _package_named(module)
+        if module == "unittest.mock" or package is None:
+            author = dict_watch.USERS
+        elif package is self._package:
+            author = dict_watch.OWN
+        elif package is PYTHON:
+            author = dict_watch.STANDARD
+        elif package is KEEPWARM or package in with_requirements(self._package):
+            author = dict_watch.REQUIRED
+        else:
+            author = dict_watch.FOREIGN
+        return self.setdefault(module, author)
+
+
+class _Module:
+    def __init__(self, name: str, members: dict[str, Any], package: Package) -> None:
+        self.name, self.members, self.package = name, members, package
         self.patches: list[Patch] = []
-        self.foreign: dict[str, str] = {}
-        """By attribute: the names of what other installed packages have put there."""
-        self.search()
+        self.foreign: list[tuple[str, str]] = []
+        """What other installed packages have put there, each after its attribute."""
 
     def search(self) -> None:
-        self._watch(members := self.members)
-        patches, foreign = [], {}
-        for name, value in list(members.items()):
-            kind = type(value)
-            if kind in _HOLDS_NO_CODE or (kind is FunctionType and _is_plainly_its(value, self)):
+        if (authors := _authors.get(self.package)) is None:
+            authors = _authors[self.package] = _Authors(self.package)
+        suspects = dict_watch.suspects_in(
+            self.name, self.members, authors, _readers, functools.partial
+        )
+        patches, foreign = {}, {}
+        for owner, name, value in suspects:
+            if name in _NOT_SEARCHED or type(value) in ATOMS:
                 continue
-            if kind is Alias:
-                kind = type(value := value.__wrapped__)
-            if name in _NOT_SEARCHED or (name == "_" and self.top == "builtins"):
-                continue
+            place = f"{owner if type(owner) is str else dotted_name(owner)}.{name}"
+            value = value.__wrapped__ if type(value) is Alias else value
             if found := list(self._users_code_in(value, 0)):
-                is_whole = found[0] is value or kind in _WRAPPERS
-                is_registered = not (is_whole or callable(value) or hasattr(kind, "__get__"))
-                content = (value, *found) if is_whole else tuple(found)
-                patches.append(Patch(f"{self.place}.{name}", content, is_registered))
-            elif (author := _author_of(value)) and self._is_foreign(author):
-                foreign[name] = f"{self.place}.{name} is {dotted_name(value)} {author.version}"
-            elif issubclass(kind, type) and id(value) not in _classes:
-                self._enter(name, value)
-        if (_identities(patches), foreign) != (_identities(self.patches), self.foreign):
-            self.patches, self.foreign = patches, foreign
-            _with_findings[id(members)] = self
+                is_whole = found[0] is value or type(value) in _WRAPPERS
+                is_active = is_whole or callable(value) or hasattr(type(value), "__get__")
+                patches[place] = Patch(place, (value,) * is_whole + tuple(found), not is_active)
+            elif (
+                _is_code(value)
+                and authors[str(_home_of(value).get("__name__"))] == dict_watch.FOREIGN
+            ):
+                author = package_of(_home_of(value))
+                foreign[place] = (
+                    name,
+                    f"{place} is {dotted_name(value)} {author and author.version}",
+                )
+        found_now = list(patches.values()), list(foreign.values())
+        if (_identities(found_now[0]), found_now[1]) != (_identities(self.patches), self.foreign):
+            self.patches, self.foreign = found_now
+            _index.with_findings[self.name] = self
             _index.revision = object()
 
-    def _enter(self, name: str, cls: Any) -> None:
-        if not is_written_in_c(cls) and str(cls.__module__).partition(".")[0] == self.top:
-            _classes[id(cls)] = cls
-            place = f"{cls.__module__}.{cls.__qualname__}"
-            _Namespace(place, gc.get_referents(vars(cls))[0], self.package)
-
-    def _is_foreign(self, author: Package) -> bool:
-        return author not in (PYTHON, KEEPWARM, *with_requirements(self.package))
-
-    def _watch(self, mapping: dict[Any, Any]) -> None:
-        if id(mapping) not in _readers:
-            _readers[id(mapping)] = (mapping, {})
-            dict_watch.watch(mapping)
-        _readers[id(mapping)][1][id(self)] = self
-
     def _users_code_in(self, value: Any, depth: int) -> Iterator[object]:
-        kind = type(value)
-        if _is_users(value if kind is FunctionType or issubclass(kind, type) else kind):
+        if _is_users(value if _is_code(value) else type(value)):
             yield value
         elif depth < _DEEPEST:
-            held = list(self._held_by(value, depth))
-            if not _HOLDS_NO_CODE.issuperset(map(type, held)):
-                for each in held:
-                    if type(each) not in _HOLDS_NO_CODE:
-                        yield from self._users_code_in(each, depth + 1)
+            for each in list(self._held_by(value, depth)):
+                if type(each) not in ATOMS:
+                    yield from self._users_code_in(each, depth + 1)
 
     def _held_by(self, value: Any, depth: int) -> Iterable[object]:
         kind = type(value)
         if kind is FunctionType:
-            registry = vars(value).get("registry") if value.__closure__ else None  # singledispatch
+            registry = vars(value).get("registry")  # Of singledispatch.
             cells = map(cell_value, value.__closure__ or ())
-            return gc.get_referents(registry) if type(registry) is _READ_ONLY else cells
+            return gc.get_referents(registry) if type(registry) is MappingProxyType else cells
         if kind in (tuple, list):
-            return value  # type: ignore[no-any-return]
+            return list(value)
         if kind is functools.partial:
             return value.func, *value.args, *value.keywords.values()
         if kind is property:
@@ -128,24 +133,18 @@ class _Namespace:
             mapping = None if is_standard else instance_dict(value)
         if mapping is None or dict.__contains__(mapping, "__builtins__") or mapping is sys.modules:
             return ()
-        if dict.__len__(mapping) <= _LARGEST_WATCHED:
-            self._watch(mapping)
+        if dict.__len__(mapping) <= _LARGEST_WATCHED and id(mapping) not in _readers:
+            _readers[id(mapping)] = (self.name, mapping)
+            dict_watch.watch(mapping)
         return dict.values(mapping)
-
-
-_READ_ONLY = type(vars(object))
-_HOLDS_NO_CODE = ATOMS | {type(len), type(str.join), type(int.__add__), ModuleType}
-_HOLDS_NO_CODE |= {type(FunctionType.__code__), type(FunctionType.__globals__), frozenset}
-_NOT_SEARCHED = frozenset({"__annotations__", "__builtins__", "__loader__", "__spec__"})
 
 
 def _identities(patches: list[Patch]) -> list[object]:
     return [(patch.place, *map(id, patch.content)) for patch in patches]
 
 
-def _is_plainly_its(function: FunctionType, namespace: _Namespace) -> bool:
-    home = function.__globals__.get("__name__")
-    return not function.__closure__ and type(home) is str and home.startswith(namespace.top)
+def _is_code(value: object) -> bool:
+    return type(value) is FunctionType or issubclass(type(value), type)
 
 
 def _home_of(code: Any) -> dict[str, Any]:
@@ -154,23 +153,20 @@ def _home_of(code: Any) -> dict[str, Any]:
 
 def _is_users(code: Any) -> bool:
     """Whether the user, or a test, wrote this function or class."""
-    if type(code) is not FunctionType:
-        if (known := _users_classes.get(id(code))) is None:
-            known = _users_classes[id(code)] = code, is_mock(code) or _is_users_module(code)
-        return known[1]
-    return _is_users_module(code) or is_mock(type(vars(code).get("mock")))
+    is_function, home = type(code) is FunctionType, _home_of(code)
+    # Code that a library generates has globals of its own, and an extension has no built-ins.
+    if "__spec__" in home and (is_function or "__builtins__" in home) and not package_of(home):
+        return True
+    return is_mock(type(vars(code).get("mock")) if is_function else code)
 
 
-def _is_users_module(code: Any) -> bool:
-    home = _home_of(code)
-    # Code that a library generates has globals of its own, and an extension has no file.
-    is_module = "__spec__" in home and (type(code) is FunctionType or "__builtins__" in home)
-    return is_module and package_of(home) is None
-
-
-def _author_of(value: Any) -> Package | None:
-    is_code = type(value) is FunctionType or issubclass(type(value), type)
-    return package_of(_home_of(value)) if is_code else None
+def _package_named(module: str) -> Package | None:
+    top = module.partition(".")[0]
+    if top in _index.packages:
+        return _index.packages[top]
+    if package := package_of(instance_dict(sys.modules.get(module)) or {}):
+        _index.packages[top] = package
+    return package
 
 
 class _Index:
@@ -179,56 +175,53 @@ class _Index:
     def __init__(self) -> None:
         self.revision = object()
         self.lock = threading.RLock()
-        self._wanted: set[str] = set()
-        self._seen: set[str] = set()
-        self._packages: dict[str, Package] = {}
-        self._unsearched: dict[str, list[tuple[str, dict[str, Any], Package]]] = {}
+        self.packages: dict[str, Package] = {}
+        """By their top-level modules."""
+        self.with_findings: dict[str, _Module] = {}
+        self._wanted: set[Package] = set()
+        self._modules: dict[str, _Module | None] = {}
+        self._unsearched: dict[str, list[tuple[str, dict[str, Any]]]] = {}
+        """By their top-level modules."""
 
-    def want(self, packages: Collection[str]) -> None:
-        with self.lock:
-            if not self._seen:
-                dict_watch.watch(sys.modules)
-                self._list_modules()
-            self._wanted.update(packages)
-            self.update()
-            self._search_modules()
-
-    def loaded_packages(self) -> set[Package]:
-        return set(self._packages.values())
-
-    def update(self) -> None:
+    def update(self, wanted: Collection[Package] = ()) -> None:
         with self.lock:
             changed = dict_watch.changed()
-            stale: dict[int, _Namespace] = {}
+            if not self._modules:
+                dict_watch.watch(sys.modules)
+                changed.add(id(sys.modules))
+            has_news = id(sys.modules) in changed or not self._wanted.issuperset(wanted)
+            self._wanted.update(wanted)
+            stale: dict[_Module | None, None] = {}
             while changed:
-                if (place := changed.pop()) == id(sys.modules):
-                    self._list_modules()
-                stale |= _readers[place][1] if place in _readers else {}
-            for namespace in stale.values():
-                namespace.search()
-            self._search_modules()
+                if (place := changed.pop()) in _readers:
+                    stale[self._modules[_readers[place][0]]] = None
+            for module in (*filter(None, stale), *(self._new_modules() if has_news else ())):
+                module.search()
 
-    def _list_modules(self) -> None:
-        for name in sorted(sys.modules.keys() - self._seen):
-            self._seen.add(name)
+    def _new_modules(self) -> list[_Module]:
+        for name in sorted(sys.modules.keys() - self._modules.keys()):
+            self._modules[name] = None
             top, members = name.partition(".")[0], instance_dict(sys.modules.get(name)) or {}
-            if members.get("__name__") != name or top in _HOOKS_AND_CACHES:
-                continue
-            if package := self._packages.get(top) or package_of(members):
-                self._packages[top] = package
-                self._unsearched.setdefault(package.name, []).append((name, members, package))
-
-    def _search_modules(self) -> None:
-        for name in self._wanted & self._unsearched.keys():
-            for module in self._unsearched.pop(name):
-                _Namespace(*module)
+            if members.get("__name__") == name and top not in _HOOKS_AND_CACHES:
+                self._unsearched.setdefault(top, []).append((name, members))
+        found: list[_Module] = []
+        for package in sorted(self._wanted, key=lambda each: each.name):
+            for top in sorted(package.top_level_names & self._unsearched.keys()):
+                # The user's own module may have the name of a library's.
+                own = [each for each in self._unsearched[top] if package.may_hold(each[1])]
+                if own:
+                    self.packages[top] = package
+                    self._unsearched[top] = [
+                        each for each in self._unsearched[top] if not package.may_hold(each[1])
+                    ]
+                    found += (_Module(*each, package) for each in own)
+        self._modules |= {each.name: each for each in found}
+        return found
 
 
 _index = _Index()
-_with_findings: dict[int, _Namespace] = {}
-_readers: dict[int, tuple[dict[Any, Any], dict[int, _Namespace]]] = {}
-_classes: dict[int, type] = {}
-_users_classes: dict[int, tuple[type, bool]] = {}
+_readers: dict_watch.Readers = {}
+_authors: dict[Package, _Authors] = {}
 after_fork(lambda: setattr(_index, "lock", threading.RLock()))
 
 
@@ -239,23 +232,22 @@ def revision() -> object:
     return _index.revision
 
 
-def _findings_in(packages: Collection[str]) -> list[_Namespace]:
-    _index.want(packages)
-    found = [each for each in list(_with_findings.values()) if each.package.name in packages]
-    return sorted(found, key=lambda each: each.place)
+def _findings_in(packages: Collection[Package]) -> list[_Module]:
+    _index.update(packages)
+    return [each for each in list(_index.with_findings.values()) if each.package in packages]
 
 
-def patches_in(packages: Collection[str]) -> list[Patch]:
+def patches_in(packages: Collection[Package]) -> list[Patch]:
     """The user's code, and mocks, in the loaded modules of these packages."""
-    return [patch for each in _findings_in(packages) for patch in each.patches]
+    found = {patch.place: patch for each in _findings_in(packages) for patch in each.patches}
+    return [found[place] for place in sorted(found)]
 
 
-def foreign_patches_in(packages: Collection[str], names: Collection[str]) -> list[str]:
+def foreign_patches_in(packages: Collection[Package], names: Collection[str]) -> list[str]:
     """What other installed packages have put under these names, as freezegun and tqdm do."""
-    namespaces = _findings_in(packages)
-    return [text for each in namespaces for name, text in each.foreign.items() if name in names]
+    modules = _findings_in(packages)
+    return sorted({text for each in modules for name, text in each.foreign if name in names})
 
 
-def loaded_packages() -> set[Package]:
-    _index.want(())
-    return _index.loaded_packages()
+def is_loaded(package: Package) -> bool:
+    return any(name in sys.modules for name in package.top_level_names)

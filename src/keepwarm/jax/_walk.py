@@ -60,9 +60,9 @@ class TraceWalk(StateWalk):
     def follows(self, package: Package) -> bool:
         return _may_steer_a_trace(package) or super().follows(package)
 
-    def counts_registrations_in(self, package: str) -> bool:
+    def counts_registrations_in(self, package: Package) -> bool:
         # Of JAX's tables, a trace uses just the entries for the classes that it meets.
-        return package not in _TAKEN_BY_VERSION
+        return package.name not in _TAKEN_BY_VERSION
 
     def rule_for(self, kind: type) -> Rule:
         rule = super().rule_for(kind)

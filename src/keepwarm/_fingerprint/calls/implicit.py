@@ -27,7 +27,7 @@ _PARSERS = frozenset({"parse_args", "parse_intermixed_args", "parse_known_args"}
 def read_implicitly(walk: CallWalk) -> None:
     """Run for each walk of a lineage, as an argument may bring either the code or the text."""
     walks = walk.lineage()
-    packages = walk.packages()
+    packages = {each.name for each in walk.packages()}
     has_formulas = not packages.isdisjoint(_FORMULA_LIBRARIES)
     for function, summary in list(walk.functions.values()):
         if has_formulas:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from keepwarm._fingerprint import patches
 from keepwarm._fingerprint.modules import is_plain_data
-from keepwarm._fingerprint.packages import distribution_named, with_requirements
+from keepwarm._fingerprint.packages import distribution_named
 from keepwarm._fingerprint.parts import digest_of_text
 from keepwarm._fingerprint.rules import Alias
 from keepwarm._fingerprint.walk import Walk
@@ -32,23 +32,24 @@ _as_imported: dict[str, str | None] = {}
 
 def add_patches(walk: CallWalk) -> None:
     walks, packages = walk.lineage(), walk.packages()
-    if not (new := packages.difference(walk.own, *(each.searched for each in walks))):
+    new = packages.difference(*(each.searched for each in walks))
+    if not (new := {each for each in new if each.name not in walk.own}):
         return
-    found = patches.patches_in(new)
+    patched = patches.patches_in(new)
     if not walk.searched:
         revision = patches.revision()
         walk.guards.contents.append(lambda: patches.revision() is revision)
     walk.searched |= new
-    for patch in found:
+    for patch in patched:
         if not patch.is_registered and patch.place not in walk.ignored:
             walk.bind(f"global {patch.place}", patch.content)
     # A library's tables also hold what it only remembers, which may have no key and may grow.
     tolerant, walk.tolerant = walk.tolerant, True
-    for name in filter(walk.counts_registrations_in, sorted(new)):
-        registered = tuple(each for each in patches.patches_in([name]) if each.is_registered)
-        for patch in walk.pinned(sys.intern(name), registered):
-            if patch.place not in walk.ignored:
-                walk.bind(f"global {patch.place}", patch.content)
+    registered = patches.patches_in(set(filter(walk.counts_registrations_in, new)))
+    found = tuple(each for each in registered if each.is_registered)
+    for patch in walk.pinned(sys.intern(" ".join(sorted(each.name for each in new))), found):
+        if patch.place not in walk.ignored:
+            walk.bind(f"global {patch.place}", patch.content)
     walk.tolerant = tolerant
 
 
@@ -129,9 +130,9 @@ def _reads(walk: CallWalk) -> dict[str, str]:
 def conditions_of(walk: CallWalk) -> dict[str, str]:
     """Call after the build, which may have imported optional packages."""
     conditions = {f"library {name}": state for name, state in _reads(walk).items()}
-    required = {each for w in walk.lineage() for p in w.libraries for each in with_requirements(p)}
+    required = walk.packages()
     optional = {each for package in required for each in package.optional_requirements}
-    for package in (optional - required) & patches.loaded_packages() if optional else ():
+    for package in filter(patches.is_loaded, optional - required):
         conditions[f"optional {package.name}"] = package.digest.hex()[:32]
     return conditions
 

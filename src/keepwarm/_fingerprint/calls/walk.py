@@ -12,7 +12,7 @@ from keepwarm._fingerprint.calls import libraries
 from keepwarm._fingerprint.calls.implicit import read_implicitly
 from keepwarm._fingerprint.calls.reflection import reflect
 from keepwarm._fingerprint.names import module_name
-from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, Package
+from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, Package, with_requirements
 from keepwarm._fingerprint.parts import Parts
 from keepwarm._fingerprint.walk import Walk
 from keepwarm._introspection import home_namespace
@@ -42,7 +42,7 @@ class CallWalk(Walk):
         """The packages that are used directly, and not only required by others."""
         self.library_reads: dict[str, str] = {}
         """What code finds in installed modules, where their version does not say it."""
-        self.searched: set[str] = set()
+        self.searched: set[Package] = set()
         """The packages that have been searched for patches."""
         self.extensions["reflection"] = functools.partial(reflect, self, set())
         self.extensions["implicit reads"] = functools.partial(read_implicitly, self)
@@ -71,12 +71,12 @@ class CallWalk(Walk):
         """The user's, here and in the walks above."""
         return [pair for walk in self.lineage() for pair in walk.functions.values()]
 
-    def packages(self) -> set[str]:
-        """The names of the packages in the key, and of Python's if any of its library is used."""
+    def packages(self) -> set[Package]:
+        """Those in the key, but Python only if any of its library can be reached."""
         walks = self.lineage()
-        parts = (name for walk in walks for name in walk.parts.notes if name[:8] == "package ")
-        names = {part.removeprefix("package ") for part in parts} - {PYTHON.name}
-        return names | {PYTHON.name} if names or any(w._uses_python for w in walks) else names
+        used = {each for walk in walks for each in walk.libraries} - {PYTHON, KEEPWARM}
+        found = {each for package in used for each in with_requirements(package)}
+        return found | {PYTHON} if found or any(walk._uses_python for walk in walks) else found
 
     def texts(self) -> Iterator[str]:
         """The strings in the code and among the values."""
@@ -96,7 +96,7 @@ class CallWalk(Walk):
             self._uses_python = self.opaque_package(home) not in (None, KEEPWARM)
         return super().node(obj)
 
-    def counts_registrations_in(self, package: str) -> bool:
+    def counts_registrations_in(self, package: Package) -> bool:
         """Whether all of the user's code in a package's tables counts."""
         return True
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import is_
 from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
-from keepwarm._fingerprint.bytecode import attributes_set_by
+from keepwarm._fingerprint.bytecode import ATOMS, attributes_set_by
 from keepwarm._fingerprint.packages import PYTHON, package_of
 from keepwarm._fingerprint.rules import has_whole_pickles
 from keepwarm._introspection import codes_in, home_namespace, instance_dict, is_written_in_c
@@ -78,11 +79,13 @@ def left_out(obj: object, pickled: tuple[Any, Any], walk: Walk) -> dict[str, Any
             if name not in named
             or not (named[name] is value or (may_swap and named[name] is not None))
         }
-    # Without names, only the order tells one attribute's True or 1 from another's.
-    unnamed = _members(pickled if type(state) is not dict else pickled[0], 3)
-    is_in_order = all(any(value is each for each in unnamed) for value in missing.values())
-    if is_in_order:
-        return {}
+    # Without names, only their places tell one attribute's True or 1 from another's.
+    values = list(missing.values())
+    for unnamed in (each for each in pickled if type(each) in (tuple, list)):
+        if len(unnamed) == len(values) and all(map(is_, unnamed, values)):
+            return {}
+    held = {id(each) for each in _members(pickled, 3) if type(each) not in ATOMS}
+    missing = {name: value for name, value in missing.items() if id(value) not in held}
     # What the bases with whole pickles know of is a cache or a handle.
     known = _names_known_to(tuple(filter(has_whole_pickles, type(obj).__mro__)))
     return {name: value for name, value in missing.items() if name not in known}

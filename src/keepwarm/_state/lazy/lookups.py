@@ -41,8 +41,8 @@ def condition_for(
         names.update(_name_of(table, key) for key in islice(keys, _MOST_NAMED + 1))
         names.update([_ALL] if len(keys) > _MOST_NAMED else [])
     if _ALL in names or len(names) > _MOST_NAMED:
-        return {PREFIX + _ALL: ""}
-    return {PREFIX + ",".join(sorted(names)): ""} if names else {}
+        return {PREFIX + _ALL: "used"}
+    return {PREFIX + ",".join(sorted(names)): "used"} if names else {}
 
 
 def _keys_named(table: Table, names: set[str]) -> list[Any]:
