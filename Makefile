@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-INPUTS := pyproject.toml constraints.txt $(wildcard src/keepwarm/_native/*.c)
+INPUTS := pyproject.toml constraints.txt setup.py $(wildcard src/keepwarm/_*/*.c src/keepwarm/_observe/recorder/*)
 
 # Where .ci/run installs redis-server and minio.
 export PATH := $(PATH):$(CURDIR)/.envs/servers/bin

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, Self, get_args
 
-from keepwarm._errors import SettingError
+from keepwarm._errors import KeepwarmWarning, SettingError
 
 Mode = Literal["on", "off", "readonly", "refresh", "verify", "require"]
 Log = Literal["off", "misses", "all"]
@@ -188,6 +188,16 @@ def _refuse_unknown_variables() -> None:
 _parse_variable = functools.cache(_parse)
 
 
+def _default_folder() -> str:
+    import platformdirs
+
+    try:
+        folder = platformdirs.user_cache_dir("keepwarm", appauthor=False)
+    except (KeyError, RuntimeError):
+        return ""
+    return folder if os.path.isabs(folder) else ""
+
+
 @functools.cache
 def _from_texts(*raw: str | bytes | None) -> Settings:
     _refuse_unknown_variables()
@@ -198,9 +208,14 @@ def _from_texts(*raw: str | bytes | None) -> Settings:
         if text.strip()
     }
     if "dir" not in given:
-        import platformdirs
+        given["dir"] = _default_folder()
+        if not given["dir"] and given.get("mode") != "off":
+            import warnings
 
-        given["dir"] = platformdirs.user_cache_dir("keepwarm", appauthor=False)
+            message = "nothing is cached, as this user has no home folder. Set KEEPWARM_DIR."
+            warnings.warn(message, KeepwarmWarning, stacklevel=1)
+        if not given["dir"]:
+            given |= {"dir": os.devnull, "mode": "off"}
     return Settings(**given)
 
 

@@ -289,7 +289,7 @@ def test_a_large_file_is_hashed_once_for_all_processes(space, monkeypatch):
     from keepwarm._observe import files
 
     space.write("data.txt", "x" * 1_000_000)
-    monkeypatch.setattr(files, "_has_settled", lambda status: True)
+    monkeypatch.setattr(files, "has_settled", lambda status: True)
     f = function_of(space, "return len(Path(NAME).read_text())")
     f()
     files._digests.clear()

@@ -187,7 +187,7 @@ def test_save_at_exit_writes_nothing_until_then_and_workers_lose_nothing(project
 
 
 def test_info_refresh_and_clear():
-    f = memoize(lambda x: os.urandom(8))
+    f = memoize(lambda x: os.urandom(8), accept="randomness")
     other = memoize(lambda: 1, name="other")
     first = f(1)
     assert (f(1), f(1), other()) == (first, first, 1)
@@ -222,7 +222,7 @@ def test_a_script_clears_all_that_it_could_hit_and_nothing_of_another_scripts(pr
 
 @pytest.mark.parametrize("mode", ["readonly", "require"])
 def test_refresh_runs_the_call_and_stores_nothing_in_a_mode_that_does_not_write(mode):
-    f = memoize(lambda: os.urandom(8))
+    f = memoize(lambda: os.urandom(8), accept="randomness")
     first = f()
     with keepwarm.configure(mode=mode):
         assert f.refresh() != first
@@ -239,7 +239,7 @@ def test_nothing_is_cleared_in_readonly_mode():
 
 
 def test_settings_reach_a_repeated_call(tmp_path):
-    f = memoize(lambda: os.urandom(8))
+    f = memoize(lambda: os.urandom(8), accept="randomness")
     first = f()
     assert f() == f() == first
     for change in ({"mode": "off"}, {"dir": tmp_path}):
@@ -252,7 +252,8 @@ def test_settings_reach_a_repeated_call(tmp_path):
 def test_a_miss_is_explained(space, capsys):
     space.write("helpers.py", "def step(x): return x")
     space.write("data.csv", "1")
-    source = "import helpers\n@memoize\ndef f(x): return helpers.step(x), 'data.csv'"
+    body = "return helpers.step(x), Path('data.csv').read_text()"
+    source = f"import helpers\n@memoize\ndef f(x): {body}"
     f = space.load(source).f
     assert str(explain(f, 1)) == "miss: no earlier entry"
     f(1)

@@ -38,7 +38,9 @@ class Options(NamedTuple):
     def terms(self) -> Terms:
         given = (each for each in self.depends_on if isinstance(each, str | os.PathLike))
         paths = tuple(filter(None, map(os.fsdecode, given)))
-        return Terms(self.name, self.accept, self.ttl, paths, follows_code=self.version is None)
+        return Terms(
+            self.name, self.accept, self.ttl, paths, self.version is None, ignores=bool(self.ignore)
+        )
 
 
 def options_for(

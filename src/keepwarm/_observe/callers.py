@@ -1,102 +1,62 @@
-"""Who caused an event, judged by the stack."""
+"""Whose code a frame runs."""
 
 from __future__ import annotations
 
-from types import CodeType, FrameType
-from typing import Any, NamedTuple
+import os
+from types import FrameType
+from typing import Any
 
 from keepwarm._fingerprint.packages import KEEPWARM, PYTHON, package_of
+from keepwarm._observe import context
+from keepwarm._observe.housekeeping import words
 
-# They read source code and their own settings, on which no result depends.
-_TOOLS = frozenset(
-    {
-        "IPython",
-        "_pydevd_bundle",
-        "bdb",
-        "coverage",
-        "debugpy",
-        "filelock",
-        "inspect",
-        "ipykernel",
-        "linecache",
-        "logging",
-        "pdb",
-        "pydevd",
-        "pydevd_file_utils",
-        "threadpoolctl",
-        "traceback",
-    }
-)
-_TOOL_MODULES = (
-    "importlib.metadata",
-    "jax._src.compilation_cache",
-    "jax._src.traceback_util",
-    "joblib._memmapping_reducer",
-    "joblib.externals.loky",
-    "matplotlib.font_manager",
-    "multiprocessing.spawn",
-    "multiprocessing.util",
-    "numba.core",
-)
-_TOOL_FUNCTIONS = frozenset({"_find_and_load", "_find_spec", "_get_default_tempdir", "rmtree"})
 # What these do, they do for whoever called them.
-_MESSENGERS = frozenset(
-    {
-        "_collections_abc",
-        "collections",
-        "genericpath",
-        "importlib",
-        "ntpath",
-        "os",
-        "pathlib",
-        "pkgutil",
-        "posixpath",
-        "pydoc",
-        "random",
-        "secrets",
-        "string",
-    }
+_MESSENGERS = words(
+    "_collections_abc collections genericpath importlib ntpath os pathlib pkgutil posixpath pydoc "
+    "random secrets string uuid"
 )
-# Below these, and only these, keepwarm runs the function that it was given.
-_CALLS_THE_USER = ("keepwarm._memo", "keepwarm._observe.hooks")
 
 
-class Caller(NamedTuple):
-    is_user: bool
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def is_users(namespace: dict[str, Any], own: frozenset[str] | None = None) -> bool:
+    with context.unobserved_block():
+        package = package_of(namespace)
+    if package is None or package is PYTHON or package is KEEPWARM:
+        return package is None
+    if own is None:
+        own = scope.own if (scope := context.innermost.get()) else frozenset()
+    return namespace["__name__"].partition(".")[0] in own
+
+
+def asker(frame: FrameType | None) -> FrameType | None:
+    """The frame that wants the answer, past the standard library's thin layers and our hooks."""
+    while frame and frame.f_back:
+        module = module_of(frame)
+        is_passing_on = module.partition(".")[0] in _MESSENGERS and not is_users(frame.f_globals)
+        if not is_passing_on and not module.startswith("keepwarm._observe"):
+            break
+        frame = frame.f_back
+    return frame
+
+
+def user_asks(frame: FrameType | None) -> bool:
     """Whether the user's code asked, and not a library for reasons of its own."""
-    through: str
-    """The function of the standard library that was called, if there was one."""
-    stack: frozenset[CodeType]
-    """Empty where a thread's stack does not show the call that it works for."""
+    frame = asker(frame)
+    # As in memoize(os.getenv).
+    return bool(
+        frame and (is_users(frame.f_globals) or module_of(frame).startswith("keepwarm._memo"))
+    )
 
 
-def _is_users(namespace: dict[str, Any], own: frozenset[str]) -> bool:
-    package = package_of(namespace)
-    if package is PYTHON or package is KEEPWARM:
-        return False
-    return package is None or namespace["__name__"].partition(".")[0] in own
+def spelled_place(filename: str, line: int | None) -> str:
+    return f"{os.path.basename(filename)}:{line}"
 
 
-def caller_of(frame: FrameType | None, own: frozenset[str]) -> Caller | None:
-    """None if the event is the business of the import system, a tool or keepwarm."""
-    direct, through = True, ""
-    while frame and not _is_users(frame.f_globals, own):
-        module, function = frame.f_globals["__name__"], frame.f_code.co_name
-        top = module.partition(".")[0]
-        if top == "keepwarm":
-            if not module.startswith(_CALLS_THE_USER):
-                return None
-            if module.startswith("keepwarm._memo"):
-                break
-        elif top in _TOOLS or module.startswith(_TOOL_MODULES) or function in _TOOL_FUNCTIONS:
-            return None
-        elif top not in _MESSENGERS:
-            direct = False
-        elif direct:
-            through = function
+def place_of(frame: FrameType | None) -> str:
+    """The user's line that led to this frame."""
+    while frame and not is_users(frame.f_globals):
         frame = frame.f_back
-    stack = []
-    while frame:
-        stack.append(frame.f_code)
-        frame = frame.f_back
-    return Caller(direct, through, frozenset(stack))
+    return spelled_place(frame.f_code.co_filename, frame.f_lineno) if frame else ""

@@ -1,9 +1,4 @@
-"""Folders that a call only mentions, and that native code may read.
-
-If the call is seen to pick files out of such a folder, it is a place for many things and not one
-data set. Then only the files count that are named like partitions, or that have a suffix which the
-call spells out and which Python code did not open.
-"""
+"""The state of a folder as version 0.1 recorded it, so that its results go on hitting."""
 
 from __future__ import annotations
 
@@ -15,6 +10,7 @@ from keepwarm._observe import files
 
 # Past this, sizes and times stand for the content.
 _MOST_HASHED = 1 << 30
+_MOST_FILES = 10_000
 _FOR_PEOPLE = (".ipynb", ".log", ".md", ".py", ".DS_Store")
 Suffixes = Sequence[str] | None
 
@@ -23,11 +19,11 @@ def _counts(name: str, suffixes: Suffixes) -> bool:
     if name.endswith(_FOR_PEOPLE):
         return False
     is_partition = "=" in name or os.path.basename(name).startswith("part-")
-    return suffixes is None or is_partition or files.suffix_of(name) in suffixes
+    return suffixes is None or is_partition or os.path.splitext(name)[1] in suffixes
 
 
 def _names(folder: str, suffixes: Suffixes) -> list[str]:
-    names = islice(files.files_under(folder, hidden=False), files.MOST_IN_A_DATA_SET)
+    names = islice(files.files_under(folder, hidden=False), _MOST_FILES)
     return [name for name in names if _counts(name, suffixes)]
 
 
@@ -43,20 +39,3 @@ def state_of(folder: str, suffixes: Suffixes) -> str:
 
 def state_now(folder: str, then: str) -> str:
     return state_of(folder, then.split("/")[2:] if "/" in then else None)
-
-
-class Snapshot:
-    """Enough to tell later whether a folder has changed, with next to nothing read."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._checks = {
-            name: files.watch(os.path.join(folder, name)) for name in _names(folder, None)
-        }
-
-    def suffixes(self) -> set[str]:
-        return set(map(files.suffix_of, self._checks))
-
-    def holds(self, suffixes: Suffixes) -> bool:
-        names = [name for name in self._checks if _counts(name, suffixes)]
-        return names == _names(self._folder, suffixes) and all(self._checks[n]() for n in names)

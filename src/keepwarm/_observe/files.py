@@ -5,9 +5,10 @@ from __future__ import annotations
 import marshal
 import os
 import stat
+import sys
 import time
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from blake3 import blake3
@@ -17,7 +18,6 @@ from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._store import LocalStore
 
 ABSENT, FILE, FOLDER, SPECIAL = "absent", "file", "folder", "special"
-MOST_IN_A_DATA_SET = 10_000
 
 _DIGEST_LENGTH = 32
 _CHUNK = 1 << 20
@@ -25,7 +25,11 @@ _CHUNK = 1 << 20
 _NOTED_FROM = 1 << 18
 # A call often reads a sliver of a file this large, so size and times stand for its content.
 _HASHED_UP_TO = 4 << 30
-_MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED = 500_000
+# By then the kernel has written a dirty page out, and the next write to it moves the times.
+_DIRTY_SECONDS = 120
+_SIGURG = 23
+_kept_open: dict[tuple[int, int], int] = {}
 _digests: dict[tuple[int, ...], str] = {}
 
 
@@ -63,41 +67,61 @@ def size_of(path: str) -> str:
     return str(status.st_size) if status else ABSENT
 
 
+def times_in(status: os.stat_result) -> str:
+    return short_digest((status.st_size, status.st_mode, status.st_mtime_ns))
+
+
 def times_of(path: str) -> str:
     status = _status(path)
-    return short_digest((status.st_size, status.st_mode, status.st_mtime_ns)) if status else ABSENT
+    return times_in(status) if status else ABSENT
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
+def mode_in(status: os.stat_result) -> str:
+    return short_digest((status.st_mode, status.st_uid, status.st_gid))
+
+
+def mode_of(path: str) -> str:
+    status = _status(path)
+    return mode_in(status) if status else ABSENT
+
+
+def access_of(path: str) -> str:
+    rights = (("r", os.R_OK), ("w", os.W_OK), ("x", os.X_OK))
+    return "".join(name for name, right in rights if os.access(path, right)) or kind_of(path)
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, int, int, int, int]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _has_settled(status: os.stat_result) -> bool:
+def has_settled(status: os.stat_result) -> bool:
     """Whether another write would move the file's times, which tick more slowly than the clock."""
     tick = 0.05 if status.st_ctime_ns % 1_000_000_000 else 2.0
     return time.time() - status.st_ctime > tick
 
 
 def content_of(path: str) -> str:
-    status = _status(path)
+    return content_with(path, _status(path))
+
+
+def content_with(path: str, status: os.stat_result | None) -> str:
     if status is None or not stat.S_ISREG(status.st_mode):
         return _kind(status)
-    stamp = _stamp(status)
+    stamp = stamp_of(status)
     if known := _digests.get(stamp):
         return known
     if status.st_size > _HASHED_UP_TO:
         return short_digest(stamp[1:])
-    settled = _has_settled(status)
+    settled = has_settled(status)
     store = LocalStore(settings().dir) if status.st_size >= _NOTED_FROM else None
-    note = short_digest((_machine(), stamp))
+    note = short_digest((_machine(), stamp, "no writer")) if store else ""
     digest = store.note(note) if store else ""
     if len(digest) != _DIGEST_LENGTH:
         try:
-            digest = _hash(path, status.st_size)
+            digest, is_still = _hash(path, status)
         except OSError as fault:
             return f"unreadable ({fault.errno})"
-        after = _status(path)
-        if not settled or after is None or _stamp(after) != stamp:
+        if not settled or not is_still:
             return digest
         if store and settings().writes:
             store.write_note(note, digest)
@@ -107,26 +131,85 @@ def content_of(path: str) -> str:
     return digest
 
 
-def watch(path: str) -> Callable[[], bool]:
-    """A check that the file is as it is now. It is read only if its times cannot tell."""
-    status = _status(path)
-    if status is None or not _has_settled(status):
-        content = content_of(path)
-        return lambda: content_of(path) == content
-    return lambda: (now := _status(path)) is not None and _stamp(now) == _stamp(status)
+def journal_of(path: str) -> str:
+    """SQLite's log of writes is there, and empty, for as long as anyone has the database open."""
+    return ABSENT if size_of(path) == "0" else content_of(path)
+
+
+def part_of(path: str, start: int, length: int) -> str:
+    """The state of some bytes in a file that may go on growing."""
+    hasher, left = blake3(), length
+    try:
+        with open(path, "rb") as file:
+            file.seek(start)
+            while left > 0 and (chunk := file.read(min(left, _CHUNK))):
+                hasher.update(chunk)
+                left -= len(chunk)
+    except OSError:
+        return ABSENT
+    return f"{start} {length} {hasher.hexdigest()[:_DIGEST_LENGTH]}"
 
 
 def _machine() -> str:
     return os.uname().nodename if hasattr(os, "uname") else ""
 
 
-def _hash(path: str, size: int) -> str:
+def _hash(path: str, status: os.stat_result) -> tuple[str, bool]:
+    """The digest, and whether any later write will move the file's times."""
     # Read, not mapped: a mapped file that someone truncates kills the process.
-    hasher, chunk = blake3(), memoryview(bytearray(min(size + 1, _CHUNK)))
-    with open(path, "rb", buffering=0) as file:
-        while length := file.readinto(chunk):
-            hasher.update(chunk[:length])
-    return hasher.hexdigest()[:_DIGEST_LENGTH]
+    hasher, size, is_database = blake3(), min(status.st_size + 1, _CHUNK), False
+    kept = _kept_open.pop((status.st_dev, status.st_ino), None)
+    descriptor = kept or os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        is_still = not _may_be_mapped(descriptor, status)
+        if kept:
+            os.lseek(descriptor, 0, os.SEEK_SET)
+        chunk = os.read(descriptor, size)
+        is_database = chunk.startswith(b"SQLite format") or chunk[8:12] == b"DUCK"
+        while chunk:
+            hasher.update(chunk)
+            chunk = os.read(descriptor, size)
+        is_still = is_still and stamp_of(os.fstat(descriptor)) == stamp_of(status)
+    finally:
+        # Closing any descriptor of a file drops all of the process's locks on it.
+        if is_database and sum(os.path.samestat(each, status) for _, each in _open_files()) > 1:
+            _kept_open[status.st_dev, status.st_ino] = descriptor
+        else:
+            os.close(descriptor)
+    return hasher.hexdigest()[:_DIGEST_LENGTH], is_still
+
+
+def _open_files() -> Iterator[tuple[int, os.stat_result]]:
+    for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
+        with suppress(OSError):
+            if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+                yield descriptor, status
+
+
+def open_files_marked(mark: bytes) -> Iterator[str]:
+    """The files that this process has open and that have these bytes near their start."""
+    for descriptor, status in _open_files():
+        with suppress(OSError):
+            is_ours = descriptor in _kept_open.values()
+            if status.st_nlink and not is_ours and mark in os.pread(descriptor, 12, 0):
+                yield os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def _may_be_mapped(descriptor: int, status: os.stat_result) -> bool:
+    """A write through a memory map to a page that is dirty already moves no time."""
+    if sys.platform != "linux":
+        return "mmap" in sys.modules and time.time() - status.st_mtime < _DIRTY_SECONDS
+    import fcntl
+
+    try:
+        # A lease is refused while anyone has the file open for writing. One that is broken sends
+        # a signal, so choose one that does nothing.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, _SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError:  # Or it is another user's, or the file system has no leases.
+        return time.time() - status.st_mtime < _DIRTY_SECONDS
+    return False
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
@@ -173,9 +256,12 @@ def tree_of(path: str) -> str:
 def matches_of(pattern: str) -> str:
     import glob
 
-    paths = sorted(islice(glob.iglob(pattern, recursive=True), MOST_IN_A_DATA_SET))
+    paths = sorted(glob.iglob(pattern, recursive=True))
     return short_digest([(path, content_of(path)) for path in paths]) if paths else ABSENT
 
 
-def suffix_of(path: str) -> str:
-    return os.path.splitext(path)[1]
+def declared_state(text: str) -> str:
+    """For a `depends_on` text, which may name a file, a folder, a pattern or nothing."""
+    path = os.path.expanduser(text)
+    is_pattern = kind_of(path) == ABSENT and ("*" in path or "?" in path or "[" in path)
+    return matches_of(path) if is_pattern and "\0" not in path else tree_of(path)

@@ -1,286 +1,341 @@
-"""Watches one call, and decides which fact each thing that it does depends on."""
+"""Watches one call, and says what a hit would have to find unchanged."""
 
 from __future__ import annotations
 
+import bisect
 import os
 import sys
-import threading
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import Token
-from types import CodeType
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from keepwarm._config import ACCEPTABLE
+from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Walk
-from keepwarm._fingerprint.imports import modules_imported_by
-from keepwarm._fingerprint.packages import package_to_import
-from keepwarm._observe import context, facts, files
-from keepwarm._observe.callers import Caller
-from keepwarm._observe.ledger import Ledger
-from keepwarm._observe.mentions import candidates
-from keepwarm._observe.terms import Terms
-from keepwarm._observe.texts import texts_in
+from keepwarm._introspection import code_of
+from keepwarm._observe import context, facts, rules
+from keepwarm._observe.context import Scope, unobserved
+from keepwarm._observe.terms import FORMAT, Terms
 
-# What the user learns from os.stat, by the function that made the call. Elsewhere: the kind.
-_LEARNED = {"": "times", "stat": "times", "getsize": "size"}
-_LEARNED |= dict.fromkeys(("getmtime", "getctime", "getatime"), "times")
-_MAKES_FOLDERS = ("makedirs", "mkdir")
+if TYPE_CHECKING:
+    from keepwarm._observe.manifest import ManifestBuilder
+    from keepwarm._observe.workers import Reports
+
+# A look at the generators takes some 50 µs, and a call may make a million marks.
+_FREE_PROBES, _SECONDS_PER_PROBE = 32, 0.005
+_REMEDIES = {"network": ", or ttl= to keep it for a while", "clock": ", or pass the time in"}
+_REMEDIES["randomness"] = ", or give the generator a seed"
 
 
 def hand_up(conditions: Mapping[str, str]) -> None:
     """Make a finished call's manifest part of those of the calls that it ran inside."""
     if context.running and conditions:
-        frame, stack = sys._getframe(), set()
-        while frame.f_back:
-            frame = frame.f_back
-            stack.add(frame.f_code)
-        for observer in context.current_observers():
-            observer.adopt(conditions, stack)
+        for scope in context.served():
+            scope.adopt(conditions)
 
 
 def replay(conditions: Mapping[str, str]) -> None:
     """On a hit: do to the global random generators what the call did, and hand up."""
+    if (
+        "leaves random" in conditions
+        or "leaves numpy" in conditions
+        or "leaves torch" in conditions
+    ):
+        from keepwarm._observe.generators import move_on
+
+        move_on(conditions)
     hand_up(conditions)
 
 
+class _PassingThrough(Scope):
+    reports: Reports | None = None
+
+    def __exit__(self, *exception: object) -> None:
+        if self.reports:
+            with context.unobserved_block():
+                for manifest, times in self.reports.take_last():
+                    self.adopt(manifest, times)
+        super().__exit__(*exception)
+
+
+@unobserved
 def passing_through(terms: Terms) -> AbstractContextManager[object]:
     """For a function that runs uncached. Its terms still hold for the cached calls around it."""
-    for path in terms.paths if context.running else ():
-        hand_up(declared(path))
-    hand_up(terms.expiry(time.time()))
-    return nullcontext()
+    if not context.served():
+        return nullcontext()
+    hand_up(dict(map(facts.declared, terms.paths)) | terms.expiry(time.time()))
+    return _PassingThrough(terms)
 
 
-def declared(path: str) -> dict[str, str]:
-    """The manifest for a file or a whole folder, wherever it is."""
-    import re
+class Observer(Scope):
+    """Records what the code inside `with` reads, in the threads and processes that work for it."""
 
-    path = os.path.expanduser(path)
-    if not os.path.exists(path) and not re.fullmatch(r"[\w ./\\*?=-]{1,255}", path):
-        return {}
-    kind = "matches" if "*" in path and files.kind_of(path) == files.ABSENT else "tree"
-    return {f"{kind} {path}": facts.state_of(kind, path)}
+    events: list[Any]
 
+    @unobserved
+    def __init__(self, walk: Walk | None, terms: Terms) -> None:
+        from keepwarm._observe.file_facts import working_folder
+        from keepwarm._observe.generators import GeneratorWatch
+        from keepwarm._observe.reach import Reach
 
-class Observer(Ledger):
-    """Records what the code inside `with` reads, in the threads that work for it too.
+        super().__init__(terms)
+        self.events = []
+        self.reach = Reach(walk) if walk else None
+        self.own = walk.own if walk else self.own
+        self.reports: Reports | None = None
+        self.generators = GeneratorWatch()
+        # As the call found them.
+        self.created = time.time()
+        self.folder = working_folder()
+        self.arguments = list(map(str, sys.argv))
+        self.settings = self.current_settings()
+        self._set_by_imports: dict[str, dict[str, str]] = {}
+        self._raw_environment = dict(vars(os.environ)["_data"])
+        self._environment: dict[str, str] | None = None
+        self._losses = context.log.losses()
+        self._remembered: dict[str, str] = {}
+        self._fault = ""
+        self._probes, self._next_probe = 0, 0.0
+        self._built: tuple[int, ManifestBuilder] | None = None
+        self._declared = dict(map(facts.declared, terms.paths))
+        hand_up(self._declared | terms.expiry(self.created))
 
-    `walk` tells which packages are the user's. Methods that take a Caller are for `hooks`.
-    """
+    @property
+    def environment(self) -> dict[str, str]:
+        if self._environment is None:
+            pairs = self._raw_environment.items()
+            self._environment = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
+        return self._environment
 
-    def __init__(self, walk: Walk, terms: Terms) -> None:
-        super().__init__()
-        modules, walks = terms.follows_code, getattr(walk, "lineage", lambda: [walk])()
-        self._names = {name for each in walks for name in each.names_in_code}
-        self.own = walk.own
-        self.calls_import = modules and "__import__" in self._names
-        self.outer: Observer | None = None
-        self.queued_work = False
-        self.entropy_takers: set[Literal["user", "library"]] = set()
-        """Who made a random generator with no seed."""
-        self._follows_modules = modules
-        self._executed_imports: dict[str, Caller] = {}
-        self._token: Token[Observer | None]
-        self._held = texts_in(walk) if hasattr(walk, "lineage") else []  # type: ignore[arg-type]
-        hand_up(terms.expiry(time.time()))
-        self.depend_on(terms.paths)
-        self.mention(self._held)
+    @property
+    def stdin(self) -> tuple[int, int] | None:
+        try:
+            return (status := os.fstat(0)).st_dev, status.st_ino
+        except OSError:
+            return None
+
+    def __enter__(self) -> Self:
+        with context.unobserved_block():
+            self.generators.enter()
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        with context.unobserved_block():
+            self.generators.leave()
+            if self.terms.accept and "randomness" in self.terms.accept:
+                for outer in context.current_observers()[1:]:
+                    outer.generators.pass_over(self.generators.start, self.generators.end)
+            for manifest, times in self.reports.take() if self.reports else ():
+                self.adopt(manifest, times)
+        super().__exit__(*exception)
+
+    def current_settings(self) -> dict[str, dict[str, str]]:
+        return {
+            name: rules.settings_of(name) for name in rules.WITH_SETTINGS if name in sys.modules
+        }
+
+    def pass_over_settings(self, before: dict[str, dict[str, str]]) -> None:
+        """What an import sets is the library's own business."""
+        for library, now in self.current_settings().items():
+            if self._expected_settings(library) == before.get(library, {}):
+                self._set_by_imports[library] = now
+
+    def _expected_settings(self, library: str) -> dict[str, str]:
+        return self._set_by_imports.get(library, self.settings.get(library, {}))
 
     def mark(self) -> int:
         """A point in the call, for `inputs_between`."""
-        return len(self._log)
+        log = context.log
+        if self._probes < _FREE_PROBES or time.monotonic() > self._next_probe:
+            from keepwarm._observe.events import DREW
+
+            self._probes += 1
+            self._next_probe = time.monotonic() + _SECONDS_PER_PROBE
+            if self.generators.has_moved():
+                previous = log.set_owner(self.number)
+                log.note(DREW, "", "")
+                log.set_owner(previous)
+        return log.mark()  # type: ignore[no-any-return]
 
     def inputs_between(self, start: int, end: int) -> dict[str, str]:
-        """The manifest of what was read between two marks."""
-        return {fact: self._facts[fact] for fact in self._log[start:end]}
+        """The manifest of what was read between two marks, for `remember`."""
+        return self._inputs_between(start, end) if start != end else {}
 
-    def changed_variables(self) -> dict[str, str]:
-        """The environment variables that the call left changed, each with the place."""
-        return {}
+    @unobserved
+    def _inputs_between(self, start: int, end: int) -> dict[str, str]:
+        from keepwarm._observe.events import DREW
+        from keepwarm._observe.manifest import ManifestBuilder
 
-    def changed_settings(self) -> dict[str, str]:
-        """The libraries' settings that the call left changed, each with the call's place."""
-        return {}
-
-    def __enter__(self) -> Self:
-        from keepwarm._observe import hooks
-
-        self.outer = context.current()
-        self._thread = threading.get_ident()
-        self._token = context.innermost.set(self)
-        hooks.start(self)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        from keepwarm._observe import hooks
-
-        hooks.stop(self)
-        if context.innermost.get() is self:  # Not so when an abandoned task is collected.
-            context.innermost.reset(self._token)
-
-    def mention(self, texts: Collection[str | os.PathLike[str]]) -> None:
-        """Before the call: depend on the files and data sets that these texts name."""
-        found = list(candidates(texts))
-        for observer in (self, *context.current_observers()):
-            observer._texts.update(os.fspath(text) for text in texts)
-            for path, kind in found:
-                observer._mentioned(path, kind)
-
-    def depend_on(self, paths: Iterable[str]) -> None:
-        """Before the call: depend on these files and whole folders, wherever they are."""
-        for path in paths:
-            state = declared(path)
-            self.adopt(state)
-            hand_up(state)
-
-    def look_up_modules(self, texts: Iterable[object]) -> None:
-        """For code that uses `sys.modules`: depend on the modules that these texts may name."""
-        names = {text for text in texts if isinstance(text, str)}
-        caller = Caller(False, "", frozenset())
-        for name in list(sys.modules):
-            if name != "__main__" and (name in names or name.rpartition(".")[2] in names):
-                self.reached(caller, name, "")
+        context.drain()
+        first, last = (
+            bisect.bisect_left(self.events, at, key=lambda e: e[0]) for at in (start, end)
+        )
+        if not (span := self.events[first:last]):
+            return {}
+        builder = ManifestBuilder(self)
+        builder.add(span)
+        found = builder.finish()
+        if any(event[1] == DREW for event in span):
+            found.setdefault("unchecked randomness", "\tuses state that was filled by random draws")
+        for what in self.terms.own_acceptance():
+            if found.pop(f"unchecked {what}", None):
+                found |= self.terms.expiry(self.created)
+        return found
 
     def remember(self, conditions: Mapping[str, str]) -> None:
-        if self.outer:
-            self.outer.remember(conditions)
-        super().remember(conditions)
+        """Take over the facts under which state that this call used was loaded."""
+        for scope in self.chain():
+            if isinstance(scope, Observer):
+                accepted = self.terms.own_acceptance() if scope is not self else ()
+                scope._remember(conditions, accepted)
 
+    def _remember(self, conditions: Mapping[str, str], accepted: Collection[str]) -> None:
+        for fact, state in conditions.items():
+            kind, _, subject = fact.partition(" ")
+            known = self._remembered.get(fact, state)
+            if kind in ("until", "since"):
+                state = (min if kind == "until" else max)(known, state, key=float)
+            elif kind == "unchecked" and subject in accepted:
+                continue
+            elif known != state and kind not in ("unchecked", "fault"):
+                self._fault = _loaded_before(fact)
+            self._remembered[fact] = state
+
+    def _builder(self) -> ManifestBuilder:
+        from keepwarm._observe.manifest import ManifestBuilder
+
+        if self.reports:
+            reports, self.reports = self.reports, None
+            for manifest, times in reports.take_last():
+                self.adopt(manifest, times)
+        self.stop_lingering()
+        context.drain()
+        if self._built is None or self._built[0] != len(self.events):
+            builder = ManifestBuilder(self)
+            builder.adopt(self._declared)
+            builder.add(self.events)
+            self._built = len(self.events), builder
+        return self._built[1]
+
+    @unobserved
+    def changed_variables(self) -> dict[str, str]:
+        """The environment variables that the call left changed, each with the place."""
+        if vars(os.environ)["_data"] == self._raw_environment:
+            return {}
+        return {
+            name: place
+            for name, place in self._builder().set_variables.items()
+            if place and os.environ.get(name) != self.environment.get(name)
+        }
+
+    @unobserved
+    def changed_settings(self) -> dict[str, str]:
+        """The libraries' settings that the call left changed, each with the call's place."""
+        found = {}
+        for library, now in self.current_settings().items():
+            then = self._expected_settings(library)
+            for name in {*now, *then}:
+                if now.get(name) != then.get(name):
+                    found[f"{library}.{name}"] = self._place()
+        return found
+
+    def _place(self) -> str:
+        for function, _ in self.reach.functions[:1] if self.reach else ():
+            code = code_of(function)
+            return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
+        return ""
+
+    def _facts_of_reach(self) -> Iterator[tuple[str, str]]:
+        from keepwarm._observe.log import HAS_RECORDER
+
+        if reach := self.reach:
+            for library in reach.libraries_with_settings(rules.WITH_SETTINGS):
+                yield f"settings {library}", ""
+            if reach.uses_command_line():
+                yield "arguments 0", ""
+            for module in reach.modules_looked_up():
+                yield f"module {module}", ""
+            for path in reach.open_databases(self.terms.ignores):
+                yield f"file {path}", ""
+            if not HAS_RECORDER or "sqlite3" in reach.modules or "duckdb" in reach.packages:
+                from keepwarm._observe import blind_spots
+
+                yield from blind_spots.facts_of_reach(reach, HAS_RECORDER)
+
+    def _facts(self, in_worker: bool = False) -> dict[str, str]:
+        from keepwarm._observe.file_facts import working_folder
+
+        builder, self._built = self._builder(), None
+        builder.adopt(of_reach := dict(self._facts_of_reach()))
+        hand_up({k: v for k, v in of_reach.items() if k.startswith(("settings ", "arguments "))})
+        found = builder.finish()
+        for fact, state in self.generators.facts(can_check=not in_worker):
+            found.setdefault(fact, state)
+        if self.folder != working_folder():
+            found["fault ."] = "it changed the working folder"
+        if context.log.losses() != self._losses:
+            found["fault ."] = "it did more with files than can be recorded"
+        for fact, then in self._remembered.items():
+            kind = fact.partition(" ")[0]
+            if kind in ("until", "since"):
+                found[fact] = (min if kind == "until" else max)(
+                    then, found.get(fact, then), key=float
+                )
+            elif found.setdefault(fact, then) != then and kind not in ("unchecked", "fault"):
+                self._fault = _loaded_before(fact)
+        if self._fault:
+            found.setdefault("fault .", self._fault)
+        with context.lock:
+            if not context.running:
+                context.log.stacks().clear()
+        return found
+
+    @unobserved
+    def facts_for_parent(self, folder: str) -> dict[str, str]:
+        """In a worker: all that the process which works in `folder` has to know."""
+        from keepwarm._observe.file_facts import INPUTS, OUTPUTS
+
+        found = self._facts(in_worker=True)
+        for fact in list(found) if folder != self.folder else ():
+            kind, _, subject = fact.partition(" ")
+            if kind in INPUTS or kind in OUTPUTS:
+                found[f"{kind} {os.path.join(self.folder, subject)}"] = found.pop(fact)
+        return {fact: state for fact, state in found.items() if not fact.startswith("leaves ")}
+
+    @unobserved
     def conditions(self) -> dict[str, str]:
-        if "modules" in self._names:
-            self.look_up_modules(self._held)
-        for module, caller in self._executed_imports.copy().items():
-            if module in sys.modules:
-                self.imported(caller, module)
-        return super().conditions()
+        """The manifest. Raises UncacheableError if a hit could not be checked."""
+        found = self._facts()
+        unchecked = {
+            what: why for what in ACCEPTABLE if (why := found.pop(f"unchecked {what}", None))
+        }
+        if refused := {
+            what: why for what, why in unchecked.items() if not self.terms.accepts(what)
+        }:
+            raise UncacheableError(self._refusal(refused))
+        if fault := found.get("fault ."):
+            raise UncacheableError(fault)
+        return {FORMAT: "2"} | {f"accepted {what}": "yes" for what in unchecked} | found
 
-    def opened(self, caller: Caller, path: Any, mode: object, flags: int) -> None:
-        writes = flags & (os.O_WRONLY | os.O_RDWR)
-        if isinstance(path, str) and f"__pycache__{os.sep}" in path:
-            if writes or not path.endswith(".pyc"):
-                return
-            from importlib.util import source_from_cache
+    def _refusal(self, refused: dict[str, str]) -> str:
+        places, causes = zip(*(why.split("\t", 1) for why in refused.values()), strict=True)
+        place = next(filter(None, places), self._place())
+        wanted = [what for what in ACCEPTABLE if what in refused or what in self.terms.accept]
+        spelled = (
+            f'"{wanted[0]}"'
+            if len(wanted) == 1
+            else "[" + ", ".join(f'"{w}"' for w in wanted) + "]"
+        )
+        option = f"accept={spelled}"
+        if not self.terms.has_options:
+            option = f"KEEPWARM_ACCEPT={','.join(wanted)}"
+        remedy = _REMEDIES.get(wanted[0], "") if len(wanted) == 1 and self.terms.has_options else ""
+        return (
+            f"{f'at {place} ' if place else ''}it {' and '.join(causes)}, which a hit could not "
+            f"check. Use {option} to store it all the same{remedy}."
+        )
 
-            path = source_from_cache(path)  # A module that is loaded by its path.
-        if not writes and str(path).startswith(("/dev/stdin", "/dev/fd/")):
-            self.fault = f"it read {path}, which is not a regular file"
-        if not (place := self._locate(path)):
-            return
-        absolute, spelled = place
-        kind = files.kind_of(absolute)
-        if kind == files.FOLDER or (kind == files.SPECIAL and writes):
-            return
-        if kind == files.SPECIAL:
-            self.fault = f"it read {spelled}, which is not a regular file"
-        elif flags & os.O_APPEND and flags & os.O_WRONLY:
-            # A log grows, so only its presence can be asked for.
-            self._written.setdefault(absolute, ("made", spelled))
-        elif flags & (os.O_WRONLY | os.O_TRUNC) or (flags & os.O_CREAT and kind == files.ABSENT):
-            self._written[absolute] = ("output", spelled)
-        elif kind == files.FILE and self._was_missing(f"file {spelled}"):
-            self._written[absolute] = ("output", spelled)  # By native code.
-        else:
-            if kind == files.FILE:
-                self._read.add(absolute)
-            self._note_path("file", place, caller.stack)
 
-    def _was_missing(self, fact: str) -> bool:
-        return fact in self._tentative and self._facts.get(fact) == files.ABSENT
-
-    def read_whole(self, caller: Caller, path: Any) -> None:
-        """Native code reads this file, this folder as one data set, or what a pattern matches."""
-        kind, path = files.kind_of(path), os.fsdecode(path)
-        if kind == files.FOLDER:
-            self._mentioned(path, kind)
-        elif kind == files.ABSENT and "*" in path:
-            self._mentioned(path, "pattern")
-        else:
-            self.opened(caller, path, None, os.O_RDONLY)
-
-    def connected(self, caller: Caller, database: Any) -> None:
-        name = os.fsdecode(database)
-        name = name[5:].partition("?")[0] if name.startswith("file:") else name
-        for path in (name, name + "-wal") if name not in ("", ":memory:") else ():
-            if place := self._locate(path):
-                self._note_path("file", place, caller.stack, tentative=True)
-
-    def loaded_library(self, caller: Caller, path: Any) -> None:
-        if path and os.sep in os.fsdecode(path) and (place := self._locate(path)):
-            self._note_path("file", place, caller.stack)
-
-    def listed(self, caller: Caller, path: Any) -> None:
-        if place := self._locate(os.curdir if path is None else path):
-            self._note_path("listing", place, caller.stack)
-
-    def made_folder(self, caller: Caller, path: Any) -> None:
-        if place := self._locate(path):
-            is_new = files.kind_of(place[0]) == files.ABSENT
-            self._written.setdefault(place[0], ("output" if is_new else "made", place[1]))
-
-    def moved(self, caller: Caller, source: Any, target: Any) -> None:
-        if place := self._locate(source):
-            self._note_path("file", place, caller.stack)
-        if place := self._locate(target):
-            self._written[place[0]] = ("output", place[1])
-
-    def examined(self, caller: Caller, path: Any) -> None:
-        if not (place := self._locate(path)):
-            return
-        if caller.is_user:
-            tentative = caller.through in _MAKES_FOLDERS
-            kind = _LEARNED.get(caller.through, "path")
-            self._note_path(kind, place, caller.stack, tentative=tentative)
-        else:  # A library that checks a file often hands it to native code next.
-            self._note_path("file", place, caller.stack, tentative=True)
-
-    def examined_link(self, caller: Caller, path: Any) -> None:
-        if (place := self._locate(path)) and (caller.is_user or os.path.islink(place[0])):
-            self._note_path("link", place, caller.stack, tentative=True)
-            if caller.is_user and caller.through in ("", "lstat"):
-                self._note_path("times", place, caller.stack, tentative=True)
-
-    def looked_for(self, caller: Caller, path: Any) -> None:
-        if place := self._locate(path):
-            self._note_path("path", place, caller.stack, tentative=not caller.is_user)
-
-    def asked_for_cwd(self, caller: Caller) -> None:
-        self._knows_cwd = True
-        if caller.is_user and caller.through != "relpath":
-            self._note("cwd .", caller.stack, files.short_digest(self._cwd))
-
-    def read_variable(self, caller: Caller, key: object) -> None:
-        if not isinstance(key, str | bytes) or (name := os.fsdecode(key)) in self._own_variables:
-            return
-        if name not in self._texts:  # A library that is given the name reads it for the user.
-            copied = "environment ." in self._facts and facts.is_volatile(name)
-            if copied or not caller.is_user:
-                return
-        self._note(f"variable {name}", caller.stack)
-
-    def listed_variables(self, caller: Caller) -> None:
-        if caller.is_user:
-            self._note("environment .", caller.stack)
-
-    def set_variable(self, caller: Caller, name: Any) -> None:
-        self._own_variables.add(os.fsdecode(name))
-
-    def took_entropy(self, caller: Caller) -> None:
-        self.entropy_takers.add("user" if caller.is_user else "library")
-
-    def executed(self, caller: Caller, code: CodeType) -> None:
-        """Code that is run from a file or a text was not walked, so nothing saw its imports."""
-        self._executed_imports.update(dict.fromkeys(modules_imported_by(code), caller))
-
-    def imported(self, caller: Caller, module: str) -> None:
-        self.reached(caller, module, "")
-
-    def reached(self, caller: Caller, module: str, member: str) -> None:
-        top = module.partition(".")[0]
-        if not self._follows_modules or not top:
-            return
-        if package := None if top in self.own else package_to_import(top):
-            if caller.is_user and package.name not in ("python", "keepwarm"):
-                self._note(f"package {top}", caller.stack)
-        elif caller.is_user or module in sys.modules:
-            self._note(f"module {module}:{member}".rstrip(":"), caller.stack)
+def _loaded_before(fact: str) -> str:
+    return f"it used state that was loaded before {facts.label_of(fact)} changed"

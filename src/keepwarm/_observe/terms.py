@@ -6,12 +6,22 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from keepwarm._config import settings
+from keepwarm._fingerprint import digest_of_text
 
 CLOCK_SKEW = 60
 """An entry may come from a machine whose clock is this many seconds ahead."""
 FORMAT = "observed ."
 """In each manifest but those of version 0.1, which saw only what Python code did."""
 _FOR_A_WHILE = frozenset({"network", "clock"})
+
+declared_texts: dict[str, str] = {}
+"""By their facts: the `depends_on` texts of this process's functions."""
+
+
+def fact_for_text(text: str) -> str:
+    """A text that names nothing on disk may be a password, so a record has only its digest."""
+    declared_texts[fact := f"declared {digest_of_text(text).hex()[:32]}"] = text
+    return fact
 
 
 class Terms(NamedTuple):
@@ -22,6 +32,10 @@ class Terms(NamedTuple):
     """Files, folders and patterns that count whether or not the call reads them."""
     follows_code: bool = True
     """Whether modules that the call finds by name count. Not so under `version=`."""
+    has_options: bool = True
+    """Whether the decorator takes `accept=`. Otherwise only the setting applies."""
+    ignores: bool = False
+    """Whether `ignore=` hides values from the key, which may be handles of open files."""
 
     def own_acceptance(self) -> frozenset[str]:
         return self.accept if self.ttl is None else self.accept | _FOR_A_WHILE

@@ -21,7 +21,6 @@ from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._observe import Terms, passing_through, replay
 from keepwarm._store import Record
 from keepwarm.jax import _environment, _picklers, _trace
-from keepwarm.jax._chance import Chance
 from keepwarm.jax._internals import compiling, dispatch
 from keepwarm.jax._overrides import overrides, settings
 from keepwarm.jax._program import Program, ProgramJob, check_single_host
@@ -80,19 +79,17 @@ class CallJob(Job[Ready]):
     def build(self) -> Ready:
         walk, now = self._walk, _trace.Epoch(self._walk)
         again = functools.partial(TraceWalk.for_call, self._call)
-        self._run = observer = WatchedRun(walk, again, Terms(self.name))
-        chance = Chance(walk, observer.observer)
+        self._run = observer = WatchedRun(walk, again, Terms(self.name, has_options=False))
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
-        lowered = self._lower(doubtful[0] if doubtful else now, observer, chance)
+        lowered = self._lower(doubtful[0] if doubtful else now, observer)
         job = ProgramJob(lowered)
         meaning = _trace.meaning_of(job.parts().key(), lowered)
-        self._obstacle = chance.found or self._side_effect()
-        doubt = _STALE_CALLEE if doubtful else chance.suspected
-        if doubt and not self._obstacle:
-            fresh = self._lower(_trace.Epoch(walk), observer, chance)
+        self._obstacle = self._side_effect()
+        if doubtful and not self._obstacle:
+            fresh = self._lower(_trace.Epoch(walk), observer)
             same = _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) == meaning
-            self._obstacle = chance.found or (None if same else doubt)
+            self._obstacle = None if same else _STALE_CALLEE
         return self._compile(job, meaning)
 
     def _side_effect(self) -> str | None:

@@ -56,9 +56,9 @@ class FunctionJob(Job[T]):
         self.leftovers = frozenset(map(tuple, record.conditions.get("leftovers", ())))
         self.read = record.conditions.get("read", {})
         if self.read:
-            from keepwarm._observe import changed_input
+            from keepwarm._observe import Terms, changed_input
 
-            if changed := changed_input(self.read):
+            if changed := changed_input(self.read, Terms(self.name)):
                 return changed
         if self.past.allows(self.leftovers):
             return None

@@ -108,7 +108,7 @@ def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
         return
     from keepwarm._observe import Observer, Terms
 
-    observer = Observer(job.reach, Terms(job.name, follows_code=False))
+    observer = Observer(job.reach, Terms(job.name, follows_code=False, has_options=False))
     try:
         with observer:
             yield
