@@ -1,5 +1,6 @@
 """Many kernels have the same C around them, and it takes longer to compile than they do."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,9 @@ def _run_what_is_new(steps):
 def each_text_compiles_once(monkeypatch):
     """As under ccache, which does not take C on standard input."""
     monkeypatch.setattr(toolchain, "_run_together", _run_what_is_new)
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For tests of what long programs mean, which would spend their time in the C optimiser."""
+    monkeypatch.setenv("CFLAGS", os.environ.get("CFLAGS", "-O0"))

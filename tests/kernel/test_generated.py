@@ -3,6 +3,7 @@
 For a long run, set KERNEL_SEEDS to the number of kernels.
 """
 
+import functools
 import os
 import subprocess
 
@@ -11,7 +12,8 @@ import pytest
 
 from keepwarm.kernel import export, jit
 from tests.kernel import generator, programs
-from tests.kernel.objects import each_text_compiles_once  # noqa: F401
+from tests.kernel.array_generator import ArrayGenerator
+from tests.kernel.objects import each_text_compiles_once, unoptimised  # noqa: F401
 from tests.kernel.oracle import agree, defined
 
 STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Werror"]
@@ -24,6 +26,15 @@ def generated(seed):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("KERNEL_SEEDS", "16"))))
 def test_on_c(seed):
     agree(generated(seed), *map(generator.arguments, range(30)))
+
+
+@pytest.mark.usefixtures("unoptimised")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KERNEL_SEEDS", "12"))))
+def test_whole_arrays(seed):
+    maker = ArrayGenerator(seed)
+    sizes = (0, 1, 2, 9) if seed % 4 == 0 else (2, 3, 9)
+    calls = (functools.partial(maker.arguments, n, k) for n in sizes for k in range(3))
+    agree(defined(maker.function()), *calls, rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(101, 104))

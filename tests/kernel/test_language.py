@@ -104,14 +104,18 @@ def test_print_is_pythons_and_text_stays_text(target, capsys):
 
 
 REFUSED = {
-    "return [v for v in x]": ("comprehensions", "[v for v in x]"),
+    "return {v for v in x}": ("no sets", "{v for v in x}"),
     "return float(x)": ("one element at a time", "float(x)"),
     "return x[n / 2]": ("must be an integer", "x[n / 2]"),
     "return x[0, 1]": ("2 indices", "x[0, 1]"),
-    "return np.sort(x)": ("cannot call sort", "np.sort(x)"),
+    "return np.roots(x)": ("cannot call roots", "np.roots(x)"),
     "return 1 + missing": ("'missing' is not defined", "missing"),
-    "return f(x, n - 1)": ("calls itself", "f(x, n - 1)"),
-    "return x.std()": ("no attribute 'std'", "x.std"),
+    "return np.concatenate((x, x[None]))": ("same number of axes", "np.concatenate((x, x[None]))"),
+    "return np.random.rand()": ("numpy.random.Generator", "np.random.rand()"),
+    "a = [n]; b = a; a.append(n)": ("under one name", "a.append(n)"),
+    "a = [n]; a.append(0.5)": ("both int and float", "a.append(0.5)"),
+    "x.shape = (2, 3)": ("reshape", "x.shape"),
+    "return x.tobytes()": ("no attribute 'tobytes'", "x.tobytes"),
     "return n + 2**70": ("64 bits", "n + 2 ** 70"),
     "return 1 << 200": ("64 bits", "return 1 << 200"),
     "return x.shape[3]": ("outside a tuple of 1", "x.shape[3]"),
@@ -134,6 +138,25 @@ def test_refusals_point_at_the_cause(body):
     assert advice
 
 
+def test_all_errors_are_told_at_once():
+    function = defined("""def f(x, n):
+        a = np.roots(x) + np.unwrap(x)
+        for i in range(len(a)):
+            table = {i: a[i]}
+            x[i] = a[i] + np.sum(table)
+        try:
+            return x.tobytes()
+        finally:
+            pass""")
+    outer = defined("def f(x, n):\n y = inner(x, n)\n return helper(x), y, x.dump")
+    outer.__globals__.update(inner=function, helper=defined("def f(v): return np.i0(v)"))
+    with pytest.raises(KernelError) as caught:
+        jit(outer)(programs.V, 1)
+    problems = [each.split("\n")[0].split(": ", 1)[1] for each in str(caught.value).split("\n\n")]
+    causes = "roots", "unwrap", "dicts", "try", "i0", "'dump'"
+    assert all(cause in problem for cause, problem in zip(causes, problems, strict=True))
+
+
 def test_a_refusal_shows_the_line_of_the_file():
     def f(é):
         return é + {1: 2}[é]  # as written
@@ -148,7 +171,7 @@ def test_a_refusal_shows_the_line_of_the_file():
 
 
 @pytest.mark.parametrize(
-    "value", [[1.0], 2**64, np.ma.array([1.0]), np.zeros(1, ">f8"), np.array(["a"])]
+    "value", [[1.0, 2], 2**64, np.ma.array([1.0]), np.zeros(1, ">f8"), np.array(["a"])]
 )
 def test_arguments_outside_the_language_are_named(value):
     with pytest.raises(KernelError, match="argument 'x'"):

@@ -152,7 +152,7 @@ def test_fuse_sees_overlap_across_handles_to_one_memory(queue, place):
     assert (whole.get()[gap:] == start[:-gap] + 1).all()
 
 
-@pytest.mark.parametrize("place", [in_sub_buffers])
+@pytest.mark.parametrize("place", [in_sub_buffers, in_shared_memory])
 def test_a_kernel_sees_overlap_across_handles_to_one_memory(queue, place):
     gap, start = queue.device.mem_base_addr_align // 64, np.arange(70_000.0) % 7
     whole, x, y = place(queue, start, gap)

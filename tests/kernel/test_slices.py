@@ -122,8 +122,10 @@ def test_the_source_is_clean(tmp_path):
         ("n[0] = n * 2", "needs a number"),
         ("if n > 0: return 1", "needs a number"),
         ("return math.sin(n)", "needs a number"),
-        ("return n.sum(axis=0)", "takes no axis"),
-        ("return n[None] @ n", "needs a vector"),
+        ("return n.sum(axis=1)", "axis 1 is out of bounds"),
+        ("return n @ 2", "needs arrays"),
+        ("return n[n * 0.5]", "an index cannot be"),
+        ("return np.linalg.inv(n)", "inv does not take these arguments"),
     ],
 )
 def test_refusals(body, words):

@@ -12,11 +12,14 @@ import numpy as np
 from keepwarm._introspection import VARARGS
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._types import (
+    FLOAT,
     INT,
     PYTHON_SCALARS,
     Array,
     Frozen,
     Kind,
+    Random,
+    Scalar,
     Signature,
     Tuple,
     element_of,
@@ -119,12 +122,36 @@ def kind_of(value: Any, frozen: list[Any], target: str) -> Kind:
         return Tuple(members, getattr(value, "_fields", ()))
     if is_device_array(value):
         return _kind_of_device_array(value, target)
+    if type(value) is getattr(sys.modules.get("numpy.random"), "Generator", None):
+        return Random()
     if isinstance(value, list | dict | set | bytes | bytearray | memoryview) or hasattr(
         value, "__array__"
     ):
         raise Refusal(f"kernels take no {type(value).__name__}", "Pass a NumPy array or a tuple.")
     frozen.append(value)
     return Frozen(len(frozen) - 1)
+
+
+def bind_with_lists(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    """`bind` for C, where a list of numbers arrives as an array that is only read."""
+
+    def classify(value: Any, frozen: list[Any]) -> Kind:
+        if type(value) is not list:
+            return kind_of(value, frozen, "c")
+        examples = list(dict(zip(map(type, value), value, strict=True)).values())
+        if len(examples) == 1 and isinstance(examples[0], int):
+            examples = [min(value), max(value)]
+        kind, *others = {kind_of(each, [], "c") for each in examples} or [FLOAT]
+        if others or not isinstance(kind, Scalar):
+            raise Refusal("a list must hold numbers of one type", "Pass a NumPy array or a tuple.")
+        return Array(kind, 1, "C", writable=False, is_list=True)
+
+    call = bind(function, args, kwargs, classify)
+    for position, (_, kind) in enumerate(call.signature):
+        if isinstance(kind, Array) and kind.is_list:
+            call.values[position] = np.array(call.values[position], kind.element.dtype)
+            call = call._replace(order=None)
+    return call
 
 
 def refuse_subclass(array: np.ndarray[Any, Any]) -> None:

@@ -137,6 +137,37 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
+class Recurse:
+    """Calls the function that it stands in."""
+
+    targets: tuple[Var, ...]
+    arguments: tuple[Expr, ...]
+    written: tuple[Expr, ...] = ()
+    """The pointers among the arguments that it may store through."""
+
+
+class UfuncLoop(NamedTuple):
+    """An inner loop of NumPy's, which needs no GIL. It takes pointers, lengths and strides."""
+
+    name: str
+    type: Scalar
+    pointers: int
+    lengths: int
+
+
+@dataclass(frozen=True, eq=False)
+class External:
+    """Calls code that was not compiled here. It reads through all pointers that it is given."""
+
+    targets: tuple[Var, ...]
+    routine: str | UfuncLoop | Message
+    """The name of a C function, a loop, or the message that has Python make a call."""
+    arguments: tuple[Expr, ...]
+    written: tuple[Expr, ...] = ()
+    """The pointers among the arguments that it stores through."""
+
+
+@dataclass(frozen=True, eq=False)
 class If:
     condition: Expr
     body: list[Stmt]
@@ -210,7 +241,7 @@ class Barrier:
 
 
 Stmt = (
-    Assign | Store | Allocate | Check | Report | Call | Launch | Barrier
+    Assign | Store | Allocate | Check | Report | Call | Recurse | External | Launch | Barrier
     | If | Block | Loop | For | Exit | Return
 )  # fmt: skip
 
@@ -271,6 +302,8 @@ _EXPRESSION_FIELDS: dict[type, tuple[str, ...]] = {
     Check: ("condition", "values"),
     Report: ("values",),
     Call: ("arguments",),
+    Recurse: ("arguments", "written"),
+    External: ("arguments", "written"),
     Launch: ("start", "stop", "arguments"),
     If: ("condition",),
     For: ("start", "stop"),
@@ -340,7 +373,7 @@ def targets_of(statement: Stmt) -> tuple[Var, ...]:
             return (target,)
         case Allocate(pointer, owner):
             return pointer, owner
-        case Call(targets):
+        case Call(targets) | Recurse(targets) | External(targets):
             return targets
         case Launch():
             return tuple(reduction.total for reduction in statement.reductions)
@@ -417,6 +450,8 @@ def pointers_written_by(statement: Stmt) -> list[Expr]:
     match statement:
         case Store(pointer):
             return [pointer]
+        case Recurse() | External():
+            return list(statement.written)
         case Call() | Launch():
             inner = written_pointers(statement.function)
             parameters = reversed(statement.function.parameters)
@@ -445,8 +480,8 @@ def written_pointers(function: Function) -> set[Expr]:
     written: list[Expr] = []
     for statement in walk(function.body):
         written += pointers_written_by(statement)
-        if isinstance(statement, Allocate):
-            written.append(statement.pointer)
+        if isinstance(statement, Allocate | Call | Recurse | External):
+            written += (each for each in targets_of(statement) if isinstance(each.type, Pointer))
         elif isinstance(statement, Return):
             written += (each for each in statement.values if isinstance(each.type, Pointer))
     return with_origins(written, function.body)

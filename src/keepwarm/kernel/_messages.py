@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keepwarm._events import warn_once
+from keepwarm.kernel._numpy_call import NumpyCall
 from keepwarm.kernel._types import Scalar
+
+_OF_NUMPY = {"AxisError": np.exceptions.AxisError}
 
 FAILURE_WORDS = 2
 """How many numbers a failure can carry."""
@@ -43,6 +46,8 @@ class Message(NamedTuple):
     """The name of a built-in exception, or the fingerprint's name for the user's. Or a print."""
     is_warning: bool = False
     """Whether it is given as a warning, once, and not printed."""
+    call: NumpyCall | None = None
+    """What Python is asked to call, if it is not a text at all."""
 
     @property
     def word_count(self) -> int:
@@ -64,8 +69,9 @@ class Reporter:
         self.messages = messages
         self.classes = classes
 
-    def __call__(self, number: int, *words: int) -> None:
-        self.act(self.messages[number - 1], words)
+    def __call__(self, number: int, *words: Any) -> Any:
+        message = self.messages[number - 1]
+        return message.call.make(words) if message.call else self.act(message, words)
 
     def act(self, message: Message, words: Sequence[int]) -> None:
         """Print, or raise."""
@@ -75,5 +81,6 @@ class Reporter:
         if not message.exception:
             print(message.text(words), end="")
             return
-        kind = self.classes.get(message.exception) or getattr(builtins, message.exception)
+        kind = self.classes.get(message.exception) or _OF_NUMPY.get(message.exception)
+        kind = kind or getattr(builtins, message.exception)
         raise kind(message.text(words)) if message.pieces else kind()

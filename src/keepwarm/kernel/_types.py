@@ -91,13 +91,14 @@ Element = Scalar | Struct
 
 
 class Array(NamedTuple):
-    """What is known of an array argument before the call."""
+    """What is known of an array argument before the call, or of a list that arrives as one."""
 
     element: Element
     ndim: int
     order: Literal["C", "F", "any"]
     aligned: bool = True
     writable: bool = True
+    is_list: bool = False
 
     @property
     def has_byte_strides(self) -> bool:
@@ -130,7 +131,16 @@ class Frozen(NamedTuple):
         return "constant"
 
 
-Kind = Scalar | Array | Tuple | Frozen | None
+class Random(NamedTuple):
+    """A `numpy.random.Generator`."""
+
+    name: str = "Generator"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Kind = Scalar | Array | Tuple | Frozen | Random | None
 """The type of an argument. None is the type of None."""
 
 Signature = tuple[tuple[str, Kind], ...]

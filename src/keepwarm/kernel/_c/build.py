@@ -11,6 +11,7 @@ from keepwarm.kernel._c.runtime import Facts
 from keepwarm.kernel._c.wrapper import Wrapper
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._front.program import lower
+from keepwarm.kernel._numpy_files import RANDOM_LIBRARIES
 from keepwarm.kernel._passes import optimise
 from keepwarm.kernel._reach import Request
 
@@ -40,18 +41,32 @@ def extension(
     dialect: Hosted, shared: str, call: str, is_parallel: bool, returns_arrays: bool = False
 ) -> bytes:
     """`call` defines `kw_call`. `shared` is seen both by it and by the dialect's functions."""
+    asks = dialect.uses("kw_ask(")
     switches = {  # What is left out need not be compiled.
         "KW_HAS_POOL": is_parallel,
         "KW_RETURNS_ARRAYS": returns_arrays,
         "KW_PRINTS": dialect.uses("kw_print("),
         "KW_ALLOCATES": dialect.uses("kw_allocate("),
-        "KW_CALLS_NUMPY": any(word in call for word in _CALLS_OF_NUMPY),
+        "KW_CALLS_NUMPY": asks or any(word in call for word in _CALLS_OF_NUMPY),
+        "KW_ASKS": asks,
+        "KW_DRAWS": "kw_bit_generator(" in call,
     }
     support = [f"#define {name}" for name, is_on in switches.items() if is_on]
-    support += [_read("extension.h"), *[_read("pool.h")] * is_parallel, call]
+    if loops := ", ".join(f'{{"{name}", {number}}}' for name, number in dialect.loops):
+        support.append(f"#define KW_LOOPS {loops}")
+    support += [
+        _read("extension.h"),
+        _read("numpy_calls.h"),
+        *[_read("pool.h")] * is_parallel,
+        call,
+    ]
     sources = dialect.module(_read("declarations.h") + shared, support)
     flags = [*_FLAGS, *tuning_flags(), f"-I{np.get_include()}", *["-pthread"] * is_parallel]
-    return build_extension(sources, flags, libraries=["m"])
+    libraries = ["m"]
+    if dialect.uses("= random_"):
+        flags += (f"-L{library.parent}" for library in RANDOM_LIBRARIES)
+        libraries[:0] = (library.stem.removeprefix("lib") for library in RANDOM_LIBRARIES)
+    return build_extension(sources, flags, libraries)
 
 
 def _read(name: str) -> str:

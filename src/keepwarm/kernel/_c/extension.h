@@ -16,6 +16,7 @@ struct kw_host {
     PyObject *context;
     void *pool;
     bool is_serial;
+    PyObject *raised[3];
 };
 
 static PyObject *kw_call(PyObject *context, PyObject *const *args, Py_ssize_t count);
@@ -113,6 +114,9 @@ static PyObject *kw_box_array(PyObject *dtype, void *data, int rank, npy_intp *s
     if (is_same)
         return Py_NewRef((PyObject *)origin);
 
+    if (!origin && !block) /* A list that never had an element. */
+        return PyArray_Zeros(rank, shape, (PyArray_Descr *)Py_NewRef(dtype), 0);
+
     PyObject *base = origin ? Py_NewRef((PyObject *)origin) : PyCapsule_New(block, NULL, kw_let_go);
     if (!base)
         return NULL;
@@ -127,6 +131,17 @@ static PyObject *kw_box_array(PyObject *dtype, void *data, int rank, npy_intp *s
     return array && rank == 0 && PyDataType_HASFIELDS((PyArray_Descr *)dtype)
                ? PyArray_Return((PyArrayObject *)array) : array;
 }
+
+static PyObject *kw_box_list(PyObject *array, bool is_python)
+{
+    PyObject *list = !array ? NULL : is_python ? PyArray_ToList((PyArrayObject *)array) : PySequence_List(array);
+    Py_XDECREF(array);
+    return list;
+}
+#endif
+
+#ifdef KW_LOOPS
+static int kw_find_loops(void);
 #endif
 
 static PyMethodDef kw_entry = {"kernel", (PyCFunction)(void (*)(void))kw_call, METH_FASTCALL, NULL};
@@ -135,6 +150,10 @@ static PyObject *kw_bind(PyObject *module, PyObject *context)
 {
 #ifdef KW_CALLS_NUMPY
     if (_import_array() < 0)
+        return NULL;
+#endif
+#ifdef KW_LOOPS
+    if (kw_find_loops() < 0)
         return NULL;
 #endif
     return PyCFunction_New(&kw_entry, context);

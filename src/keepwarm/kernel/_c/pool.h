@@ -10,6 +10,7 @@ typedef struct {
     void *shared;
     int64_t start, stop;
     int pieces, threads;
+    const kw_host *host;
     atomic_int next;    /* The first piece that no thread has taken. */
     atomic_int failed;  /* The lowest piece that has failed, so that the error is Python's. */
     int status;
@@ -41,7 +42,7 @@ static void kw_work_on(kw_job *job)
         if (!atomic_compare_exchange_weak(&job->next, &piece, end))
             continue;
         for (; piece < end && piece < job->failed; piece++) {
-            kw_error error = {NULL};
+            kw_error error = {job->host};
             int64_t first = kw_piece_start(job->start, job->stop, piece, job->pieces);
             int64_t last = kw_piece_start(job->start, job->stop, piece + 1, job->pieces);
             int status = job->task(job->shared, piece, first, last, &error);
@@ -142,7 +143,7 @@ static PyObject *kw_open_pool(PyObject *module, PyObject *threads)
 int kw_parallel(kw_task *task, void *shared, int64_t start, int64_t stop, kw_error *report)
 {
     int pieces = kw_pieces(start, stop), threads = report->host->is_serial || pieces < 2 ? 1 : 0;
-    kw_job job = {task, shared, start, stop, pieces, threads, .failed = pieces};
+    kw_job job = {task, shared, start, stop, pieces, threads, report->host, .failed = pieces};
     ((kw_runner *)report->host->pool)(&job);
     memcpy(report->values, job.error.values, sizeof report->values);
     return job.status;

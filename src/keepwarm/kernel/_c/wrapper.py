@@ -11,10 +11,10 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._front.program import Input, Program
-from keepwarm.kernel._front.values import Group, Known, Mixed, Value, View
+from keepwarm.kernel._front.values import Group, Growing, Known, Mixed, Value, View
 from keepwarm.kernel._messages import AXIS_TOO_LONG
 from keepwarm.kernel._results import FieldNames
-from keepwarm.kernel._types import FLOAT16, LONGEST_AXIS, Array, Scalar
+from keepwarm.kernel._types import FLOAT16, LONGEST_AXIS, Array, Random, Scalar
 
 _FIRST_CONSTANT = 2  # In the context, after the reporter and the pool.
 # With fewer elements, handing over the GIL could cost far more than the loop.
@@ -87,6 +87,7 @@ class Wrapper:
             f"PyThreadState *saved = {self._releases_gil()} ? PyEval_SaveThread() : NULL;",
             f"int status = {entry}({', '.join(arguments)});",
             "if (saved) PyEval_RestoreThread(saved);",
+            "if (host.raised[0]) PyErr_Restore(host.raised[0], host.raised[1], host.raised[2]);",
             "int64_t failure[] = {status, error.values[0], error.values[1]};",
             "PyObject *value = PyErr_Occurred() ? NULL",
             "    : status ? kw_tell(&host, 3, failure)",
@@ -105,6 +106,9 @@ class Wrapper:
         name, source, kind = f"input{number}", object_at(given.path, self.held), given.kind
         if isinstance(kind, Array):
             return self._unbox_array(name, source, kind, len(given.parameters))
+        if isinstance(kind, Random):
+            self._lines.append(f"void *{name} = kw_bit_generator({source});")
+            return [name, f"(int64_t){source}"]
         return [unbox_number(self.dialect, kind, name, source, self._lines)]
 
     def _unbox_array(self, name: str, source: str, kind: Array, count: int) -> list[str]:
@@ -130,14 +134,16 @@ class Wrapper:
 
     def _releases_gil(self) -> str:
         bodies = [each.body for each in (*ir.callees_of(self.function), self.function)]
-        if not any(ir.contains(body, ir.For, ir.Loop) for body in bodies):
+        if not any(ir.contains(body, ir.For, ir.Loop, ir.Recurse, ir.External) for body in bodies):
             return "false"
         sizes = [
             " * ".join(f"PyArray_DIM(input{k}, {axis})" for axis in range(each.kind.ndim)) or "1"
             for k, each in self._arrays.items()
             if isinstance(each.kind, Array)
         ]
-        is_unbounded = self.is_parallel or any(ir.contains(body, ir.Loop) for body in bodies)
+        is_unbounded = self.is_parallel or any(
+            ir.contains(each, ir.Loop, ir.Recurse) for each in bodies
+        )
         if is_unbounded or not sizes:
             return "true"
         return f"({' || '.join(f'{size} >= {_FEWEST_WITHOUT_GIL}' for size in sizes)})"
@@ -161,6 +167,10 @@ class Wrapper:
                 return f'PyObject_CallMethod({maker}, "_make", "(N)", {built})'
             case View():
                 return self._box_array(value)
+            case Growing(None):
+                return "PyList_New(0)"
+            case Growing(View() as items, _, Scalar() as kind):
+                return f"kw_box_list({self._box_array(items)}, {int(kind.python)})"
             case Mixed(ir.Var() as tag, kinds, promoted, apart):
                 pairs = zip(apart, kinds, strict=True)
                 *firsts, last = (self._box_number(own or promoted, kind) for own, kind in pairs)

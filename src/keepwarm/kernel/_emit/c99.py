@@ -8,6 +8,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.dialect import Dialect
 from keepwarm.kernel._emit.functions import FunctionWriter, define
 from keepwarm.kernel._emit.text import braced, comment, quoted, signature
+from keepwarm.kernel._messages import Message
 from keepwarm.kernel._types import INT, Scalar
 
 _ERROR = """\
@@ -202,9 +203,49 @@ class C99(Dialect):
 class Hosted(C99):
     """Within a Python extension, which has the threads and does the printing and raising."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.loops: dict[tuple[str, int], int] = {}
+        """The place in `kw_loops` of a ufunc's loop, by its name and NumPy's number for a type."""
+
     def print_statement(self, writer: FunctionWriter, report: ir.Report) -> None:
         words = [str(self.number_of(report.message)), *writer.expressions.words(report.values)]
         writer.line(f"kw_print(kw_report, {len(words)}, (int64_t[]){{{', '.join(words)}}});")
+
+    def external(self, writer: FunctionWriter, call: ir.External) -> None:
+        given = [writer.expressions.text(each) for each in call.arguments]
+        if isinstance(call.routine, ir.UfuncLoop):
+            name, kind, pointers, lengths = call.routine
+            loop = f"kw_loops[{self.loops.setdefault((name, kind.dtype.num), len(self.loops))}]"
+            places = ", ".join(f"(char *)({each})" for each in given[:pointers])
+            sizes = given[pointers : pointers + lengths], given[pointers + lengths :]
+            arrays = ", ".join(f"(intptr_t[]){{{', '.join(each)}}}" for each in sizes)
+            writer.line(f"{loop}.run((char *[]){{{places}}}, {arrays}, {loop}.data);")
+        elif isinstance(call.routine, str):
+            types = ", ".join(self.declaration(each.type) for each in call.arguments)
+            (result,) = call.targets
+            prototype = f"{self.declaration(result.type, call.routine)}({types});"
+            self.structs[call.routine] = prototype
+            writer.assign(result, f"{call.routine}({', '.join(given)})")
+        else:
+            self._ask(writer, call, call.routine, given)
+
+    def _ask(
+        self, writer: FunctionWriter, call: ir.External, what: Message, given: list[str]
+    ) -> None:
+        """The first argument is a count, and the rest are words. See numpy_calls.h."""
+        is_done, owner, *found = call.targets
+        for target in is_done, *found:
+            writer.assign(target, "0")
+        words = ", ".join([*(f"(int64_t)({each})" for each in given[1:]), "0"])
+        with writer.braces(""):
+            writer.line(f"int64_t kw_found[{len(found) + 1}] = {{0}};")
+            opening = (
+                f"kw_ask(kw_report, {self.number_of(what)}, {given[0]}, (int64_t[]){{{words}}}"
+            )
+            writer.assign(is_done, f"{opening}, &{writer.name_of(owner)}, kw_found)")
+            for position, target in enumerate(found):
+                writer.assign(target, f"({self.declaration(target.type)})kw_found[{position}]")
 
     def module(self, declarations: str, wrapper: Sequence[str]) -> list[str]:
         """Two files: they compile at the same time, and Python's macros never meet user's names."""

@@ -48,6 +48,9 @@ class Dialect(ABC):
     def launch(self, writer: FunctionWriter, launch: ir.Launch) -> None:
         raise NotImplementedError("the host launches this dialect's loops")
 
+    def external(self, writer: FunctionWriter, call: ir.External) -> None:
+        raise NotImplementedError("only a kernel within Python calls NumPy")
+
     def needs_report(self, function: ir.Function) -> bool:
         """Whether it takes the last parameter through which it speaks to its caller."""
         return bool(ir.reports_of(function)) or ir.contains(function.body, ir.Launch)

@@ -166,6 +166,10 @@ class FunctionWriter:
                 self.dialect.print_statement(self, statement)
             case ir.Call():
                 self._call(statement)
+            case ir.Recurse(targets, arguments):
+                self._call(ir.Call(targets, self.function, arguments))
+            case ir.External():
+                self.dialect.external(self, statement)
             case ir.Launch():
                 self.dialect.launch(self, statement)
             case ir.Barrier():
@@ -202,7 +206,7 @@ class FunctionWriter:
             self.assign(call.targets[0], f"{name}({', '.join(arguments)})")
             return
         for target in call.targets:
-            self.assign(target, "0")
+            self._statement(ir.Assign(target, ir.Const(0, target.type)), _NO_LABELS)
         arguments += (f"&{self.name_of(target)}" for target in call.targets)
         arguments += ["kw_report"] * self.dialect.needs_report(call.function)
         text = f"{name}({', '.join(arguments)})"

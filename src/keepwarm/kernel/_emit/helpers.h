@@ -115,11 +115,17 @@ static inline $T kw_min_$S($T a, $T b) { return b < a ? b : a; }
 //: max biuf
 static inline $T kw_max_$S($T a, $T b) { return b > a ? b : a; }
 
-//: minimum biuf
-static inline $T kw_minimum_$S($T a, $T b) { return a < b || isnan((float)a) ? a : b; }
+//: minimum biu
+static inline $T kw_minimum_$S($T a, $T b) { return a < b ? a : b; }
 
-//: maximum biuf
-static inline $T kw_maximum_$S($T a, $T b) { return a > b || isnan((float)a) ? a : b; }
+//: maximum biu
+static inline $T kw_maximum_$S($T a, $T b) { return a > b ? a : b; }
+
+//: minimum f
+static inline $T kw_minimum_$S($T a, $T b) { return (a < b) | (a != a) ? a : b; }
+
+//: maximum f
+static inline $T kw_maximum_$S($T a, $T b) { return (a > b) | (a != a) ? a : b; }
 
 //: sign iu
 static inline $T kw_sign_$S($T a) { return a > 0 ? 1 : a ? -1 : 0; }
@@ -348,8 +354,16 @@ static inline $U16 kw_to_half(double number)
 static inline float kw_round_half(double number) { return kw_from_half(kw_to_half(number)); }
 
 //: block
-/* Memory that a kernel allocated. */
-typedef struct kw_block { size_t references, size; } kw_block;
+/* Memory that a kernel allocated, or with `release`, that it was given by NumPy. */
+typedef struct kw_block { size_t references, size; void (*release)(struct kw_block *); } kw_block;
+
+//: discard
+static void kw_discard(kw_block *block)
+{
+    if (block->release)
+        block->release(block);
+    free(block);
+}
 
 //: hold
 /* Make *owner a reference to the block, and let go of the one that it had. */
@@ -360,7 +374,7 @@ static inline void kw_hold(kw_block **owner, kw_block *block)
         block->references++;
     *owner = block;
     if (old && --old->references == 0)
-        free(old);
+        kw_discard(old);
 }
 
 //: allocate
@@ -370,10 +384,10 @@ static void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
     /* In a loop, the last turn's memory often serves again, and its pages are there already. */
     if (zeroed || !block || block->references > 1 || block->size < size || block->size / 2 > size) {
         kw_hold(owner, NULL);
-        *owner = block = zeroed ? calloc(size + 80, 1) : malloc(size + 80);
+        *owner = block = zeroed ? calloc(size + 96, 1) : malloc(size + 96);
         if (!block)
             return NULL;
-        *block = (kw_block){1, size};
+        *block = (kw_block){1, size, NULL};
 #ifdef KW_ADVISE
         KW_ADVISE(block, size);
 #endif

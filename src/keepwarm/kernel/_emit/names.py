@@ -47,7 +47,7 @@ _RESERVED_IN_FILE = _RESERVED | frozenset(_LIBRARY.split())
 _SUSPECT = re.compile(
     r"[A-Z][A-Z0-9]*_\w*|[A-Z][A-Z0-9]{2,}|\w+_t|(?:u?(?:char|short|int|long)|float|double|half|bool)\d+"
 )
-_OURS = re.compile(r"_|\d|(?:kw|KW|fn|cl|cles)_")
+_OURS = re.compile(r"_|\d|(?:kw|KW|fn|cl|cles|random)_")
 
 
 def legal(wish: str, at_file_scope: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -31,6 +32,16 @@ class Place(NamedTuple):
     member: str | None
     type: Scalar
     writable: ir.Expr
+    list_name: str = ""
+    """If it is in a list: that list, and the type of its numbers."""
+    list_kind: Scalar | None = None
+
+
+class Selection(NamedTuple):
+    """The elements that masks or arrays of integers pick. indexing.py reads and writes them."""
+
+    view: View
+    keys: list[Value | Slice]
 
 
 def dense_strides(shape: Sequence[ir.Expr], order: str = "C") -> tuple[ir.Expr, ...]:
@@ -55,6 +66,19 @@ def with_byte_strides(view: View) -> View:
         return view
     strides = tuple(times(stride, integer(view.element.size)) for stride in view.strides)
     return replace(view, strides=strides, has_byte_strides=True)
+
+
+def transposed(view: View) -> View:
+    return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+
+
+def with_axes(view: View, places: Sequence[int]) -> View:
+    """With new axes of length 1, at these places among the result's."""
+    shape, strides = list(view.shape), list(view.strides)
+    for place in sorted(places):
+        shape.insert(place, ir.ONE)
+        strides.insert(place, ir.ZERO)
+    return replace(view, shape=tuple(shape), strides=tuple(strides))
 
 
 def advance(pointer: ir.Expr, offset: ir.Expr, in_bytes: bool) -> ir.Expr:
@@ -186,9 +210,7 @@ def _with_new_axes(builder: Builder, view: View, keys: list[Value | Slice]) -> V
         raise Refusal("an index can have only one ...", "Write a colon for each other axis.")
     for axis, key in enumerate(keys):
         if key == NONE:
-            shape = (*view.shape[:axis], ir.ONE, *view.shape[axis:])
-            strides = (*view.strides[:axis], ir.ZERO, *view.strides[axis:])
-            view, keys[axis] = replace(view, shape=shape, strides=strides), whole
+            view, keys[axis] = with_axes(view, [axis]), whole
     return subscript(builder, view, keys)
 
 
@@ -282,7 +304,9 @@ def view_of_row(view: View, index: ir.Expr) -> View:
 
 
 def read(target: Value | Place) -> Value:
-    return ir.Load(*target[:3]) if isinstance(target, Place) else target
+    if not isinstance(target, Place):
+        return target
+    return cast(ir.Load(*target[:3]), target.list_kind or target.type)
 
 
 def write(builder: Builder, target: View | Place, value: Value) -> None:
@@ -305,18 +329,30 @@ def as_stored(builder: Builder, value: Value, kind: Scalar) -> ir.Expr:
     return unmixed(builder, value, kind, stored)
 
 
+def is_small_enough(lengths: Sequence[ir.Expr], size: int) -> ir.Expr:
+    """Worked out in floats, which cannot overflow."""
+    known = math.prod(max(each.value, 1) for each in lengths if isinstance(each, ir.Const))
+    bulk: ir.Expr = ir.Const(float(min(size * known, 2**64)), FLOAT)
+    for length in (each for each in lengths if not isinstance(each, ir.Const)):
+        bulk = ir.Op("mul", (bulk, cast(ir.Op("max", (length, ir.ONE), INT), FLOAT)), FLOAT)
+    return test("le", bulk, ir.Const(float(LONGEST_AXIS), FLOAT))
+
+
 def allocate(
     builder: Builder, shape: Sequence[ir.Expr], element: Element, order: str, zeroed: bool
 ) -> View:
     lengths = [n if is_stable(n) else builder.share(n, "length") for n in shape]
-    is_sound = all_of(*(test("ge", length, ir.ZERO) for length in lengths))
+    is_sound = all_of(
+        *(
+            test("ge", length, ir.ZERO)
+            for length in lengths
+            if not getattr(length, "is_length", False)
+        )
+    )
     builder.check(is_sound, ValueError, "negative dimensions are not allowed")
-    # In floats, which cannot overflow.
-    bulk: ir.Expr = ir.Const(float(element.size), FLOAT)
-    for length in lengths:
-        bulk = ir.Op("mul", (bulk, cast(ir.Op("max", (length, ir.ONE), INT), FLOAT)), FLOAT)
     too_big = "cannot allocate memory for an array"
-    builder.check(test("le", bulk, ir.Const(float(LONGEST_AXIS), FLOAT)), MemoryError, too_big)
+    builder.check(is_small_enough(lengths, element.size), MemoryError, too_big)
+    lengths = [builder.as_length(length) for length in lengths]
     data, owner = ir.Var("fresh", ir.Pointer(element)), ir.Var("fresh_owner", ir.Owner())
     builder.emit(ir.Allocate(data, owner, times(*lengths), zeroed))
     builder.check(test("is_held", owner), MemoryError, too_big)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._front.values import Deferred, Value, is_stable, map_leaves
+from keepwarm.kernel._front.values import Deferred, Value, is_stable, map_leaves, variable_for
 from keepwarm.kernel._logic import select, test
 from keepwarm.kernel._messages import Blank, Message
 from keepwarm.kernel._types import INT
@@ -20,7 +20,10 @@ class Unreachable(Exception):
 
 
 class Builder:
-    def __init__(self, has_addresses: bool = True) -> None:
+    def __init__(self, has_addresses: bool = True, has_numpy: bool = False) -> None:
+        self.has_numpy = has_numpy
+        """Whether the code will run within Python, and so can call NumPy."""
+        self.loop_depth = 0
         self.has_addresses = has_addresses
         """Whether the target can compare where two arrays are."""
         self.body: list[ir.Stmt] = []
@@ -49,7 +52,7 @@ class Builder:
         return block.body
 
     def variable(self, value: ir.Expr, name: str = "tmp") -> ir.Var:
-        variable = ir.Var(name, value.type)
+        variable = variable_for(name, value.type)
         self.emit(ir.Assign(variable, value))
         return variable
 
@@ -66,6 +69,17 @@ class Builder:
             length = self._common_lengths.setdefault(parts, length)
             self._spanned[length] = parts
         self.emit(ir.Assign(length, select(test("eq", a, ir.ONE), b, a)))
+        return length
+
+    def as_length(self, value: ir.Expr) -> ir.Expr:
+        """A value that has been checked, in a form that is known to be the length of an axis."""
+        is_known = getattr(value, "is_length", False) or isinstance(value, ir.Const)
+        if is_known or (isinstance(value, ir.Op) and value.name == "at_least_zero"):
+            return value
+        length = ir.Var("length", INT, is_fixed=is_stable(value), is_length=True)
+        if length.is_fixed:
+            length = self._common_lengths.setdefault(frozenset([value]), length)
+        self.emit(ir.Assign(length, value))
         return length
 
     def spans(self, whole: ir.Expr, part: ir.Expr) -> bool:

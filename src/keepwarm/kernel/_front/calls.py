@@ -12,14 +12,18 @@ from collections.abc import Mapping, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from keepwarm._introspection import defaults_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
-from keepwarm.kernel._errors import KernelError, Refusal
+from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import (
+    comprehensions,
     elementwise,
     expressions,
     library,
+    lists,
     members,
     mixed,
     statements,
@@ -27,15 +31,17 @@ from keepwarm.kernel._front import (
 )
 from keepwarm.kernel._front.arrays import read
 from keepwarm.kernel._front.builder import Builder, Unreachable
-from keepwarm.kernel._front.composites import STAND_INS
 from keepwarm.kernel._front.conversions import is_oversized
-from keepwarm.kernel._front.frame import Binding, Frame, Unit
+from keepwarm.kernel._front.frame import Binding, Frame, Spoilt, Unit
 from keepwarm.kernel._front.joins import Mismatch, conform, join, move, with_own_variables
-from keepwarm.kernel._front.sources import Definition
+from keepwarm.kernel._front.names import bare_names
+from keepwarm.kernel._front.sources import Definition, is_library
 from keepwarm.kernel._front.values import (
     NONE,
     Closure,
+    Generator,
     Group,
+    Growing,
     Known,
     Mixed,
     Number,
@@ -45,6 +51,7 @@ from keepwarm.kernel._front.values import (
     map_leaves,
     within,
 )
+from keepwarm.kernel._library import registry
 from keepwarm.kernel._reach import function_of
 from keepwarm.syntax._nodes import parameters as parameter_nodes
 
@@ -60,41 +67,67 @@ class Callee(NamedTuple):
     outer: Frame | None = None
 
 
+class _CallsItself(Exception):
+    def __init__(self, identity: object) -> None:
+        self.identity = identity
+
+
 def call(frame: Frame, node: ast.Call) -> Value:
-    function: Value
-    receiver: list[Value] = []
-    if isinstance(node.func, ast.Attribute):
-        method = elementwise.METHODS.get(node.func.attr)
-        owner = expressions.evaluate(frame, node.func.value, defer=method is not None)
-        if isinstance(owner, Number | Mixed) and node.func.attr == "conjugate" and not node.args:
-            return elementwise.on_numbers(frame, _conjugate, owner)
-        if method and (elementwise.has_array(owner) or _is_numpy_number(owner)):
-            function, receiver = Known(method), [owner]
-        else:
-            with frame.at(node.func):
-                function = read(members.attribute(frame, owner, node.func.attr))
-    else:
-        function = expressions.evaluate(frame, node.func)
+    names = [keyword.arg for keyword in node.keywords if keyword.arg]
+    if len(names) < len(node.keywords):
+        raise Refusal("kernels have no ** arguments", "Pass each keyword by its name.")
+    function, receiver = _target(frame, node.func)
     if function == Known(print):
         if frame.unit.is_fused:
             raise Refusal("a fused function cannot print", "Print its result.")
         texts.print_call(frame, node)
         return NONE
-    if isinstance(function, Known):
-        function = Known(STAND_INS.get(id(function.value), function.value))
-        library.refuse_if_unknown(function.value, frame.unit.is_fused)
-    names = [keyword.arg for keyword in node.keywords if keyword.arg]
-    if len(names) < len(node.keywords):
-        raise Refusal("kernels have no ** arguments", "Pass each keyword by its name.")
-    defer = isinstance(function, Known) and library.takes_expressions(function.value)
+    match function, node.args:
+        case Known(live), [ast.GeneratorExp() as items] if (
+            id(live) in comprehensions.CONSUMERS and not names
+        ):
+            return comprehensions.evaluate(frame, items, comprehensions.CONSUMERS[id(live)])
+    entry = (
+        library.find(function.value, frame.unit.is_fused) if isinstance(function, Known) else None
+    )
+    defer = bool(entry and (entry.is_lazy or entry.is_elementwise))
     given = [*node.args, *(each.value for each in node.keywords)]
-    values = receiver + expressions.evaluate_all(frame, given, defer)
+    values = expressions.evaluate_all(frame, given, defer, receiver)
     count = len(values) - len(names)
-    return _invoke(frame, function, values[:count], dict(zip(names, values[count:], strict=True)))
+    args, keywords = values[:count], dict(zip(names, values[count:], strict=True))
+    if isinstance(node.func, ast.Attribute) and isinstance(function, Group | Growing):
+        return lists.call_method(frame, node.func, args, keywords)
+    return (
+        library.call(frame, entry, args, keywords)
+        if entry
+        else invoke(frame, function, args, keywords)
+    )
 
 
-def _conjugate(value: ir.Expr) -> ir.Expr:
-    return ir.Op("conj", (value,), value.type) if ir.scalar_type(value).kind == "c" else value
+def _target(frame: Frame, node: ast.expr) -> tuple[Value, Value | None]:
+    """The function, and for a method, what it is called on. A list stands for its own methods."""
+    if not isinstance(node, ast.Attribute):
+        function = expressions.evaluate(frame, node)
+    else:
+        owner = expressions.evaluate(frame, node.value, defer=True)
+        method = None
+        if isinstance(owner, Growing) or (isinstance(owner, Group) and owner.is_list):
+            return owner, None
+        if isinstance(owner, Generator):
+            method = getattr(np.random.Generator, node.attr, None)
+        elif isinstance(owner, Number | Mixed) and node.attr == "conjugate":
+            return Known(complex.conjugate), owner
+        elif elementwise.has_array(owner) or _is_numpy_number(owner):
+            method = registry.method(node.attr)
+        if method:
+            return Known(method), owner
+        with frame.at(node):
+            function = read(members.attribute(frame, owner, node.attr))
+    if isinstance(function, Known) and isinstance(
+        ufunc := getattr(function.value, "__self__", None), np.ufunc
+    ):
+        return Known(getattr(np.ufunc, function.value.__name__)), Known(ufunc)
+    return function, None
 
 
 def _is_numpy_number(value: Value) -> bool:
@@ -124,33 +157,79 @@ def callee_of(unit: Unit, live: object) -> Callee:
     return Callee(unit.definition(function), declared, defaults_of(function))
 
 
-def _invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
+def invoke_function(
+    frame: Frame, function: Any, args: list[Value], keywords: dict[str, Value]
+) -> Value:
+    """For a function of the library that is written in the kernel language."""
+    callee = Callee(frame.unit.definition(function), {}, defaults_of(function))
+    return expand(frame, callee, _bind(frame, callee, args, keywords))
+
+
+def invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     unit = frame.unit
     if isinstance(function, Closure):
         definition = Definition(function.node, function.frame.definition.home)
         callee = Callee(definition, {}, dict(function.defaults), function.frame)
     elif not isinstance(function, Known):
         raise Refusal(f"{describe(function)} cannot be called", "Index arrays with [ ].")
-    elif library.has(function.value):
-        return library.call(frame, function.value, args, keywords)
+    elif entry := library.find(function.value, unit.is_fused):
+        return library.call(frame, entry, args, keywords)
     elif isinstance(function.value, MethodType):
         receiver = unit.value_of(function.value.__self__)
-        return _invoke(frame, Known(function.value.__func__), [receiver, *args], keywords)
+        return invoke(frame, Known(function.value.__func__), [receiver, *args], keywords)
+    elif is_library(function.value):
+        return invoke_function(frame, function.value, args, keywords)
     else:
         callee = callee_of(unit, function.value)
     arguments = _bind(frame, callee, args, keywords)
+    result = _call_users(frame, callee, arguments)
+    given = {name for name, each in arguments.items() if _has_list(each)}
+    if given and _has_list(result):
+        nodes = (node for statement in callee.definition.body for node in ast.walk(statement))
+        if any(
+            isinstance(node, ast.Return | ast.Assign) and given & bare_names(node.value)
+            for node in nodes
+        ):
+            raise Refusal("this would give a list a second name", "Return a copy, with list().")
+    return result
+
+
+def _has_list(value: Value) -> bool:
+    return any(isinstance(each, Growing) for each in within(value))
+
+
+def _call_users(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
+    unit, builder = frame.unit, frame.builder
     identity = (
         callee.definition.node,
         [v for v in arguments.values() if isinstance(v, Known | Closure)],
     )
-    if identity in unit.active or len(unit.active) > _DEEPEST:
+    if len(unit.active) > _DEEPEST:
         raise Refusal(
-            f"{callee.definition.name} calls itself",
-            "Write it as a loop, with an array as a stack.",
+            f"this is more than {_DEEPEST} calls deep", "Call fewer functions within each other."
         )
+    if identity in unit.active:
+        from keepwarm.kernel._front import recursion
+
+        known = [each for each, _ in unit.recursions]
+        if identity not in known:
+            raise _CallsItself(identity)
+        if identity != known[-1]:
+            raise Refusal(
+                "these functions call themselves and each other too", "Make them one function."
+            )
+        return recursion.call_within(frame, unit.recursions[-1][1], arguments)
     unit.active.append(identity)
+    start = len(builder.body)
     try:
         return _call_outlined(frame, callee, arguments) or expand(frame, callee, arguments)
+    except _CallsItself as found:
+        if found.identity != identity:
+            raise
+        from keepwarm.kernel._front import recursion
+
+        del builder.body[start:]
+        return recursion.call(frame, callee, arguments, identity)
     finally:
         unit.active.pop()
 
@@ -207,6 +286,8 @@ def run_body(frame: Frame) -> Value | None:
     """Compile the body. Gives a model of what it returns, or None if it never does."""
     for edge in statements.run(frame, frame.definition.body):
         frame.returns.append((NONE, edge.gap, frame.definition.node))
+    if frame.is_spoilt:
+        raise Spoilt
     values = [value for value, _, _ in frame.returns]
     try:
         return join(values, "result", frame.unit.is_fused) if values else None
@@ -214,7 +295,7 @@ def run_body(frame: Frame) -> Value | None:
         raise _unlike_returns(frame, mismatch) from None
 
 
-def _unlike_returns(frame: Frame, mismatch: Mismatch) -> KernelError:
+def _unlike_returns(frame: Frame, mismatch: Mismatch) -> Exception:
     problem = mismatch.problem.replace("this is", f"{frame.definition.name} returns", 1)
     written = [node for _, _, node in frame.returns if isinstance(node, ast.Return)]
     advice = "Return values of the same kind on every path, to the end of the function."
@@ -263,7 +344,7 @@ def _is_numeric(value: Value) -> bool:
 
 def _call_outlined(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value | None:
     """None if the function has to be expanded in place."""
-    if callee.outer or not all(map(_is_numeric, arguments.values())):
+    if callee.outer or frame.unit.recursions or not all(map(_is_numeric, arguments.values())):
         return None
     given = Group(tuple(arguments.values()))
     types = map_leaves(given, lambda name, leaf: ir.Const(None, leaf.type))
@@ -285,7 +366,10 @@ def _outline(
     frame: Frame, callee: Callee, arguments: dict[str, Value]
 ) -> tuple[ir.Function, Value] | None:
     inner = Frame(
-        frame.unit, Builder(frame.builder.has_addresses), callee.definition, callee.declared
+        frame.unit,
+        Builder(frame.builder.has_addresses, frame.builder.has_numpy),
+        callee.definition,
+        callee.declared,
     )
     taken = {name: with_own_variables(value, name) for name, value in arguments.items()}
     parameters = [v for value in taken.values() for v in leaves_of(value) if isinstance(v, ir.Var)]
@@ -293,7 +377,9 @@ def _outline(
     function, result = as_function(inner, parameters)
     for statement in ir.walk(function.body):
         parts = ir.parts_of(*ir.expressions_of(statement), *ir.targets_of(statement))
-        if isinstance(statement, ir.Barrier) or getattr(statement, "is_parallel", False):
+        if isinstance(statement, ir.Barrier | ir.Recurse) or getattr(
+            statement, "is_parallel", False
+        ):
             return None
         if any(isinstance(p.type, ir.Pointer) or getattr(p, "is_fixed", False) for p in parts):
             return None

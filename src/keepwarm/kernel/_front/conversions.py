@@ -11,7 +11,7 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.values import Group, Known, Mixed, Value, describe, number
+from keepwarm.kernel._front.values import Group, Growing, Known, Mixed, Value, describe, number
 from keepwarm.kernel._logic import all_of, integer, negation, select, test
 from keepwarm.kernel._types import (
     BOOL,
@@ -221,6 +221,8 @@ def truth(value: Value) -> ir.Expr:
         return ir.Const(bool(value.value), BOOL)
     if isinstance(value, Group):
         return ir.Const(bool(value.members), BOOL)
+    if isinstance(value, Growing):
+        return nonzero(value.items.shape[0]) if value.items else ir.FALSE
     if isinstance(value, Mixed):
         return unmixed(Builder(), value, BOOL, nonzero)
     return cast(number(value), BOOL)

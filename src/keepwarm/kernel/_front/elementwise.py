@@ -9,22 +9,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, maths, mixed
+from keepwarm.kernel._front import arithmetic, arrays, library, mixed
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.conversions import cast, coerce, named_type, resolve
+from keepwarm.kernel._front.conversions import cast, promote, resolve
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import may_have_another_name
 from keepwarm.kernel._front.values import (
-    NONE,
     Deferred,
     Each,
     Group,
+    Growing,
+    Known,
     Mixed,
     Number,
     Value,
@@ -33,8 +33,8 @@ from keepwarm.kernel._front.values import (
     map_leaves,
     number,
 )
-from keepwarm.kernel._logic import select, test
-from keepwarm.kernel._types import BOOL, FLOAT16, INT, Scalar, scalar_of
+from keepwarm.kernel._logic import load, select, test
+from keepwarm.kernel._types import BOOL, FLOAT16, INT, Scalar
 
 
 def has_array(*values: Value) -> bool:
@@ -47,10 +47,13 @@ def apply(frame: Frame, function: Callable[..., Value], *values: Value) -> Value
         return function(*values)
     if frame.unit.is_fused:
         given = frozenset().union(*(each.arrays for each in values if isinstance(each, Each)))
-        return shaped_by(given, function(*map(_element_of, values)))
+        return shaped_by(given, function(*map(element_of, values)))
     from keepwarm.kernel._front import sweeps
 
-    return sweeps.defer(frame, function, values)
+    given_arrays = [
+        library.as_array(frame, v) if isinstance(v, Group | Growing) else v for v in values
+    ]
+    return sweeps.defer(frame, function, given_arrays)
 
 
 def on_numbers(frame: Frame, function: Callable[..., ir.Expr], *values: Value) -> Value:
@@ -67,7 +70,7 @@ def on_pair(
     return apply(frame, functools.partial(mixed.binary, frame.builder, function), left, right)
 
 
-def _element_of(value: Value) -> Value:
+def element_of(value: Value) -> Value:
     if isinstance(value, Each) and value.fold:
         raise Refusal(
             f"{describe(value)} is not known until the pass over it has ended",
@@ -90,7 +93,7 @@ def tested(frame: Frame, value: Value) -> Value:
     """For a value that decides a branch. In a fused function, each element takes its own."""
     if isinstance(value, Each):
         frame.unit.tested |= value.arrays
-    return _element_of(value)
+    return element_of(value)
 
 
 def shared(frame: Frame, value: Value) -> Value:
@@ -105,7 +108,11 @@ def shared(frame: Frame, value: Value) -> Value:
 def operate(frame: Frame, name: str, left: Value, right: Value, is_operator: bool = True) -> Value:
     builder = frame.builder
     if name == "matmul":
-        return _dot(frame, left, right)
+        if frame.unit.is_fused:
+            raise Refusal(
+                "a fused function has no matrix products", "For vectors, write np.sum(a * b)."
+            )
+        return library.apply(frame, np.matmul, left, right)
     if name == "pow" and not has_array(right):
         power = functools.partial(_to_one_power, builder, is_operator)
         return on_numbers(
@@ -139,8 +146,12 @@ def write(frame: Frame, target: View | arrays.Place, value: Value) -> None:
     if isinstance(target, View) and isinstance(target.element, Scalar):
         from keepwarm.kernel._front import sweeps
 
+        if isinstance(value, Group | Growing):
+            value = library.apply(frame, np.array, value, Known(target.element.dtype))
         sweeps.assign(frame, target, value)
     else:
+        if isinstance(value, View) and not value.shape and isinstance(value.element, Scalar):
+            value = load(value.data)
         arrays.write(frame.builder, target, value)
 
 
@@ -149,7 +160,7 @@ def update(frame: Frame, target: View, result: Value) -> None:
     if not isinstance(result, Deferred):
         raise Refusal("an array cannot be updated with this operator", "Write it out in full.")
     assert isinstance(target.element, Scalar)
-    _check_same_kind(result.element, target.element)
+    check_same_kind(result.element, target.element)
     if len(result.shape) > len(target.shape):
         raise Refusal(f"the result has more axes than {describe(target)}", "Store it in another.")
     write(frame, target, result)
@@ -165,94 +176,17 @@ def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
             f"this would change {name!r} in place, and so an argument or another variable too",
             f"Write {name} = {name} + ..., with the operator that you need.",
         )
-    _check_same_kind(result.element, kind)
+    check_same_kind(result.element, kind)
     if result.arrays != old.arrays and not frame.unit.tested:  # Else it is a matter of elements.
         frame.unit.updates.append((old.arrays, result.arrays))
     return replace(result, element=cast(result.element, kind))
 
 
-def _check_same_kind(value: ir.Expr, kind: Scalar) -> None:
-    source = ir.scalar_type(value).dtype
+def check_same_kind(value: ir.Expr, kind: Scalar) -> None:
+    given = ir.scalar_type(value)
+    source = promote([given, kind]).dtype if given.python else given.dtype
     if not np.can_cast(source, kind.dtype, "same_kind"):
         raise Refusal(
             f"an array of {kind} cannot take a result of {source} in place",
             "Convert one side with .astype() first.",
         )
-
-
-def filled_like(frame: Frame, model: Each, fill: Value, dtype: Value) -> Value:
-    kind = ir.scalar_type(model.element).numpy if dtype == NONE else _number_type(dtype)
-    return on_numbers(frame, lambda _, value: coerce(frame.builder, value, kind), model, fill)
-
-
-def _number_type(dtype: Value) -> Scalar:
-    return scalar_of(named_type(dtype).dtype)
-
-
-def _astype(frame: Frame, x: Value, /, dtype: Value) -> Value:
-    return on_numbers(frame, lambda element: cast(element, _number_type(dtype)), x)
-
-
-def _same(frame: Frame, a: Value, /) -> Value:
-    return a
-
-
-def _copy(frame: Frame, a: Value, /) -> Value:
-    return on_numbers(frame, lambda element: element, a)
-
-
-def _clip(
-    frame: Frame,
-    a: Value,
-    a_min: Value = NONE,
-    a_max: Value = NONE,
-    *,
-    min: Value = NONE,
-    max: Value = NONE,
-) -> Value:
-    def clip(element: Value, *bounds: Value) -> Value:
-        low, high = (None if bound == NONE else number(bound) for bound in bounds)
-        return maths.clip(frame.builder, number(element), low, high)
-
-    each = functools.partial(mixed.for_each_type, frame.builder, clip)
-    return apply(frame, each, a, a_min if min == NONE else min, a_max if max == NONE else max)
-
-
-def _dot(frame: Frame, a: Value, b: Value, /) -> Value:
-    from keepwarm.kernel._front import folds
-
-    return folds.dot(frame, a, b)
-
-
-def _reduction(name: str) -> Callable[..., Value]:
-    def plain(frame: Frame, a: Value, axis: Value = NONE, *, keepdims: Value = ir.FALSE) -> Value:
-        return typed(frame, a, axis, keepdims=keepdims)
-
-    def typed(
-        frame: Frame,
-        a: Value,
-        axis: Value = NONE,
-        dtype: Value = NONE,
-        *,
-        keepdims: Value = ir.FALSE,
-    ) -> Value:
-        from keepwarm.kernel._front import folds
-
-        _element_of(a)
-        kind = None if dtype == NONE else _number_type(dtype)
-        return folds.reduce(frame, name, a, axis, keepdims, kind)
-
-    return typed if name in ("sum", "prod", "mean") else plain
-
-
-_REDUCTIONS = ("sum", "prod", "mean", "min", "max", "any", "all")
-METHODS: dict[str, Any] = {
-    name: getattr(np, name) for name in (*_REDUCTIONS, "clip", "dot", "round", "conj", "conjugate")
-}
-METHODS |= {"astype": np.ndarray.astype, "copy": np.copy}
-"""The function that each method of an array stands for."""
-
-_HANDLERS: dict[Any, Callable[..., Value]] = {METHODS[n]: _reduction(n) for n in _REDUCTIONS}
-_HANDLERS |= {np.amin: _reduction("min"), np.amax: _reduction("max"), np.clip: _clip}
-_HANDLERS |= {np.dot: _dot, np.ndarray.astype: _astype, np.asarray: _same, np.copy: _copy}
-HANDLERS = {id(function): handler for function, handler in _HANDLERS.items()}

@@ -7,16 +7,31 @@ import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, calls, elementwise, members, mixed
+from keepwarm.kernel._front import (
+    arithmetic,
+    arrays,
+    calls,
+    comprehensions,
+    elementwise,
+    library,
+    lists,
+    members,
+    mixed,
+)
+from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.conversions import as_index, cast, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
+    Deferred,
     Group,
+    Growing,
     Known,
     Mixed,
     Number,
@@ -56,6 +71,7 @@ OPERATORS: dict[type, str] = {
 # The low bits of their results come from the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "and", "or", "xor")
 _LONGEST_CHAIN = 32
+_MOST_REPEATS = 64
 Lazy = Callable[[], Value]
 
 
@@ -87,9 +103,12 @@ def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
         case ast.Tuple(items) | ast.List(items):
             return Group(tuple(evaluate_all(frame, items)), is_list=isinstance(node, ast.List))
         case ast.Attribute(owner, name):
-            return arrays.read(members.attribute(frame, evaluate(frame, owner), name))
+            whole = evaluate(frame, owner, defer=True)
+            return arrays.read(members.attribute(frame, whole, name))
         case ast.Subscript():
-            return arrays.read(subscript(frame, node))
+            return read(frame, subscript(frame, node))
+        case ast.ListComp():
+            return comprehensions.evaluate(frame, node)
         case ast.BinOp():
             return _binary(frame, node, modular)
         case ast.UnaryOp(ast.Not(), operand):
@@ -117,12 +136,19 @@ def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
     raise refusal_of(node)
 
 
-def evaluate_all(frame: Frame, nodes: Sequence[ast.expr], defer: bool = False) -> list[Value]:
-    """In order, with what is starred spread out."""
+def evaluate_all(
+    frame: Frame, nodes: Sequence[ast.expr], defer: bool = False, receiver: Value | None = None
+) -> list[Value]:
+    """In order, with what is starred spread out. A method's receiver comes first."""
     plain = [node.value if isinstance(node, ast.Starred) else node for node in nodes]
-    steps = (functools.partial(evaluate, frame, node, defer=defer) for node in plain)
+    steps: list[Lazy] = [lambda: receiver] if receiver else []
+    for node in plain:
+        if isinstance(node, ast.GeneratorExp):
+            steps.append(functools.partial(comprehensions.evaluate, frame, node))
+        else:
+            steps.append(functools.partial(evaluate, frame, node, defer=defer))
     values = frame.builder.in_order(steps)
-    spread: list[Value] = []
+    spread = [values.pop(0)] if receiver else []
     for node, value in zip(nodes, values, strict=True):
         if not isinstance(node, ast.Starred):
             spread.append(value)
@@ -141,7 +167,15 @@ def condition(frame: Frame, node: ast.expr) -> ir.Expr:
         return truth(elementwise.tested(frame, evaluate(frame, node)))
 
 
-def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place:
+def read(frame: Frame, target: Value | arrays.Place | Selection) -> Value:
+    if not isinstance(target, Selection):
+        return arrays.read(target)
+    from keepwarm.kernel._front import indexing
+
+    return indexing.read(frame, target)
+
+
+def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selection:
     keys = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     parts = [
         part or ast.Constant(None)
@@ -150,18 +184,39 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place:
     ]
     if any(isinstance(part, ast.Starred) for part in parts):
         raise Refusal("an index cannot be spread with *", "Index with the tuple itself.")
-    owner, *values = evaluate_all(frame, [node.value, *parts])
+    owner, *values = evaluate_all(frame, [node.value, *parts], defer=True)
+    owner = frame.builder.computed(owner)
+    is_grid = isinstance(owner, Known) and any(owner.value is each for each in (np.mgrid, np.ogrid))
     given: list[Value | arrays.Slice] = []
     for key in keys:
-        if isinstance(key, ast.Slice):
-            given.append(arrays.Slice(*(_slice_part(frame, values.pop(0)) for _ in range(3))))
-        else:
+        if not isinstance(key, ast.Slice):
             given.append(values.pop(0))
-    if not isinstance(owner, View):
+        elif is_grid:
+            defaults: list[Value] = [ir.ZERO, NONE, ir.ONE]
+            ends = [(values.pop(0), usual) for usual in defaults]
+            given.append(Group(tuple(usual if end == NONE else end for end, usual in ends)))
+        else:
+            given.append(arrays.Slice(*(_slice_part(frame, values.pop(0)) for _ in range(3))))
+    if isinstance(owner, Growing) and len(given) == 1:
+        if isinstance(node.ctx, ast.Store):
+            return lists.place(frame, node, owner, given[0])
+        return lists.subscript(frame, owner, given[0])
+    if not isinstance(owner, View) and not is_grid:
         return members.item(frame, owner, given)
-    if len(given) == 1 and isinstance(given[0], Group) and not given[0].is_list:
+    is_one_tuple = len(given) == 1 and not isinstance(node.slice, ast.Tuple) and not is_grid
+    if is_one_tuple and isinstance(given[0], Group) and not given[0].is_list:
         given = list(given[0].members)
-    return arrays.subscript(frame.builder, owner, given)
+    if isinstance(owner, View) and not any(
+        isinstance(key, View | Deferred | Group | Growing) for key in given
+    ):
+        return arrays.subscript(frame.builder, owner, given)
+    from keepwarm.kernel._front import indexing
+
+    if isinstance(owner, View):
+        return indexing.select_from(frame, owner, given)
+    if not all(isinstance(key, ast.Slice) for key in keys):
+        raise Refusal("a grid takes a slice for each axis", "Write it as in np.mgrid[0:n, 0:m].")
+    return indexing.grid(frame, given, is_open=owner == Known(np.ogrid))
 
 
 def _slice_part(frame: Frame, value: Value) -> ir.Expr | None:
@@ -215,15 +270,34 @@ def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:
 
 
 def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = False) -> Value:
-    if name == "add" and isinstance(left, Group) and isinstance(right, Group):
-        return Group(left.members + right.members, is_list=left.is_list)
-    if any(isinstance(value, Group) and value.is_list for value in (left, right)):
-        raise Refusal("lists have no arithmetic in a kernel", "Use an array, such as np.zeros(n).")
     if name == "matmul" or elementwise.has_array(left, right):
         return elementwise.operate(frame, name, left, right)
+    if isinstance(left, Group | Growing) or isinstance(right, Group | Growing):
+        return _on_sequences(frame, name, left, right)
     second = frame.settled(right) if name == "pow" and isinstance(right, Number) else right
     operation = functools.partial(arithmetic.apply, frame.builder, name, modular=modular)
     return mixed.binary(frame.builder, operation, left, second)
+
+
+def _on_sequences(frame: Frame, name: str, left: Value, right: Value) -> Value:
+    if name == "add" and isinstance(left, Group) and isinstance(right, Group):
+        return Group(left.members + right.members, is_list=left.is_list)
+    are_lists = [isinstance(v, Growing) or getattr(v, "is_list", False) for v in (left, right)]
+    if name == "add" and all(are_lists):
+        return lists.joined(frame, left, right)
+    items, count = (left, right) if isinstance(left, Group | Growing) else (right, left)
+    if name == "mul" and any(are_lists):
+        return lists.repeated(frame, items, count)
+    count = frame.settled(count) if isinstance(count, Number) else count
+    if (
+        name == "mul"
+        and isinstance(items, Group)
+        and isinstance(count, ir.Const)
+        and count.type in (INT, BOOL)
+        and count.value <= _MOST_REPEATS
+    ):
+        return Group(items.members * count.value)
+    raise Refusal("tuples and lists have no arithmetic but + and *", "Make an array with np.array.")
 
 
 def choose(frame: Frame, test: ir.Expr, then: Lazy, otherwise: Lazy) -> Value:
@@ -285,7 +359,7 @@ def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Value:
                 raise Refusal("'is' works only with None or a function", "Compare with ==.")
             return ir.Const((left == right) == isinstance(op, ast.Is), BOOL)
         case ast.In() | ast.NotIn():
-            found = _contains(frame, right, elementwise.tested(frame, left))
+            found = _contains(frame, frame.builder.computed(right), elementwise.tested(frame, left))
             return found if isinstance(op, ast.In) else negation(found)
         case ast.Eq() | ast.NotEq() if not elementwise.has_array(left, right) and not (
             isinstance(left, Number | Mixed) and isinstance(right, Number | Mixed)
@@ -314,10 +388,14 @@ def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
         value = elementwise.shared(frame, value)
     if isinstance(container, Known) and isinstance(container.value, frozenset):
         container = frame.unit.value_of(tuple(sorted(container.value, key=repr)))
+    if isinstance(container, Growing):
+        container = container.items or Group(())
+    if isinstance(container, View):
+        return truth(library.apply(frame, np.any, library.apply(frame, np.equal, container, value)))
     if isinstance(container, Group):
         return any_of(*(_equal(frame, value, member) for member in container.members))
     if isinstance(container, Range) and container.step == ir.ONE:
         index = as_index(frame.builder, value, "what is looked for in a range")
         above = arithmetic.compare(frame.builder, "ge", index, container.start)
         return all_of(above, arithmetic.compare(frame.builder, "lt", index, container.stop))
-    raise Refusal("'in' works only with a tuple or a list", "Search with a loop.")
+    raise Refusal("'in' works with a tuple, a list, an array or a range", "Search with a loop.")

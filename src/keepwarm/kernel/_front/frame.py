@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -24,13 +24,15 @@ from keepwarm.kernel._front.conversions import (
     is_oversized,
     promotion_serves,
 )
-from keepwarm.kernel._front.joins import Mismatch, common_type, join, move
+from keepwarm.kernel._front.joins import Mismatch, common_type, join, kept_dense, move
 from keepwarm.kernel._front.mixed import for_each_type
 from keepwarm.kernel._front.names import names_computed_with
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
     Group,
+    Growing,
     Known,
+    Length,
     Mixed,
     Number,
     Series,
@@ -40,6 +42,7 @@ from keepwarm.kernel._front.values import (
     is_stable,
     leaves_of,
     map_leaves,
+    variable_for,
 )
 from keepwarm.kernel._reach import Reach
 from keepwarm.kernel._types import BOOL, INT, INT64, Array, Element, Scalar, Struct
@@ -68,6 +71,9 @@ class Unit:
     outlined: list[tuple[object, tuple[ir.Function, Value] | None]] = field(default_factory=list)
     active: list[object] = field(default_factory=list)
     """The calls that are being compiled, outermost first."""
+    recursions: list[tuple[object, Any]] = field(default_factory=list)
+    """Those among them that are known to call themselves."""
+    errors: dict[str, None] = field(default_factory=dict)
     is_probing: bool = False
     """Whether only the type of an expression is wanted, and its code is thrown away."""
     steps: int = 0
@@ -90,8 +96,9 @@ class Unit:
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self.definitions:
-            warn_of_unseen_locals(function)
             self.definitions[function] = Definition.of(function)
+            if not self.definitions[function].is_library:
+                warn_of_unseen_locals(function)
         return self.definitions[function]
 
     def admit(self, kind: ir.Type | Element) -> None:
@@ -117,6 +124,14 @@ class Unit:
             members = tuple(map(self.value_of, live))
             return Group(members, getattr(live, "_fields", ()), isinstance(live, list))
         return Known(live)
+
+
+UNKNOWN = Known(object())
+"""The value of a name whose assignment had an error."""
+
+
+class Spoilt(Exception):
+    """This cannot be compiled, for a reason that has been noted."""
 
 
 class Binding(NamedTuple):
@@ -145,6 +160,7 @@ class Turn:
     end: ir.Label
     after: ir.Label
     is_parallel: bool = False
+    loop: ast.AST | None = None
     continues: list[Edge] = field(default_factory=list)
     breaks: list[Edge] = field(default_factory=list)
 
@@ -166,11 +182,15 @@ class Frame:
         self.names: Names = {}
         self.turns: list[Turn] = []
         self.returns: list[tuple[Value, list[ir.Stmt], ast.AST]] = []
+        self.is_spoilt = False
+        """Whether one of its statements had an error."""
+        self.held: dict[ir.Var, None] = {}
+        """The owners that may keep arrays alive which no name has any more."""
         self.heads: dict[ast.AST, Names] = {}
         """The mixed numbers that each loop had at its head, when it was last compiled."""
         self.totals: dict[str, tuple[Scalar, ir.Var]] = {}
         """For a prange's reductions that have been given one type: it, and whether it is set."""
-        self._slots: dict[tuple[str, str, ir.Type], ir.Var] = {}
+        self._slots: dict[tuple[str, str, ir.Type, type], ir.Var] = {}
         self._only_constants: dict[ir.Expr, bool] = {}
         """For a variable: whether it has been given nothing but constants."""
 
@@ -184,13 +204,15 @@ class Frame:
 
     def slot(self, owner: str, label: str, kind: ir.Type) -> ir.Var:
         """The variable for one leaf of a name. A name has other variables for other types."""
-        variable = self._slots.setdefault((owner, label, kind), ir.Var(label, kind))
+        variable = self._slots.setdefault(
+            (owner, label, kind, type(label)), variable_for(label, kind)
+        )
         self.builder.named.add(variable)
         return variable
 
     def adopt(self, name: str, parameter: ir.Var) -> None:
         """Let a name go on living in the parameter that it arrives in."""
-        self._slots[name, name, parameter.type] = parameter
+        self._slots[name, name, parameter.type, str] = parameter
         self.builder.named.add(parameter)
 
     def read(self, name: str) -> Value:
@@ -201,7 +223,22 @@ class Frame:
         self.builder.check(binding.is_bound if binding else ir.FALSE, UnboundLocalError, text)
         if binding is None:
             raise Unreachable
-        return binding.value
+        if binding.value is UNKNOWN:
+            raise Spoilt
+        # The library's own code works out axes and ranks, which must be known to be constants.
+        is_literal = self.definition.is_library and isinstance(binding.known, ir.Const)
+        return binding.known if is_literal and binding.known else binding.value
+
+    def global_value(self, node: ast.expr) -> object:
+        """What something like `np.sum` stands for, or None."""
+        if isinstance(node, ast.Attribute):
+            return getattr(self.global_value(node.value), node.attr, None)
+        if not isinstance(node, ast.Name) or node.id in self.definition.assigned:
+            return None
+        with self.builder.into([]), suppress(Refusal, Unreachable):
+            value = self.read(node.id)
+            return value.value if isinstance(value, Known) else None
+        return None
 
     def _read_outside(self, name: str) -> Value:
         function = self.definition.home
@@ -234,7 +271,7 @@ class Frame:
 
     def is_read_by(self, names: set[str], value: Value) -> bool:
         """Whether assigning to these names could change the value."""
-        slots = {slot for (owner, _, _), slot in self._slots.items() if owner in names}
+        slots = {slot for (owner, *_), slot in self._slots.items() if owner in names}
         return not slots.isdisjoint(ir.variables_in(*leaves_of(value)))
 
     def bind(self, name: str, value: Value, line: int) -> None:
@@ -265,7 +302,16 @@ class Frame:
         def place(name: str, leaf: ir.Expr) -> ir.Expr:
             return leaf if is_stable(leaf) else self.slot(owner, name, leaf.type)
 
-        return map_leaves(value, place, label)
+        home = map_leaves(value, place, label)
+        if isinstance(home, Growing) and home.items:  # It changes where it is.
+            items = replace(
+                home.items,
+                data=self.slot(owner, label, home.items.data.type),
+                shape=(self.slot(owner, Length(f"{label}_shape0"), INT),),
+                owner=self.slot(owner, f"{label}_owner", ir.Owner()),
+            )
+            return Growing(items, self.slot(owner, f"{label}_room", INT), home.kind)
+        return kept_dense(home, [value]) if isinstance(value, View) else home
 
     def as_declared(self, name: str, value: Value) -> Value:
         """The value in the type that an annotation or `types=` gives to the name."""
@@ -292,6 +338,8 @@ class Frame:
     def _join(self, name: str, bindings: list[Binding | None]) -> Binding:
         found = [binding for binding in bindings if binding]
         values = [binding.value for binding in found]
+        if any(value is UNKNOWN for value in values):
+            return Binding(UNKNOWN, found[0].line)
         promotes = self.unit.is_fused
         literals = [each.known if isinstance(each.known, ir.Const) else None for each in found]
         if promotes and any(value != values[0] for value in values):
@@ -333,6 +381,8 @@ class Frame:
         """Move a path's values to where `goal` has them."""
         with self.builder.into(edge.gap):
             for name, wanted in goal.items():
+                if wanted.value is UNKNOWN:
+                    continue
                 if held := edge.names.get(name):
                     same_type = getattr(held.value, "type", 0) == getattr(wanted.value, "type", 0)
                     is_literal = isinstance(held.known, ir.Const) and not same_type

@@ -6,12 +6,24 @@ import functools
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, members
+from keepwarm.kernel._front import arithmetic, arrays, lists, members
 from keepwarm.kernel._front.conversions import as_index, nonzero
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import Group, Known, Range, Series, Value, View, describe
+from keepwarm.kernel._front.values import (
+    Group,
+    Growing,
+    Known,
+    Range,
+    Series,
+    Value,
+    View,
+    describe,
+    number,
+)
 from keepwarm.kernel._logic import integer, minus, plus, test, times
 from keepwarm.kernel._types import INT
+
+_MOST_KNOWN = 16
 
 
 def series_of(frame: Frame, source: Value) -> Series:
@@ -23,6 +35,8 @@ def series_of(frame: Frame, source: Value) -> Series:
             return Series(length, functools.partial(arrays.row, view))
         case Group(items) as group if items:
             return Series(integer(len(items)), functools.partial(members.member_at, frame, group))
+        case Growing() as items:
+            return Series(lists.length(items), functools.partial(lists.element, items))
         case Range(start, stop, step):
             if not isinstance(start, ir.Const) or start.value:
                 text = "a range is too long for a kernel's int, which has 64 bits"
@@ -36,6 +50,32 @@ def series_of(frame: Frame, source: Value) -> Series:
     raise Refusal(
         f"a loop cannot run over {describe(source)}", "Loop over a range, an array or a tuple."
     )
+
+
+def known_members(source: Value) -> tuple[Value, ...] | None:
+    """Those of a tuple, or of a short range of constants."""
+    match source:
+        case Group(members):
+            return members
+        case Range(ir.Const(start), ir.Const(stop), ir.Const(step)) if step:
+            steps = range(start, stop, step)
+            return None if steps[_MOST_KNOWN:] else tuple(map(integer, steps))
+    return None
+
+
+def as_list(frame: Frame, source: Value) -> Growing:
+    """A new list of its numbers."""
+    if isinstance(source, Group | Growing | View):
+        return lists.joined(frame, source)
+    builder, (count, item) = frame.builder, series_of(frame, source)
+    index = ir.Var("k", INT)
+    with builder.into([]) as body:
+        value = number(item(index))
+    result = lists.new(frame, count, ir.scalar_type(value))
+    assert result.items
+    body.append(ir.Store(arrays.view_of_row(result.items, index).data, None, value))
+    builder.emit(ir.For(index, ir.ZERO, count, 1, body, ir.Label()))
+    return result
 
 
 def make_range(frame: Frame, first: Value, *rest: Value, is_parallel: bool = False) -> Range:

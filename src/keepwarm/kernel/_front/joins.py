@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front.arrays import with_byte_strides
+from keepwarm.kernel._front.arrays import NO_ORIGIN, dense_strides, with_byte_strides
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import (
     cast,
@@ -21,7 +21,9 @@ from keepwarm.kernel._front.conversions import (
 )
 from keepwarm.kernel._front.values import (
     Each,
+    Generator,
     Group,
+    Growing,
     Mixed,
     Number,
     Range,
@@ -30,6 +32,8 @@ from keepwarm.kernel._front.values import (
     describe,
     leaves_of,
     map_leaves,
+    number,
+    variable_for,
 )
 from keepwarm.kernel._logic import integer, select
 from keepwarm.kernel._types import INT, INT64, Scalar
@@ -56,7 +60,7 @@ def common_type(values: Sequence[ir.Expr]) -> Scalar:
     return kind
 
 
-def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = ir.Var) -> Value:
+def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = variable_for) -> Value:
     """A value that each of these can be moved into. What they all agree on stays as it is.
 
     `promotes` gives numbers one type, as the elements of an array need. Else each keeps its own.
@@ -64,6 +68,8 @@ def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = ir.V
     first = values[0]
     if all(value == first for value in values):
         return first
+    if all(isinstance(value, Growing) for value in values):
+        return _join_lists([each for each in values if isinstance(each, Growing)], name, slots)
     for other in values:
         if not _are_alike(first, other):
             raise Mismatch(first, other)
@@ -93,7 +99,17 @@ def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = ir.V
             return slots(label, leaf.type._replace(aligned=aligned))
         return slots(label, leaf.type)
 
-    return map_leaves(values[0], choose, name)
+    joined = map_leaves(values[0], choose, name)
+    return kept_dense(joined, [value for value in values if isinstance(value, View)])
+
+
+def kept_dense(home: Value, sources: Sequence[View]) -> Value:
+    """If these arrays are all contiguous in one order, their new home is known to be."""
+    for order in "CF":
+        is_dense = all(each.strides == dense_strides(each.shape, order) for each in sources)
+        if isinstance(home, View) and is_dense and not home.has_byte_strides:
+            return replace(home, strides=dense_strides(home.shape, order))
+    return home
 
 
 def options_of(value: Value) -> list[ir.Expr]:
@@ -124,6 +140,26 @@ def _join_numbers(values: Sequence[Value], name: str, slots: Slots) -> Value:
     return Mixed(tag, tuple(kinds), promoted, tuple(map(apart, kinds)), cause)
 
 
+def _join_lists(values: Sequence[Growing], name: str, slots: Slots) -> Growing:
+    first, *others = (each for each in values if each.kind)
+    assert first.kind
+    kind = first.kind
+    for other in others:
+        if other.kind and other.kind.numpy != kind.numpy:
+            raise Mismatch(first, other)
+        kind = kind if other.kind == kind else kind.numpy
+    typed = [each if each.kind else empty_list(kind) for each in values]
+    items = join([each.items for each in typed if each.items], name, False, slots)
+    capacity = join([each.capacity for each in typed], f"{name}_room", False, slots)
+    assert isinstance(items, View)
+    return Growing(items, number(capacity), kind)
+
+
+def empty_list(kind: Scalar) -> Growing:
+    nowhere = ir.Const(None, ir.Pointer(kind.numpy))
+    return Growing(View(nowhere, (ir.ZERO,), (ir.ONE,), False, ir.TRUE, NO_ORIGIN), ir.ZERO, kind)
+
+
 def _as_mixed(builder: Builder, value: Value, model: Mixed) -> list[ir.Expr]:
     goal = ir.scalar_type(model.promoted)
     options = {each.type: each for each in options_of(value)}
@@ -152,6 +188,8 @@ def _are_alike(first: Value, second: Value) -> bool:
             spaces = {ir.pointer_type(view.data).space for view in (first, second)}
             is_same = first.element == second.element and len(first.shape) == len(second.shape)
             return is_same and len(spaces) == 1
+        case Generator(), Generator():
+            return True
         case Range(), Range():
             return first.is_parallel == second.is_parallel
     if isinstance(first, Number | Mixed | Each) and isinstance(second, Number | Mixed | Each):
@@ -164,6 +202,8 @@ def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
     if isinstance(value, Group) and isinstance(model, Group):
         pairs = zip(value.members, model.members, strict=True)
         return [leaf for member, goal in pairs for leaf in conform(builder, member, goal)]
+    if isinstance(model, Growing) and model.kind and value == Growing(None):
+        return leaves_of(empty_list(model.kind))
     if isinstance(model, Mixed):
         return _as_mixed(builder, value, model)
     if isinstance(value, Number | Each) and isinstance(model, Number | Each):
@@ -180,7 +220,9 @@ def move(builder: Builder, value: Value, into: Value) -> None:
     if value == into:
         return
     pairs = zip(leaves_of(into), conform(builder, value, into), strict=True)
-    moves = [(to, leaf) for to, leaf in pairs if to != leaf and isinstance(to, ir.Var)]
+    # A variable may be both a length and a stride. It is set as the length, which comes first.
+    firsts = dict(reversed([(to, leaf) for to, leaf in pairs if isinstance(to, ir.Var)]))
+    moves = [(to, leaf) for to, leaf in reversed(firsts.items()) if to != leaf and not to.is_fixed]
     assignments, assigned = [], set[ir.Var]()
     for target, leaf in moves:
         is_overwritten = assigned & ir.variables_in(leaf)
@@ -191,4 +233,4 @@ def move(builder: Builder, value: Value, into: Value) -> None:
 
 def with_own_variables(model: Value, name: str) -> Value:
     """A model for `conform` in which every leaf is a new variable."""
-    return map_leaves(model, lambda label, leaf: ir.Var(label, leaf.type), name)
+    return map_leaves(model, lambda label, leaf: variable_for(label, leaf.type), name)

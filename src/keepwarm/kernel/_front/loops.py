@@ -40,7 +40,9 @@ def run_while(frame: Frame, node: ast.While) -> None:
 
 def run_for(frame: Frame, node: ast.For) -> None:
     source = expressions.evaluate(frame, node.iter)
-    if isinstance(source, Group) and len(source.members) <= _MOST_UNROLLED:
+    if isinstance(source, Group) and (
+        len(source.members) <= _MOST_UNROLLED or frame.definition.is_library
+    ):
         _unroll(frame, node, frame.builder.snapshot(source, "item"))
         return
     with frame.at(node.iter):
@@ -127,7 +129,7 @@ def _settle(
         head = _widened(frame, entry.names, head, [head | seeds], live)
     returns = len(frame.returns)
     for _ in range(_MOST_ROUNDS):
-        turn = Turn(ir.Label(), ir.Label(), is_parallel)
+        turn = Turn(ir.Label(), ir.Label(), is_parallel, node)
         frame.names = dict(head)
         del frame.returns[returns:]
         with frame.builder.into([]) as body:
@@ -173,6 +175,7 @@ def _run_turn(
 ) -> list[Edge]:
     """Gives the paths that lead to the next turn."""
     frame.turns.append(turn)
+    frame.builder.loop_depth += 1
     try:
         begin()
         return statements.run(frame, node.body) + turn.continues
@@ -180,6 +183,7 @@ def _run_turn(
         return []
     finally:
         frame.turns.pop()
+        frame.builder.loop_depth -= 1
 
 
 def _unroll(frame: Frame, node: ast.For, group: Value) -> None:

@@ -6,13 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, mixed
+from keepwarm.kernel._front import arrays, library, mixed
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, join
 from keepwarm.kernel._front.values import (
+    Deferred,
     Each,
     Group,
     Known,
@@ -25,7 +28,7 @@ from keepwarm.kernel._front.values import (
     number,
 )
 from keepwarm.kernel._logic import integer, select, test, times
-from keepwarm.kernel._types import INT, Struct
+from keepwarm.kernel._types import INT, Scalar, Struct
 
 _OF_ARGUMENTS = (
     "Take slices, views and shapes of the arguments, in the fused function itself or before the "
@@ -42,6 +45,12 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
                 raise Refusal(str(cause), "Check the spelling.") from None
         case Group(members, names), _ if name in names:
             return members[names.index(name)]
+        case Deferred(element), "real" | "imag":
+            return replace(owner, element=part_of(element, name))
+        case Deferred(), _:
+            return attribute(frame, frame.builder.computed(owner), name)
+        case View(), "real" | "imag" if isinstance(owner.element, Scalar):
+            return part_of_array(frame, owner, name)
         case View(), _:
             return _of_array(owner, name)
         case Mixed(), _:
@@ -60,6 +69,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
             return part_of(owner, name)
         if name == "dtype" and not kind.python:
             return Known(kind.dtype)
+        if name in ("shape", "ndim", "size") and not kind.python:
+            return Group(()) if name == "shape" else integer(int(name == "size"))
     raise Refusal(
         f"{describe(owner)} has no attribute {name!r} in a kernel",
         "Use an operator or a function of math or NumPy. To collect values, fill an array.",
@@ -72,6 +83,27 @@ def part_of(value: ir.Expr, name: str) -> ir.Expr:
     if kind.kind == "c":
         return ir.Op(name, (value,), kind.part)
     return value if name == "real" else cast(ir.ZERO, kind)
+
+
+def part_of_array(frame: Frame, view: View, name: str) -> Value:
+    kind, pointer = view.element, ir.pointer_type(view.data)
+    if not isinstance(kind, Scalar):
+        raise Refusal(f"{describe(view)} has no {name} part", "Take one field first.")
+    if kind.kind != "c":
+        zeros = view if name == "real" else library.apply(frame, np.zeros_like, view)
+        assert isinstance(zeros, View)
+        return view if name == "real" else replace(zeros, writable=ir.FALSE)
+    data = ir.Op("cast", (view.data,), pointer._replace(element=kind.part))
+    strides = (
+        view.strides
+        if view.has_byte_strides
+        else tuple(times(each, integer(2)) for each in view.strides)
+    )
+    return replace(
+        view,
+        data=arrays.advance(data, integer(int(name == "imag")), in_bytes=False),
+        strides=strides,
+    )
 
 
 def _of_array(view: View, name: str) -> Value | arrays.Place:
@@ -91,12 +123,14 @@ def _of_array(view: View, name: str) -> Value | arrays.Place:
         case "itemsize":
             return integer(view.element.size)
         case "T":
-            return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+            return arrays.transposed(view)
+        case "nbytes":
+            return times(*view.shape, integer(view.element.size))
     if is_field:
         return arrays.field(view, name)
     raise Refusal(
         f"{describe(view)} has no attribute {name!r} in a kernel",
-        "Arrays have .shape, .size, .ndim, .dtype and .T. Write the rest as a loop.",
+        "Arrays have .shape, .size, .ndim, .dtype, .T, .real, .imag and the manual's methods.",
     )
 
 

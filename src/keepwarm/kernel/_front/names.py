@@ -5,18 +5,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from keepwarm.kernel._tree import Function
+from keepwarm.kernel._tree import Function, parameters_in
 
 Names = frozenset[str]
+Comprehension = ast.ListComp | ast.GeneratorExp
+
+LIST_METHODS = ("append", "extend", "pop", "clear", "sort", "reverse")
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes and all within them, but for the insides of functions."""
+    """The nodes and all within them, but for the insides of functions and comprehensions."""
     pending = list(nodes)[::-1]
     while pending:
         node = pending.pop()
         yield node
-        if not isinstance(node, ast.Name | Function):
+        if not isinstance(node, ast.Name | Function | Comprehension):
             pending += list(ast.iter_child_nodes(node))[::-1]
 
 
@@ -30,13 +33,111 @@ def assigned_names(nodes: Iterable[ast.AST]) -> Names:
 
 
 def read_names(*nodes: ast.AST) -> Names:
-    found = set()
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+    found: set[str] = set()
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Comprehension):
+            own = assigned_names(each.target for each in node.generators)
+            found |= read_names(*ast.iter_child_nodes(node)) - own | read_names(
+                node.generators[0].iter
+            )
+            continue
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             found.add(node.id)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             found.add(node.target.id)
+        pending += ast.iter_child_nodes(node)
     return frozenset(found)
+
+
+def changed_in_place(nodes: Iterable[ast.AST]) -> Names:
+    """The names that would be changed where they are, if they were those of lists."""
+    found = set()
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        match node:
+            case ast.Attribute(ast.Name(name), method) if method in LIST_METHODS:
+                found.add(name)
+            case ast.Subscript(ast.Name(name), ctx=ast.Store()) | ast.AugAssign(ast.Name(name)):
+                found.add(name)
+    return frozenset(found)
+
+
+def makes_list(node: ast.AST | None) -> bool:
+    """Whether it is sure to be a new object, if it is a list."""
+    match node:
+        case ast.List() | ast.ListComp() | ast.BinOp() | ast.Subscript(slice=ast.Slice()):
+            return True
+        case ast.Call(ast.Name("list" | "sorted")):
+            return True
+    return False
+
+
+def is_only_name_of_list(body: Iterable[ast.AST], name: str) -> bool:
+    """Whether the name gets only new lists, passes none on, and changes none in a loop over it."""
+    is_made = False
+    for node in (inner for outer in body for inner in ast.walk(outer)):
+        match node:
+            case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(
+                ast.Name(target), value=value
+            ) if target == name:
+                if not makes_list(value):
+                    return False
+                is_made = True
+            case ast.Assign(targets, value) if name in assigned_names(
+                targets
+            ) or name in bare_names(value):
+                return False
+            case ast.AnnAssign(value=value) | ast.NamedExpr(value=value) if name in bare_names(
+                value
+            ):
+                return False
+            case ast.For(target, source, inner) if name in read_names(source) | assigned_names(
+                [target]
+            ):
+                is_counted = (
+                    isinstance(source, ast.Call) and getattr(source.func, "id", "") == "range"
+                )
+                resized = (
+                    n
+                    for s in inner
+                    for n in ast.walk(s)
+                    if isinstance(n, ast.Attribute | ast.AugAssign)
+                )
+                if not is_counted and name in changed_in_place(
+                    n for n in resized if not isinstance(getattr(n, "target", None), ast.Subscript)
+                ):
+                    return False
+    return is_made
+
+
+def is_only_name_of_array(function: Function, name: str) -> bool:
+    """Whether the name gets only arrays that expressions make, and passes none on."""
+    if name in parameters_in(function):
+        return False
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign | ast.NamedExpr | ast.AnnAssign | ast.For):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            source = node.iter if isinstance(node, ast.For) else node.value
+            given = bare_names(source)
+            match source:  # These calls may give their very argument.
+                case ast.Call(called, args) if not isinstance(
+                    called, ast.Attribute
+                ) or called.attr.startswith(("as", "atleast", "real")):
+                    given = given.union(["?"], *map(bare_names, args))
+            is_shared = given or len(targets) > 1
+            if name in given or (is_shared and name in assigned_names(targets)):
+                return False
+    return True
+
+
+def bare_names(node: ast.AST | None) -> set[str]:
+    """The names whose very objects it may give or hold."""
+    if isinstance(node, ast.Tuple | ast.List | ast.BoolOp):
+        return {name for inner in ast.iter_child_nodes(node) for name in bare_names(inner)}
+    if isinstance(node, ast.IfExp):
+        return bare_names(node.body) | bare_names(node.orelse)
+    return {node.id} if isinstance(node, ast.Name) else set()
 
 
 def names_computed_with(body: Iterable[ast.AST]) -> Names:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front import arrays, calls
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.frame import Frame, Unit
+from keepwarm.kernel._front.frame import Frame, Spoilt, Unit
+from keepwarm.kernel._front.recovery import GivenUp
 from keepwarm.kernel._front.values import (
     NONE,
+    Generator,
     Group,
+    Growing,
     Known,
     Mixed,
     Number,
@@ -24,7 +27,7 @@ from keepwarm.kernel._front.values import (
     within,
 )
 from keepwarm.kernel._reach import Request
-from keepwarm.kernel._types import Array, Frozen, Kind, Scalar, Tuple
+from keepwarm.kernel._types import INT, Array, Frozen, Kind, Random, Scalar, Tuple
 
 
 class Input(NamedTuple):
@@ -32,7 +35,7 @@ class Input(NamedTuple):
 
     path: tuple[int, ...]
     """Indices into the arguments and then into tuples. The arrays of globals come first."""
-    kind: Scalar | Array
+    kind: Scalar | Array | Random
     parameters: list[ir.Var]
 
 
@@ -45,8 +48,15 @@ class Program(NamedTuple):
 
 def lower(request: Request, stands_alone: bool = False) -> Program:
     """`stands_alone` is for C that other programs use, with no Python around it."""
-    with shallow(request):
-        return _lower(request, stands_alone)
+    unit = Unit(request.options.target, request.reach, request.is_launched)
+    try:
+        with shallow(request):
+            return _lower(request, unit, stands_alone)
+    except KernelError as error:
+        unit.errors.setdefault(str(error))
+    except (Spoilt, GivenUp):
+        pass
+    raise KernelError("\n\n".join(unit.errors))
 
 
 @contextmanager
@@ -60,23 +70,36 @@ def shallow(request: Request) -> Iterator[None]:
         ) from None
 
 
-def _lower(request: Request, stands_alone: bool) -> Program:
-    unit = Unit(request.options.target, request.reach, request.is_launched)
-    callee = calls.callee_of(unit, request.reach.kernel)
+def _lower(request: Request, unit: Unit, stands_alone: bool) -> Program:
+    callee, is_c = calls.callee_of(unit, request.reach.kernel), unit.target == "c"
     frame = Frame(
-        unit, Builder(has_addresses=unit.target == "c"), callee.definition, callee.declared
+        unit, Builder(is_c, has_numpy=is_c and not stands_alone), callee.definition, callee.declared
     )
     inputs: list[Input] = []
 
-    def take(name: str, kind: Scalar | Array, path: tuple[int, ...]) -> Value:
+    def take(name: str, kind: Scalar | Array | Random, path: tuple[int, ...]) -> Value:
         if isinstance(kind, Scalar):
             unit.admit(kind)
             is_fixed = len(path) > 1 or name not in callee.definition.assigned
             inputs.append(Input(path, kind, [ir.Var(name, kind, is_fixed)]))
             return inputs[-1].parameters[0]
+        if isinstance(kind, Random):
+            if not frame.builder.has_numpy:
+                raise Refusal(
+                    "only a kernel for C, within Python, takes a random generator",
+                    "Pass an array of random numbers.",
+                )
+            state = ir.Var(name, ir.Pointer(Scalar("u", 1)), is_fixed=True)
+            inputs.append(Input(path, kind, [state, ir.Var(f"{name}_object", INT, is_fixed=True)]))
+            return Generator(*inputs[-1].parameters)
         unit.admit(kind.element)
-        view, parameters = arrays.parameter(name, kind, origin=len(inputs))
-        inputs.append(Input(path, kind, parameters))
+        stored = (
+            kind._replace(element=kind.element.numpy) if isinstance(kind.element, Scalar) else kind
+        )
+        view, parameters = arrays.parameter(name, stored, origin=len(inputs))
+        inputs.append(Input(path, stored, parameters))
+        if kind.is_list and isinstance(kind.element, Scalar):
+            return Growing(view, view.shape[0], kind.element)
         return view
 
     with frame.at(callee.definition.node):
@@ -84,6 +107,8 @@ def _lower(request: Request, stands_alone: bool) -> Program:
     calls.enter(frame, arguments, are_own=True)
     parameters = [v for each in inputs for v in each.parameters]
     function, result = calls.as_function(frame, parameters, is_for_c=stands_alone)
+    if unit.errors:
+        raise Spoilt
     for value, _, node in frame.returns:
         _check_returned(frame, value, node)
     return Program(function, inputs, result or NONE)
@@ -93,13 +118,13 @@ def arguments_of(
     unit: Unit,
     request: Request,
     callee: calls.Callee,
-    take: Callable[[str, Scalar | Array, tuple[int, ...]], Value],
+    take: Callable[[str, Any, tuple[int, ...]], Value],
 ) -> dict[str, Value]:
     """`take` gives the value of each number and array of the call, from its name, type and path."""
 
     def receive(name: str, kind: Kind, path: tuple[int, ...]) -> Value:
         match kind:
-            case Scalar() | Array():
+            case Scalar() | Array() | Random():
                 return take(name, kind, path)
             case Tuple(members, names):
                 parts = enumerate(zip(names or range(len(members)), members, strict=True))
@@ -130,7 +155,8 @@ def _check_returned(frame: Frame, value: Value, node: ast.AST) -> None:
             if isinstance(part, View) and frame.unit.target != "c":
                 raise Refusal("an OpenCL kernel cannot return an array", "Fill an argument.")
             is_text = isinstance(part, Known) and type(part.value) is str
-            if not (isinstance(part, Number | Mixed | View) or part == NONE or is_text):
+            if not (isinstance(part, Number | Mixed | View | Growing) or part == NONE or is_text):
                 raise Refusal(
-                    f"a kernel cannot return {describe(part)}", "Return numbers, arrays or tuples."
+                    f"a kernel cannot return {describe(part)}",
+                    "Return numbers, arrays, lists or tuples.",
                 )

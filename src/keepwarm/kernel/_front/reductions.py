@@ -13,7 +13,7 @@ from keepwarm.kernel._front import arithmetic, elementwise, expressions, maths, 
 from keepwarm.kernel._front.conversions import cast, constant
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import assigned_names, own_nodes
-from keepwarm.kernel._front.values import Known, Value, View, number
+from keepwarm.kernel._front.values import Value, View, number
 from keepwarm.kernel._types import Scalar
 
 _BY_OPERATOR: dict[type, str] = {ast.Add: "add", ast.Sub: "add", ast.Mult: "mul"}
@@ -95,21 +95,11 @@ def _as_update(frame: Frame, node: ast.AST) -> tuple[str, str, list[ast.expr]] |
             operation = _BY_OPERATOR.get(type(op), "")
             terms = _terms(value, operation) if operation else []
         case ast.Assign([ast.Name(name) as target], ast.Call(function, terms, [])):
-            with frame.builder.into([]):
-                operation = _BY_FUNCTION.get(id(_global_value(frame, function)), "")
+            operation = _BY_FUNCTION.get(id(frame.global_value(function)), "")
         case _:
             return None
     own = [term for term in terms if isinstance(term, ast.Name) and term.id == name]
     return (name, operation, [target, own[0]]) if operation and own else None
-
-
-def _global_value(frame: Frame, node: ast.expr) -> object:
-    if isinstance(node, ast.Attribute):
-        return getattr(_global_value(frame, node.value), node.attr, None)
-    if not isinstance(node, ast.Name) or node.id in frame.definition.assigned:
-        return None
-    value = expressions.evaluate(frame, node)
-    return value.value if isinstance(value, Known) else None
 
 
 def _terms(node: ast.expr, operation: str) -> list[ast.expr]:

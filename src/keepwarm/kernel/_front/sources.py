@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import os
 from types import FunctionType
@@ -10,7 +11,7 @@ from types import FunctionType
 from keepwarm._events import printable
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front.liveness import Liveness
-from keepwarm.kernel._front.names import assigned_names
+from keepwarm.kernel._front.names import assigned_names, changed_in_place
 from keepwarm.kernel._tree import Function, body_of, parameters_in, tree_of
 
 
@@ -26,12 +27,19 @@ class Definition:
         self.assigned = assigned_names(self.body)
         self.local_names = self.assigned | parameters_in(node)
         self.liveness = Liveness(self.body)
+        self.is_library = is_library(home)
+
+    @functools.cached_property
+    def changed_in_place(self) -> frozenset[str]:
+        return changed_in_place(self.body)
 
     @classmethod
     def of(cls, function: FunctionType) -> Definition:
-        return cls(tree_of(function), function)
+        return _of_library(function) if is_library(function) else cls(tree_of(function), function)
 
-    def error(self, refusal: Refusal, node: ast.AST) -> KernelError:
+    def error(self, refusal: Refusal, node: ast.AST) -> Exception:
+        if self.is_library:  # The place is that of the user's call.
+            return refusal
         file = self.home.__code__.co_filename
         number = getattr(node, "lineno", self.node.lineno)
         line = linecache.getline(file, number, self.home.__globals__).rstrip()
@@ -56,6 +64,15 @@ class Definition:
         line, part = (ast.unparse(each).partition("\n")[0] for each in (statement, node))
         start = max(line.rfind(part), 0)
         return line, start, min(start + len(part), len(line))
+
+
+def is_library(function: object) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("keepwarm.kernel._library.")
+
+
+@functools.cache
+def _of_library(function: FunctionType) -> Definition:
+    return Definition(tree_of(function), function)
 
 
 def _span_in_source(line: str, node: ast.AST) -> tuple[str, int, int] | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arrays, mixed
+from keepwarm.kernel._front.blocks import Blocks, set_apart
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast
 from keepwarm.kernel._front.frame import Frame
@@ -27,8 +28,8 @@ from keepwarm.kernel._passes.uniform import split_uniform
 from keepwarm.kernel._types import BOOL, INT, Scalar
 
 Shape = tuple[ir.Expr, ...]
-Row = Callable[[ir.Var, ir.Expr, list[ir.Stmt]], None]
-"""Emits the innermost loop, given its counter and length, and the steps of one turn."""
+Row = Callable[[ir.Var, ir.Expr, ir.Expr, list[ir.Stmt]], None]
+"""Emits the innermost loop, given its counter, start and stop, and the steps of one turn."""
 
 _LONGEST_CHEAP = 12  # The most parts of an element that is worked out again and not kept.
 
@@ -51,7 +52,7 @@ def defer(frame: Frame, function: Callable[..., Value], values: Sequence[Value])
     sources = {name: view for part in parts for name, view in part.sources.items()}
     with builder.into([]) as own:
         elements = (v.element if isinstance(v, Deferred) else v for v in given)
-        element = mixed.as_element(function(*elements))
+        element = set_apart(builder, mixed.as_element(function(*elements)))
     earlier = [step for part in parts for step in part.steps]
     once, each_time = split_uniform(own, {*sources, *ir.assigned_in(earlier)}) if own else ([], [])
     builder.emit(*once)
@@ -150,6 +151,7 @@ def sweep(builder: Builder, value: Deferred, row: Row, axes: Sequence[int] | Non
         axes = range(len(shape))[:: -1 if views and is_fortran(views[-1]) else 1]
     *outer, inner = axes
     _merge_axes(builder, shape, views, axes)
+    blocks = Blocks(builder, value.steps)
     counters = {axis: ir.Var("k", INT) for axis in axes}
     paces = [view.strides[inner] for view in views]
     units = [_likely_pace(view, pace) for view, pace in zip(views, paces, strict=True)]
@@ -169,7 +171,7 @@ def sweep(builder: Builder, value: Deferred, row: Row, axes: Sequence[int] | Non
                     )
                 )
         with builder.into([]) as body:
-            row(counters[inner], shape[inner], loads + value.steps)
+            blocks.run(row, counters[inner], shape[inner], loads + value.steps)
         return body
 
     doubts = dict.fromkeys(test("eq", a, b) for a, b in zip(paces, units, strict=True) if a != b)
@@ -225,10 +227,10 @@ def each_element(
 ) -> None:
     """Run the statements for each element. They may use the value's element and sources."""
 
-    def row(counter: ir.Var, length: ir.Expr, steps: list[ir.Stmt]) -> None:
+    def row(counter: ir.Var, start: ir.Expr, stop: ir.Expr, steps: list[ir.Stmt]) -> None:
         turn = [*steps, *body]
         may_reorder = is_independent and not ir.contains(turn, ir.Check)
-        builder.emit(ir.For(counter, ir.ZERO, length, 1, turn, ir.Label(), may_reorder=may_reorder))
+        builder.emit(ir.For(counter, start, stop, 1, turn, ir.Label(), may_reorder=may_reorder))
 
     sweep(builder, value, row, axes)
 

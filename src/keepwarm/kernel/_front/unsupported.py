@@ -10,10 +10,9 @@ _LOOP = "Write a for loop that fills an array or adds to a total."
 _NO_STATE = "Return the value, or keep it in an array."
 _OUTSIDE = "Do that in Python, outside the kernel."
 _ADVICE: dict[type, tuple[str, str]] = {
-    ast.ListComp: ("comprehensions", _LOOP),
-    ast.SetComp: ("comprehensions", _LOOP),
-    ast.DictComp: ("comprehensions", _LOOP),
-    ast.GeneratorExp: ("generator expressions", _LOOP),
+    ast.SetComp: ("sets", _LOOP),
+    ast.DictComp: ("dicts", _LOOP),
+    ast.GeneratorExp: ("generators, except as an argument", "Write a list comprehension."),
     ast.Dict: ("dicts", "Use an array, a structured array or a named tuple."),
     ast.Set: ("sets", "Use a tuple, or an array of bools."),
     ast.JoinedStr: ("f-strings, except in print and raise", _OUTSIDE),

@@ -7,7 +7,6 @@ whole at compile time.
 from __future__ import annotations
 
 import ast
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -65,6 +64,32 @@ class Group:
     def labels(self) -> Sequence[object]:
         """For the names of its members' variables."""
         return self.names or range(len(self.members))
+
+
+@dataclass(frozen=True)
+class Growing:
+    """A list of numbers whose length is known only at run time."""
+
+    items: View | None
+    """None while no element has shown its type."""
+    capacity: ir.Expr = ir.ZERO
+    kind: Scalar | None = None
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A `numpy.random.Generator`: its `bitgen_t`, and the address of the object."""
+
+    state: ir.Expr
+    handle: ir.Expr
+
+
+class Length(str):
+    """The name of a leaf that is the length of an axis."""
+
+
+def variable_for(label: str, kind: ir.Type) -> ir.Var:
+    return ir.Var(str(label), kind, is_length=isinstance(label, Length))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +163,20 @@ class Deferred:
 
 
 Number = ir.Const | ir.Var | ir.Op | ir.Load
-Value = Number | Mixed | View | Each | Deferred | Group | Known | Closure | Range | Series
+Value = (
+    Number
+    | Mixed
+    | View
+    | Each
+    | Deferred
+    | Group
+    | Growing
+    | Generator
+    | Known
+    | Closure
+    | Range
+    | Series
+)
 NONE = Known(None)
 
 
@@ -152,7 +190,9 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
         case View():
             return View(
                 change(name, value.data),
-                tuple(change(f"{name}_shape{k}", each) for k, each in enumerate(value.shape)),
+                tuple(
+                    change(Length(f"{name}_shape{k}"), each) for k, each in enumerate(value.shape)
+                ),
                 tuple(change(f"{name}_stride{k}", each) for k, each in enumerate(value.strides)),
                 value.has_byte_strides,
                 change(f"{name}_writable", value.writable),
@@ -162,6 +202,12 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
         case Range(start, stop, step):
             start, stop = change(f"{name}_start", start), change(f"{name}_stop", stop)
             return Range(start, stop, change(f"{name}_step", step), value.is_parallel)
+        case Growing(View() as items):
+            mapped_items = map_leaves(items, change, name)
+            assert isinstance(mapped_items, View)
+            return Growing(mapped_items, change(f"{name}_room", value.capacity), value.kind)
+        case Generator(state, handle):
+            return Generator(change(name, state), change(f"{name}_object", handle))
         case Mixed():
             tag, promoted = change(f"{name}_type", value.tag), change(name, value.promoted)
             apart = tuple(each and change(name, each) for each in value.apart)
@@ -169,18 +215,23 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
         case Each(element):
             return replace(value, element=change(name, element))
         case Deferred(sources=sources):
-            once = functools.cache(lambda leaf: change(name, leaf))
+            changed: dict[ir.Expr, ir.Expr] = {}
+
+            def once(label: str, leaf: ir.Expr) -> ir.Expr:
+                if leaf not in changed:
+                    changed[leaf] = change(type(label)(f"{name}_{len(changed)}"), leaf)
+                return changed[leaf]
 
             def moved(view: View) -> Any:
-                return map_leaves(view, lambda _, leaf: once(leaf))
+                return map_leaves(view, once)
 
             return replace(
                 value,
                 sources={each: moved(view) for each, view in sources.items()},
-                shape=tuple(map(once, value.shape)),
+                shape=tuple(once(Length(), each) for each in value.shape),
                 gathered=tuple(map(moved, value.gathered)),
             )
-        case Known() | Closure() | Series():
+        case Known() | Closure() | Series() | Growing():
             return value
     return change(name, value)
 
@@ -218,7 +269,9 @@ def describe(value: Value) -> str:
             return f"a {len(value.shape)}-d array of {value.element}"
         case Each(fold=Fold() as fold):
             return f"the {fold.name} of an array"
-        case Each(element) | Deferred(element):
+        case Deferred(element, shape=shape):
+            return f"a {len(shape)}-d array of {ir.scalar_type(element).numpy}"
+        case Each(element):
             return f"an array of {ir.scalar_type(element).numpy}"
         case Group(members):
             return f"a {'list' if value.is_list else 'tuple'} of {len(members)}"
@@ -229,6 +282,10 @@ def describe(value: Value) -> str:
             return name if isinstance(name, str) else f"a {type(known).__name__}"
         case Mixed(kinds=kinds):
             return " or ".join(describe(ir.Const(0, kind)) for kind in kinds)
+        case Growing(kind=kind):
+            return f"a list of {kind}" if kind else "an empty list"
+        case Generator():
+            return "a random generator"
         case Closure():
             return "a function"
         case Range() | Series():
@@ -243,7 +300,7 @@ def number(value: Value) -> ir.Expr:
         raise needs_one_type(value)
     advice = "Use an int, a float or a bool here."
     if isinstance(value, View | Deferred):
-        advice = "This works on one element at a time: write a loop, and index the array."
+        advice = "This works on one element at a time: use NumPy's function, or index the array."
     raise Refusal(f"this needs a number, and has {describe(value)}", advice)
 
 

@@ -28,7 +28,7 @@ from keepwarm.kernel._fuse.columns import ColumnEntry, array_of, columns_in, is_
 from keepwarm.kernel._fuse.recipe import check_out
 from keepwarm.kernel._reach import Options, Reach, Request
 from keepwarm.kernel._specialised import Entry, Specialised, identity_of
-from keepwarm.kernel._types import Array, Frozen, Kind, Signature, Struct, Tuple, element_of
+from keepwarm.kernel._types import Array, Frozen, Kind, Random, Signature, Struct, Tuple, element_of
 
 if TYPE_CHECKING:
     import ast
@@ -139,7 +139,10 @@ class Core(Specialised):
         if isinstance(value, bool | type) or (self._tree and isinstance(value, list | dict)):
             frozen.append(value)
             return Frozen(len(frozen) - 1)
-        return kind_of(value, frozen, "c")
+        kind = kind_of(value, frozen, "c")
+        if isinstance(kind, Random):
+            raise Refusal("a fused function draws no random numbers", "Pass an array of them.")
+        return kind
 
     def _target(self, call: Call, out: Any) -> str:
         is_on_device = on_device([*call.values, out])

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._messages import Message
-from keepwarm.kernel._types import Array, Scalar
+from keepwarm.kernel._types import Kind
 
 
 class Argument(NamedTuple):
     path: tuple[int, ...]
-    kind: Scalar | Array
+    kind: Kind
     parameters: list[ir.Var]
     is_written: bool
 

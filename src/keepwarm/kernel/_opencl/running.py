@@ -237,7 +237,7 @@ class Run:
             self.reporter(code, *report[1:3].tolist())
 
 
-def _leaves(kind: Scalar | Array, value: Any, placed: Iterator[Operand]) -> list[Any]:
+def _leaves(kind: Any, value: Any, placed: Iterator[Operand]) -> list[Any]:
     if isinstance(kind, Scalar):
         return [kind.dtype.type(value).item()]
     if max(value.shape, default=0) > LONGEST_AXIS:

@@ -95,6 +95,8 @@ class Survey:
             match each:
                 case ir.Assign(target, ir.Op("private")):
                     self._own.add(target)
+                case ir.External(targets):
+                    self._own.update(targets)
         self._results: set[ir.Expr] = set()
         self._sources: dict[ir.Expr, list[ir.Expr]] = {}
         for each in ir.walk(function):
@@ -122,6 +124,8 @@ class Survey:
             case ir.Assign(target, value) if isinstance(target.type, ir.Pointer):
                 self._parts[target] = self._part_of(value)
                 return
+            case ir.Assign(target) if target.is_fixed and target in self._values:
+                return
             case ir.Assign(target, value) if target.type in (INT, INT64):
                 meaning = self._expanded(value)
                 is_short = len(list(ir.parts_of(meaning))) < _LONGEST_EXPANSION
@@ -131,7 +135,7 @@ class Survey:
                 first, end = self._expanded(start), self._expanded(stop)
                 ends = (first, minus(end, ir.ONE)) if step > 0 else (plus(end, ir.ONE), first)
                 self.spans[counter] = ends
-            case ir.Call():
+            case ir.Call() | ir.External():
                 written = ir.pointers_written_by(statement)
                 for each in statement.arguments:
                     if isinstance(each.type, ir.Pointer):
@@ -149,7 +153,7 @@ class Survey:
         return stand_in
 
     def _forget(self, changed: set[ir.Var]) -> None:
-        for variable in changed:
+        for variable in (each for each in changed if not each.is_fixed):
             self._values[variable], self._parts[variable] = self._unknown(variable), None
 
     def _note(
@@ -193,9 +197,11 @@ def _constant_variables(body: list[ir.Stmt]) -> dict[ir.Var, ir.Expr]:
     times_set = Counter(target for each in ir.walk(body) for target in ir.targets_of(each))
     values: dict[ir.Var, ir.Expr] = {}
     for each in ir.walk(body):
-        if isinstance(each, ir.Assign) and times_set[each.target] == 1 and each.target.type == INT:
+        if not isinstance(each, ir.Assign) or each.target.type != INT:
+            continue
+        if times_set[each.target] == 1 or (each.target.is_fixed and each.target not in values):
             value = ir.rewrite(each.value, lambda part: _looked_up(part, values))
-            is_fixed = all(variable.is_fixed for variable in ir.variables_in(value))
+            is_fixed = all(v.is_fixed and not times_set[v] for v in ir.variables_in(value))
             is_short = len(list(ir.parts_of(value))) < _LONGEST_EXPANSION
             if is_fixed and is_short and not ir.reads_memory(value):
                 values[each.target] = value

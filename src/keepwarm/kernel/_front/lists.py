@@ -1,0 +1,274 @@
+"""Lists of numbers that change.
+
+A list that changes its length lives in the variables of one name, so it may have no other.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arrays, elementwise, iteration, library, mixed
+from keepwarm.kernel._front.builder import Unreachable
+from keepwarm.kernel._front.conversions import as_index, cast, truth
+from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.joins import empty_list, move
+from keepwarm.kernel._front.names import LIST_METHODS, is_only_name_of_list
+from keepwarm.kernel._front.values import (
+    NONE,
+    Group,
+    Growing,
+    Known,
+    Mixed,
+    Number,
+    Range,
+    Series,
+    Value,
+    View,
+    describe,
+)
+from keepwarm.kernel._logic import integer, item, load, minus, plus, test, times
+from keepwarm.kernel._types import INT, Scalar
+
+_LEAST_ROOM = integer(8)
+
+
+def length(value: Growing) -> ir.Expr:
+    return value.items.shape[0] if value.items else ir.ZERO
+
+
+def _kind_with(kind: Scalar | None, value: Value) -> Scalar:
+    """A float among float64s is one of them, and so is an int among int64s."""
+    if isinstance(value, Growing):
+        kinds = [value.kind] if value.kind else []
+    elif isinstance(value, View) and len(value.shape) == 1 and isinstance(value.element, Scalar):
+        kinds = [value.element]
+    elif isinstance(value, Number | Mixed):
+        kinds = list(mixed.kinds_of(value))
+    else:
+        raise Refusal(
+            f"a list that changes holds numbers, and this is {describe(value)}",
+            "Fill an array instead.",
+        )
+    first, *others = dict.fromkeys([kind, *kinds] if kind else kinds)
+    if stranger := next((each for each in others if each.numpy != first.numpy), None):
+        raise Refusal(
+            f"this list would hold both {first} and {stranger}",
+            "Give its numbers one type, for example with float().",
+        )
+    return first.numpy if others else first
+
+
+def _copy(frame: Frame, source: View, data: ir.Expr) -> None:
+    from keepwarm.kernel._front import sweeps
+
+    goal = View(data, source.shape, (ir.ONE,), False, ir.TRUE, arrays.NO_ORIGIN)
+    sweeps.store(frame.builder, goal, sweeps.elements_of(source))
+
+
+def new(frame: Frame, count: ir.Expr, kind: Scalar) -> Growing:
+    if frame.unit.is_fused or frame.unit.target != "c":
+        raise Refusal("a list can change only in a kernel for C", "Use a tuple, or pass an array.")
+    items = arrays.allocate(frame.builder, [count], kind.numpy, "C", zeroed=False)
+    return Growing(items, items.shape[0], kind)
+
+
+def joined(frame: Frame, *parts: Value) -> Growing:
+    """A new list of the numbers in some lists, tuples and vectors."""
+    pieces = [
+        each
+        for part in parts
+        for each in (part.members if isinstance(part, Group) else [part])
+        if each != Growing(None)
+    ]
+    kind = None
+    for piece in (each for part in parts if isinstance(part, Group) for each in part.members):
+        _kind_with(None, piece if isinstance(piece, Number | Mixed) else Group((piece,)))
+    for piece in pieces:
+        kind = _kind_with(kind, piece)
+    if kind is None:
+        return Growing(None)
+    vectors = [each.items if isinstance(each, Growing) else each for each in pieces]
+    starts: list[ir.Expr] = [ir.ZERO]
+    for each in vectors:
+        starts.append(plus(starts[-1], each.shape[0] if isinstance(each, View) else ir.ONE))
+    result = new(frame, starts[-1], kind)
+    assert result.items
+    for each, start in zip(vectors, starts, strict=False):
+        place = item(result.items.data, start)
+        if isinstance(each, View):
+            _copy(frame, each, place)
+        elif each:
+            frame.builder.emit(ir.Store(place, None, mixed.as_element(each)))
+    return result
+
+
+def repeated(frame: Frame, values: Value, count: Value) -> Growing:
+    """`[0.0] * n`."""
+    once, builder = joined(frame, values), frame.builder
+    if not once.items or not once.kind:
+        return once
+    copies = builder.variable(
+        ir.Op("max", (as_index(builder, count, "a count"), ir.ZERO), INT), "copies"
+    )
+    builder.check(
+        arrays.is_small_enough([copies, length(once)], 16), MemoryError, "the list is too long"
+    )
+    result, turn = new(frame, times(copies, length(once)), once.kind), ir.Var("k", INT)
+    assert result.items
+    with builder.into([]) as body:
+        _copy(frame, once.items, item(result.items.data, times(turn, length(once))))
+    builder.emit(ir.For(turn, ir.ZERO, copies, 1, body, ir.Label()))
+    return result
+
+
+def element(value: Growing, index: ir.Expr) -> ir.Expr:
+    """For an index that is known to be in bounds."""
+    if not value.items or not value.kind:
+        raise Unreachable
+    return cast(load(item(value.items.data, index)), value.kind)
+
+
+def subscript(frame: Frame, value: Growing, key: Value | arrays.Slice) -> Value:
+    if isinstance(key, arrays.Slice):
+        if not value.items:
+            return value
+        part = arrays.subscript(frame.builder, value.items, [key])
+        assert isinstance(part, View)
+        return replace(joined(frame, part), kind=value.kind)
+    return element(value, _position(frame, value, key))
+
+
+def _position(frame: Frame, value: Growing, key: Value) -> ir.Expr:
+    index = frame.builder.share(as_index(frame.builder, key), "index")
+    return arrays.position(frame.builder, index, length(value), "list index out of range")
+
+
+def place(
+    frame: Frame, target: ast.Subscript, value: Growing, key: Value | arrays.Slice
+) -> arrays.Place:
+    """For `values[i] = ...`."""
+    if isinstance(key, arrays.Slice) or not isinstance(target.value, ast.Name):
+        raise Refusal("a list is assigned to by its name, one element at a time", "Use an array.")
+    if not value.items or not value.kind:
+        _position(frame, value, key)
+        raise Unreachable
+    _require_own(value)
+    found = arrays.subscript(frame.builder, value.items, [as_index(frame.builder, key)])
+    assert isinstance(found, arrays.Place)
+    return found._replace(list_name=target.value.id, list_kind=value.kind)
+
+
+def _require_own(value: Growing) -> None:
+    if value.items and value.items.writable == ir.FALSE:
+        raise Refusal("a kernel cannot change a list that is passed to it", "Pass an array.")
+
+
+def admit(frame: Frame, name: str, given: Value) -> Growing:
+    """Make the named list one of a type that this value has too."""
+    held = frame.read(name)
+    assert isinstance(held, Growing)
+    kind = _kind_with(held.kind, given)
+    if kind != held.kind and name in frame.names:
+        frame.bind(
+            name,
+            replace(held, kind=kind) if held.kind else empty_list(kind),
+            frame.names[name].line,
+        )
+    return frame.read(name)  # type: ignore[return-value]
+
+
+def sort(frame: Frame, value: Growing, *, reverse: Value = ir.FALSE) -> None:
+    if value.items:
+        is_reversed = truth(reverse)
+        has_nan = library.apply(frame, np.any, library.apply(frame, np.isnan, value.items))
+        frame.builder.check(
+            test("not", truth(has_nan)), ValueError, "a kernel sorts no list with NaN in it"
+        )
+        for is_sorted in (False, True):  # Equal numbers keep their order either way.
+            with frame.builder.into([]) as reversing:
+                _reverse(frame, value.items)
+            frame.builder.emit(ir.If(is_reversed, reversing))
+            if not is_sorted:
+                library.apply(frame, np.ndarray.sort, value.items, kind=Known("stable"))
+
+
+def _reverse(frame: Frame, items: View) -> None:
+    elementwise.write(frame, items, library.apply(frame, np.flip, items))
+
+
+def call_method(
+    frame: Frame, node: ast.Attribute, args: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    name, method = getattr(node.value, "id", ""), node.attr
+    if method not in LIST_METHODS:
+        raise Refusal(f"a list has no {method}() in a kernel", f"It has {', '.join(LIST_METHODS)}.")
+    held = frame.names[name].value if name in frame.names else None
+    if not isinstance(held, Growing) or not is_only_name_of_list(frame.definition.body, name):
+        raise Refusal(
+            "a list can change only in the function that makes it, and under one name",
+            "Make it with [] or list(), and assign it to no other name.",
+        )
+    heads = (
+        frame.definition.liveness.at_head[turn.loop]
+        for turn in frame.turns
+        if turn.is_parallel and turn.loop
+    )
+    if any(name in live for live in heads):
+        raise Refusal("the turns of a prange cannot share a list", "Use range, or fill an array.")
+    if method == "sort" and not args and set(keywords) <= {"reverse"}:
+        sort(frame, held, **keywords)
+        return NONE
+    match method, list(args) if not keywords else None:
+        case "append", [given]:
+            extend(frame, name, Group((given,)))
+        case "extend", [given]:
+            extend(frame, name, given)
+        case "reverse", []:
+            if held.items:
+                _reverse(frame, held.items)
+        case "clear", []:
+            move(frame.builder, ir.ZERO, length(held))
+        case "pop", [] | [ir.Const(-1)]:
+            frame.builder.check(
+                test("gt", length(held), ir.ZERO), IndexError, "pop from empty list"
+            )
+            move(frame.builder, minus(length(held), ir.ONE), length(held))
+            return frame.builder.variable(element(held, length(held)), "last")
+        case _:
+            raise Refusal(
+                f"a list's {method}() does not take these arguments", "Use its plain form."
+            )
+    return NONE
+
+
+def extend(frame: Frame, name: str, given: Value) -> None:
+    builder = frame.builder
+    given = builder.snapshot(
+        iteration.as_list(frame, given) if isinstance(given, Range | Series) else given
+    )
+    for piece in given.members if isinstance(given, Group) else [given] * (given != Growing(None)):
+        is_nested = isinstance(given, Group) and not isinstance(piece, Number | Mixed)
+        held = admit(frame, name, Group((piece,)) if is_nested else piece)
+        vector = piece.items if isinstance(piece, Growing) else piece
+        assert held.items and held.kind
+        needed = plus(length(held), vector.shape[0] if isinstance(vector, View) else ir.ONE)
+        with builder.into([]) as growing:
+            larger = new(frame, plus(times(integer(2), needed), _LEAST_ROOM), held.kind)
+            assert larger.items
+            _copy(frame, held.items, larger.items.data)
+            move(
+                builder, replace(larger, items=replace(larger.items, shape=held.items.shape)), held
+            )
+        builder.emit(ir.If(test("gt", needed, held.capacity), growing))
+        end = item(held.items.data, length(held))
+        if isinstance(vector, View):
+            _copy(frame, vector, end)
+        else:
+            builder.emit(ir.Store(end, None, mixed.as_element(piece)))
+        move(builder, needed, length(held))

@@ -1,0 +1,36 @@
+"""The functions that a kernel has NumPy itself run, on the kernel's own memory.
+
+Each must give new arrays whose number, dtypes and ranks follow from those of its arguments.
+"""
+
+from __future__ import annotations
+
+from keepwarm.kernel._library.registry import Topic
+
+Topic("Linear algebra").delegated("""
+    linalg.solve linalg.inv linalg.pinv linalg.cholesky linalg.norm linalg.det linalg.slogdet
+    linalg.qr linalg.svd linalg.eigh linalg.eigvalsh linalg.lstsq linalg.matrix_rank
+""")
+Topic("Products").delegated("dot tensordot inner vdot kron cross einsum convolve correlate")
+Topic("Fourier transforms").delegated("""
+    fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn
+    fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift
+""")
+SORTING = Topic("Sorting and searching")
+SORTING.delegated("""
+    sort argsort lexsort partition argpartition searchsorted digitize unique isin intersect1d
+    union1d setdiff1d argwhere take_along_axis
+""")
+SORTING.delegated("ndarray.sort", changes_first=True)
+Topic("Statistics").delegated("""
+    histogram histogram2d bincount cov corrcoef median percentile quantile average diff gradient
+    interp trapezoid polyval polyfit nansum nanmean nanstd nanvar nanmin nanmax nanmedian
+    nanargmin nanargmax
+""")
+Topic("Reductions").delegated("sum prod mean min max std var argmin argmax cumsum cumprod trace")
+Topic("New arrays").delegated(
+    "linspace logspace geomspace meshgrid indices tri triu_indices tril_indices vander"
+)
+Topic("Joining and repeating").delegated(
+    "repeat tile roll pad take delete insert dstack block select"
+)

@@ -1,0 +1,236 @@
+"""New arrays of one value, or of the values in tuples, lists and other arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import arrays, elementwise, iteration, lists, mixed
+from keepwarm.kernel._front.conversions import as_index, cast, coerce, named_type, promote, unmixed
+from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.values import (
+    NONE,
+    Deferred,
+    Each,
+    Group,
+    Growing,
+    Known,
+    Mixed,
+    Number,
+    Range,
+    Value,
+    View,
+    describe,
+    within,
+)
+from keepwarm.kernel._library.intrinsics import constant_int
+from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._logic import all_of, integer, test
+from keepwarm.kernel._types import FLOAT, Element, Scalar, scalar_of
+
+NEW = Topic("New arrays")
+_C, _F, _KEEP = Known("C"), Known("F"), Known("K")
+
+
+def shape_of(frame: Frame, shape: Value) -> list[ir.Expr]:
+    lengths = shape.members if isinstance(shape, Group) else (shape,)
+    return [frame.settled(as_index(frame.builder, length, "a length")) for length in lengths]
+
+
+def _require_memory(frame: Frame) -> None:
+    if frame.unit.is_fused:
+        raise Refusal("a fused function cannot make an array", "Make it outside, and pass it in.")
+    if frame.unit.target != "c":
+        raise Refusal("an OpenCL kernel cannot make an array", "Make it outside, and pass it in.")
+
+
+def _make(frame: Frame, shape: Value, dtype: Value, order: Value, fill: Value | None) -> View:
+    _require_memory(frame)
+    if order not in (_C, _F):
+        raise Refusal("the order must be 'C' or 'F'", "Leave it out.")
+    assert isinstance(order, Known)
+    lengths, is_zero = shape_of(frame, shape), fill == ir.ZERO
+    fresh = arrays.allocate(frame.builder, lengths, named_type(dtype), order.value, zeroed=is_zero)
+    if isinstance(fill, View | Group | Growing):
+        elementwise.write(frame, fresh, fill)
+    elif fill and not is_zero:
+        arrays.fill(frame.builder, fresh, fill)
+    return fresh
+
+
+def _filled(fill: Value | None) -> Callable[..., Value]:
+    return lambda frame, shape, dtype=NONE, order=_C: _make(frame, shape, dtype, order, fill)
+
+
+@NEW.primitive(np.full)
+def _full(
+    frame: Frame, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = _C
+) -> Value:
+    dtype = Known(_element_for(fill_value).dtype) if dtype == NONE else dtype
+    return _make(frame, shape, dtype, order, fill_value)
+
+
+@NEW.primitive(np.full_like, is_lazy=True, is_fusable=True)
+def _like(
+    frame: Frame,
+    a: Value,
+    fill_value: Value | None,
+    dtype: Value = NONE,
+    order: Value = _KEEP,
+    *,
+    shape: Value = NONE,
+) -> Value:
+    if isinstance(a, Each):
+        kind = (
+            ir.scalar_type(a.element).numpy if dtype == NONE else scalar_of(named_type(dtype).dtype)
+        )
+        return elementwise.on_numbers(
+            frame, lambda _, value: coerce(frame.builder, value, kind), a, fill_value or ir.ZERO
+        )
+    _require_memory(frame)
+    model = a if isinstance(a, View | Deferred) else _array(frame, a)
+    assert isinstance(model, View | Deferred)
+    if order == _KEEP:
+        is_fortran = isinstance(model, View) and model.strides == arrays.dense_strides(
+            model.shape, "F"
+        )
+        order = _F if is_fortran and len(model.shape) > 1 else _C
+    dtype = Known(_element_for(model).dtype) if dtype == NONE else dtype
+    fill = fill_value and frame.builder.computed(fill_value)
+    return _make(frame, Group(model.shape) if shape == NONE else shape, dtype, order, fill)
+
+
+def _filled_like(fill: Value | None) -> Callable[..., Value]:
+    return lambda frame, a, dtype=NONE, order=_KEEP, *, shape=NONE: _like(
+        frame, a, fill, dtype, order, shape=shape
+    )
+
+
+for _plain, _similar, _fill in (
+    (np.empty, np.empty_like, None),
+    (np.zeros, np.zeros_like, ir.ZERO),
+    (np.ones, np.ones_like, ir.ONE),
+):
+    NEW.enter(_plain, handler=_filled(_fill))
+    NEW.enter(_similar, handler=_filled_like(_fill), is_lazy=True, is_fusable=True)
+NEW.enter(
+    np.ndarray,
+    handler=lambda frame, shape, dtype=NONE, *, order=_C: _make(frame, shape, dtype, order, None),
+)
+
+
+def _element_for(value: Value) -> Element:
+    """The dtype that `np.array` gives it."""
+    if isinstance(value, View):
+        return value.element
+    kinds: list[Scalar] = []
+    doubtful: list[Mixed] = []
+    for each in within(value):
+        if isinstance(each, Mixed):
+            doubtful.append(each)
+        elif isinstance(each, View):
+            kinds.append(scalar_of(each.element.dtype))
+        elif isinstance(each, Deferred):
+            kinds.append(ir.scalar_type(each.element).numpy)
+        elif isinstance(each, Growing):
+            kinds += [each.kind.numpy] if each.kind else []
+        else:
+            kinds.append(ir.scalar_type(mixed.as_element(each)))
+    for each in doubtful:
+        outcomes = {promote([*kinds, kind.numpy]) for kind in each.kinds}
+        kinds.append(
+            outcomes.pop() if len(outcomes) == 1 else ir.scalar_type(mixed.as_element(each))
+        )
+    return promote(kinds or [FLOAT.numpy])
+
+
+def _shape_for(frame: Frame, value: Value) -> tuple[ir.Expr, ...]:
+    if isinstance(value, Growing):
+        return (lists.length(value),)
+    if not isinstance(value, Group):
+        return value.shape if isinstance(value, View | Deferred) else ()
+    first, *others = [_shape_for(frame, each) for each in value.members] or [()]
+    for other in others:
+        if len(other) != len(first):
+            raise Refusal(
+                "the members of this array differ in their number of axes", "Make them alike."
+            )
+        is_same = all_of(*(test("eq", a, b) for a, b in zip(first, other, strict=True) if a != b))
+        frame.builder.check(is_same, ValueError, "setting an array element with a sequence")
+    return integer(len(value.members)), *first
+
+
+def _places(fresh: View, value: Value) -> Iterator[tuple[View, Value]]:
+    if isinstance(value, Group):
+        for position, member in enumerate(value.members):
+            yield from _places(arrays.view_of_row(fresh, integer(position)), member)
+    elif not isinstance(value, Growing):
+        yield fresh, value
+    elif value.items:
+        yield fresh, value.items
+
+
+@NEW.primitive(np.array, is_lazy=True)
+def _array(
+    frame: Frame,
+    object: Value,
+    dtype: Value = NONE,
+    *,
+    order: Value = _KEEP,
+    ndmin: Value = ir.ZERO,
+) -> Value:
+    from keepwarm.kernel._front import sweeps
+
+    _require_memory(frame)
+    builder = frame.builder
+    value = iteration.as_list(frame, object) if isinstance(object, Range) else object
+    kind = _element_for(value) if dtype == NONE else named_type(dtype)
+    if not isinstance(kind, Scalar):
+        raise Refusal(f"{describe(value)} cannot be copied as a whole", "Copy each field.")
+    if order == _KEEP:
+        is_array = isinstance(value, View | Deferred)
+        order = Known(sweeps.order_of(sweeps.deferred(frame, value))) if is_array else _C  # type: ignore[arg-type]
+    fresh = _make(frame, Group(_shape_for(frame, value)), Known(kind.dtype), order, None)
+    for place, each in _places(fresh, value):
+        if isinstance(each, View | Deferred):
+            sweeps.store(builder, place, sweeps.deferred(frame, each))
+        else:
+            stored = unmixed(builder, each, kind, lambda one: coerce(builder, one, kind))
+            builder.emit(ir.Store(place.data, None, stored))
+    extra = max(constant_int(frame, ndmin, "ndmin") - len(fresh.shape), 0)
+    return replace(
+        fresh, shape=(ir.ONE,) * extra + fresh.shape, strides=(ir.ZERO,) * extra + fresh.strides
+    )
+
+
+@NEW.primitive(np.asarray, np.asanyarray, is_fusable=True)
+def _asarray(frame: Frame, a: Value, dtype: Value = NONE) -> Value:
+    if frame.unit.is_fused and dtype != NONE:
+        return elementwise.on_numbers(
+            frame, functools.partial(cast, kind=scalar_of(named_type(dtype).dtype)), a
+        )
+    is_same = isinstance(a, View) and (dtype == NONE or named_type(dtype) == a.element)
+    return a if is_same or frame.unit.is_fused else _array(frame, a, dtype)
+
+
+@NEW.primitive(np.copy, is_lazy=True, is_fusable=True)
+def _copy(frame: Frame, a: Value, order: Value = _KEEP) -> Value:
+    if frame.unit.is_fused:
+        return elementwise.on_numbers(frame, lambda element: element, a)
+    return _array(frame, a, order=order)
+
+
+@NEW.primitive(np.ndarray.copy, is_lazy=True, is_fusable=True)
+def _copy_in_c_order(frame: Frame, a: Value, /, order: Value = _C) -> Value:
+    return a if isinstance(a, Number | Mixed) else _copy(frame, a, order)
+
+
+@NEW.primitive(np.ndarray.fill, changes_first=True)
+def _fill_with(frame: Frame, a: View, value: Value, /) -> Value:
+    elementwise.write(frame, a, mixed.as_element(value) if isinstance(value, View) else value)
+    return NONE
