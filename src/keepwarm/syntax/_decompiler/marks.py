@@ -95,14 +95,14 @@ def _within(region: Region | None, outer: Region) -> bool:
 
 def place_marks(instrs: list[Instr]) -> list[Instr]:
     """Put a MARK at the start of each such statement. Gives the instructions that this adds."""
-    candidates, inherited, computed = [], set(), set()
+    candidates, inherited, computed, borrowed = [], set(), set(), set()
     previous = None
     for instr in instrs:
         op, span, following = instr.op, instr.span, instr.next
         if op in _CLEAN_UP or (op == "CONST" and is_returned_constant(instr)):
             candidates.append(instr)
         elif op == "HANDLER" or (op == "COPY" and following.op == "POP_EXCEPT"):
-            pass  # in 3.11, these have the position of the loop that ends a `finally`
+            borrowed.add(span)  # in 3.11, perhaps from a `while True` in the `finally`
         elif op != "BRANCH" and not (op == "RETURN" and candidates[-1:] == [previous]):
             computed.add(span)
         if following and following.span == span:
@@ -115,9 +115,13 @@ def place_marks(instrs: list[Instr]) -> list[Instr]:
             inherited.add(instr.target)
         previous = instr
     added = []
+    loop_heads = {i.next for i in instrs if i.op == "JUMP" and i.next.offset <= i.offset}
     returned = {instr.span for instr in candidates if instr.op == "CONST"}
     for instr in candidates:
         if instr in inherited or not instr.span[0] or instr.span in computed:
+            continue
+        is_loop = instr.op == "NOP" and not loop_heads.isdisjoint((instr, instr.next))
+        if instr.span in borrowed and not is_loop:
             continue
         if instr.op == "NOP":
             if not _is_folded_away(instr):
