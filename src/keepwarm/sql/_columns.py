@@ -77,6 +77,8 @@ def value_of(column: Sql) -> Any:
         return Scalar(sa.type_coerce(column, sql_type) if is_plain else column, kind, column)
     if not isinstance(column, sa.ColumnClause):
         sql = GROUP(column)
+    if kind is int:
+        return Scalar(sql, kind, column)
     if kind is dict:
         return _json.document(sql)
     if kind is Enum:

@@ -89,7 +89,7 @@ def equal(left: Any, right: Any) -> Any:
     if left.kind in (list, dict) and isinstance(right, left.kind):
         return boolean(_equal_json(left, right))
     is_ordinary = left.column is not None and type(right) is left.kind and _is_ordinary(right)
-    if is_ordinary and not _has_collation(left):
+    if is_ordinary and not (left.kind is str and _has_collation(left)):
         return Scalar(_EQUALS_CONSTANT[left.kind](_exact(left), sql_of(right), left.sql), bool)
     return boolean(among(left, [right]))
 

@@ -27,6 +27,19 @@ _BITWISE = {
     )
     for symbol in "&|"
 }
+# PostgreSQL has them only for 64 bits, so a wider int is taken in two halves.
+_LOW = "CAST(mod(mod(SIDE, UNIT) + UNIT, UNIT) AS BIGINT)"
+_HIGH = f"CAST(div(SIDE - {_LOW}, UNIT) AS BIGINT)"
+_BITWISE_WIDE = {
+    symbol: Form(
+        f"({{0}} {symbol} {{1}})",
+        f"""(({_HIGH.replace("SIDE", "{0}")} {symbol} {_HIGH.replace("SIDE", "{1}")}) * UNIT
+        + ({_LOW.replace("SIDE", "{0}")} {symbol} {_LOW.replace("SIDE", "{1}")}))""".replace(
+            "UNIT", f"NUMERIC '{2**63}'"
+        ),
+    )
+    for symbol in "&|"
+}
 _SIZE = Form("abs(1.0 * {0})")
 _ABS = Form("max({0}, - {0})", "abs({0})")  # SQLite's abs fails for the lowest int.
 _EXACT = Form("CASE typeof({0}) WHEN 'real' THEN {1} ELSE {0} END", "{0}")
@@ -122,6 +135,9 @@ def _residue(value: Any, modulus: int) -> Sql:
 def arithmetic(symbol: str, left: Any, right: Any) -> Scalar:
     if symbol in _OPERATORS:
         return _sum_or_product(symbol, left, right)
+    if symbol in _BITWISE and (wide_of(left) or wide_of(right)):
+        result = _BITWISE_WIDE[symbol](_exact(left), _exact(right))
+        return Scalar(result, int, detail=Wide(result))
     if symbol in _BITWISE:
         return Scalar(_BITWISE[symbol](_exact(left), _exact(right)), int)
     if symbol == "/":

@@ -34,6 +34,7 @@ from keepwarm.sql._forms import (
 )
 
 _MOST_PATHS = 150
+_TOO_FEW_TO_SHARE = 5
 _LONGEST_REPEATED = 250  # characters
 _LENGTH_OF_LEAF = 10
 # SQLite before 3.46 has 100 places on its parser's stack, and the query around needs some.
@@ -88,7 +89,10 @@ def without_repeats(condition: Sql) -> Sql:
             parts += part.operands
             if len(parts) > _MOST_PATHS:
                 return BY_DATABASE(*(_by_comparison(condition, name, 0) for name in DRIVERS))
-    return _Later(GROUP.spellings, (condition,))
+    # SQLAlchemy memoizes on elements, so the shared constants, which have no operands, are wrapped.
+    return (
+        condition if 1 < len(parts) <= _TOO_FEW_TO_SHARE else _Later(GROUP.spellings, (condition,))
+    )
 
 
 def _by_comparison(condition: Sql, database: str, level: int) -> Sql:
@@ -138,6 +142,9 @@ class _Chain:
         for part in self.parts[:-1]:
             shape = _shape_of(part.spellings, self.database)
             length, depth = shape.length, 0
+            if part.spellings == SCOPED.spellings:  # It may be a chain of its own.
+                sizes[id(part)] = _LONGEST_REPEATED, _DEEPEST
+                continue
             for at, uses in shape.uses.items():
                 its_length, its_depth = sizes.get(id(part.operands[at]), (_LENGTH_OF_LEAF, 0))
                 length += uses * its_length

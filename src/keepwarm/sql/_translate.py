@@ -134,6 +134,10 @@ class _Frame:
         if isinstance(node, ast.Name) and node.id in self.variables:
             return plain(self.variables[node.id])
         try:
+            if type(node) is ast.Attribute and type(node.value) is ast.Name:
+                owner = self.variables.get(node.value.id)
+                if type(owner) is Row:  # The commonest node of all.
+                    return owner.column(node.attr)
             if self.symbolic.isdisjoint(self.body.names[node]):
                 return plain(self.body.evaluate(node, self.variables, self.function.__globals__))
             now = progress.get()
