@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 import tracemalloc
+from dataclasses import dataclass
 from pathlib import Path
 
 import cachier
@@ -28,6 +29,7 @@ def compute(x):
 
 print(compute(1))
 """
+TABLES = {}
 SETUPS = {
     "keepwarm": "from keepwarm import memoize as cache",
     "joblib": "import joblib\ncache = joblib.Memory('joblib-store', verbose=0).cache",
@@ -42,6 +44,13 @@ def decorators_in(folder):
         "cachier": cachier.cachier(cache_dir=folder / "cachier", separate_files=True),
         "checkpointer": checkpointer.checkpoint(directory=folder / "checkpointer", verbosity=0),
     }
+
+
+@dataclass
+class Row:
+    number: int
+    weight: float
+    name: str
 
 
 def add(a, b):
@@ -135,6 +144,21 @@ def miss():
     )
 
 
+def table_of(number):
+    if number not in TABLES:
+        TABLES[number] = np.full(1000, number)
+    return TABLES[number]
+
+
+def growing_cache():
+    """Each miss adds an array to a helper's private dict."""
+    cached = keepwarm.memoize(lambda number: int(table_of(number)[0]))
+    times = [seconds_of(cached, number) for number in range(3000)]
+    assert keepwarm.explain(cached, 2999)
+    late, early = times[-100:], times[20:120]
+    return Ratio("A miss with 3,000 in a private cache / with 100", late, early, at_most=1.5)
+
+
 def warm_script(folder):
     for name, setup in SETUPS.items():
         (folder / f"with_{name}.py").write_text(SCRIPT.format(setup=setup))
@@ -158,6 +182,10 @@ def main(folder):
     as_objects = frame.astype({"name": object})
     for label, each in {"1M-row frame": frame, "The same, object strings": as_objects}.items():
         report(hits(label, that_notice_an_edit(decorators, each), length_of, each, at_least=3))
+    rows = [Row(i, i / 7, names[i]) for i in range(100_000)]
+    two = {name: decorators[name] for name in ("keepwarm", "joblib")}
+    report(hits("100,000 dataclasses", two, length_of, rows, at_least=2))
+    report(growing_cache())
     report(miss(), warm_script(folder))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
@@ -97,6 +98,16 @@ def closure_values(function: FunctionType) -> dict[str, Any]:
     """Of the cells that have one."""
     values = {name: cell_value(cell) for name, cell in cells_of(function).items()}
     return {name: value for name, value in values.items() if value is not Unbound}
+
+
+def has_its_own_pickle(cls: Any) -> bool:
+    """Whether its instances pickle in another way than by all of their attributes."""
+    return (
+        cls.__getstate__ is not object.__getstate__
+        or cls.__reduce__ is not object.__reduce__
+        or cls.__reduce_ex__ is not object.__reduce_ex__
+        or cls in copyreg.dispatch_table
+    )
 
 
 def is_written_in_c(cls: type) -> bool:

@@ -16,12 +16,11 @@ from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from keepwarm._errors import UncacheableError
-from keepwarm._introspection import instance_dict, is_importable
+from keepwarm._introspection import has_its_own_pickle, instance_dict, is_importable
 
 _OUT_OF_BAND_FROM = 1 << 16
 _MAIN = ("__main__", "__mp_main__")
 _SCALARS = frozenset({bool, bytes, float, int, str, type(None)})
-_PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 
 LeftOut = Callable[[object, tuple[Any, Any]], dict[str, object]]
 """Gives the attributes of an object that the arguments and the state of its pickle do not hold."""
@@ -44,7 +43,7 @@ class _Pickler(pickle.Pickler):
                 return known_object, (name,)
         elif isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
             return _reduce_tensor(obj)
-        elif self.left_out and instance_dict(obj) and _has_its_own_pickle(kind):
+        elif self.left_out and instance_dict(obj) and has_its_own_pickle(kind):
             return _with_all_attributes(obj, self.left_out)
         return NotImplemented
 
@@ -56,14 +55,10 @@ class _LivePickler(_Pickler):
         return None if type(obj) in _SCALARS else self.reference_to(obj)
 
 
-def _has_its_own_pickle(kind: type) -> bool:
-    has_hook = any(getattr(kind, name) is not getattr(object, name) for name in _PICKLE_HOOKS)
-    return has_hook and kind not in copyreg.dispatch_table
-
-
 def _with_all_attributes(obj: Any, left_out: LeftOut) -> Any:
     """Pickles of frames, arrays' subclasses and Counters drop what was set on them."""
-    reduction = obj.__reduce_ex__(5)
+    reducer = copyreg.dispatch_table.get(type(obj))
+    reduction: Any = reducer(obj) if reducer else obj.__reduce_ex__(5)
     if isinstance(reduction, str) or len(reduction) > 5:
         return reduction
     maker, arguments, state, items, pairs = (*reduction, None, None, None)[:5]

@@ -28,6 +28,11 @@ _SMALL_ATOMS = ATOMS - {bytes}
 _MOST_HELD = 20_000
 _NODES = (type, ModuleType)
 _TAGS = {kind: kind.__name__.encode() for kind in (dict, list, set, tuple, frozenset)}
+_FLAT = {kind: b"flat %s -1:" % tag for kind, tag in _TAGS.items()}
+_NESTED = {kind: b"%s -1:" % tag for kind, tag in _TAGS.items()}
+_DEEPEST_SMALL = 10
+# The first of a type fails as its rule is not known yet.
+_MOST_FAILURES = 10
 # This many members stay in the processor's cache from one pass over them to the next.
 _CHUNK = 2048
 # Below a longer container, hashing again is quicker than making and checking guards.
@@ -41,6 +46,10 @@ class UnkeyableError(Exception):
     """Names the type of an object that has no key, and says why."""
 
     attributes = ""
+
+
+class _NotSmallError(Exception):
+    pass
 
 
 class _Frame:
@@ -98,7 +107,11 @@ class ValueHasher:
         self._rules: dict[type, Rule] = {}
         self._records: dict[type, bytes] = {}
         """For classes whose instances are only their attributes: how their tokens start."""
-        self._unguarded_depth = 0
+        self._cheap: set[type] = set()
+        self._slow: set[type] = {FunctionType, ModuleType, object, type}
+        self._failures: dict[type, int] = {}
+        self._nodes: dict[int, bytes] = {}
+        self._unguarded_depth = self._containers = 0
         self._finished: dict[int, Hashed] = {}
         self._on_cycles: dict[int, Hashed] = {}
 
@@ -112,7 +125,7 @@ class ValueHasher:
         self._unguarded_depth = opened = 0
         stack = [root]
         numbers: dict[int, int] = {}
-        finished, records = self._finished, self._records
+        finished, slow = self._finished, self._slow
         while True:
             frame = stack[-1]
             for member in frame.members:
@@ -125,9 +138,9 @@ class ValueHasher:
                 elif id(member) in numbers:
                     frame.tokens.append(b"@%d;" % numbers[id(member)])
                     frame.cyclic = True
-                elif kind in records and self._unguarded_depth and (flat := self._record(member)):
-                    frame.tokens.append(flat)
-                    opened += 2  # It and its dict.
+                elif self._unguarded_depth and kind not in slow and (small := self._small(member)):
+                    frame.tokens.append(small[0])
+                    opened += small[1]
                 elif kind is FunctionType or kind is object or issubclass(kind, _NODES):
                     frame.tokens.append(self._node_token(member))
                 else:
@@ -169,20 +182,62 @@ class ValueHasher:
         return hashed
 
     def _node_token(self, node: object) -> bytes:
-        self._walk.passed_around.add(id(node))
-        return marshal.dumps([self._walk.node(node)], PLAIN_MARSHAL)
-
-    def _record(self, obj: object) -> bytes | None:
-        """What the frames for an instance and its dict would give, if that holds only atoms."""
-        attributes = self._walk.as_before(obj.__dict__, obj.__dict__)
-        members = [*chain.from_iterable(attributes.items())]
-        if (flat := _flat_token(members)) is None:
-            return None
-        self._hold(members, dict)
-        content = blake3(b"flat dict -1:" + flat).digest()
-        token = b"#" + blake3(self._records[type(obj)] + content).digest()
-        self._finished[id(obj)] = (token, True, obj)
+        if (token := self._nodes.get(id(node))) is None:
+            self._walk.passed_around.add(id(node))
+            token = self._nodes[id(node)] = marshal.dumps([self._walk.node(node)], PLAIN_MARSHAL)
         return token
+
+    def _small(self, obj: object) -> tuple[bytes, int] | None:
+        """The token of a small, shallow value that needs no guards, and its number of containers.
+
+        It is what frames would give, in a third of the time. A type that fails often is given up.
+        """
+        finished, self._containers = self._finished, 0
+        before = len(finished)
+        try:
+            return self._shallow(obj, _DEEPEST_SMALL), self._containers
+        except _NotSmallError:
+            self._failures[type(obj)] = failures = self._failures.get(type(obj), 0) + 1
+            if failures > _MOST_FAILURES:
+                self._slow.add(type(obj))
+            while len(finished) > before:
+                finished.popitem()
+            return None
+
+    def _shallow(self, obj: Any, depth: int) -> bytes:
+        kind = type(obj)
+        if kind in _SMALL_ATOMS or (kind is bytes and len(obj) < _LARGE_BYTES):
+            return marshal.dumps(obj, PLAIN_MARSHAL)
+        if token := self._nodes.get(id(obj)):
+            return token
+        if known := self._finished.get(id(obj)):
+            return known[0]
+        self._containers += 1
+        if not depth:
+            raise _NotSmallError
+        if start := self._records.get(kind):
+            self._containers += 1
+            content = start + b"#" + blake3(self._content(obj.__dict__, dict, depth)).digest()
+        elif (kind is dict or kind is list or kind is tuple) and len(obj) <= _MOST_GUARDED:
+            content = self._content(obj, kind, depth)
+        elif kind in self._cheap and type(stand_in := self._stand_in(obj)) is tuple:
+            content = b"instance -1:" + self._shallow(stand_in, depth - 1)
+        else:
+            raise _NotSmallError
+        token = b"#" + blake3(content).digest()
+        if kind is not tuple:
+            self._finished[id(obj)] = (token, True, obj)
+        return token
+
+    def _content(self, obj: Any, kind: type, depth: int) -> bytes:
+        members = obj if kind is tuple else self._walk.as_before(obj, obj)
+        members = [*chain.from_iterable(members.items())] if kind is dict else tuple(members)
+        if len(members) > _CHUNK:
+            raise _NotSmallError
+        self._hold(members, kind)
+        if _SMALL_ATOMS.issuperset(map(type, members)):
+            return _FLAT[kind] + marshal.dumps(members, PLAIN_MARSHAL)
+        return _NESTED[kind] + b"".join([self._shallow(each, depth - 1) for each in members])
 
     def _hold(self, members: Sequence[Any], kind: type = tuple) -> None:
         held = self._walk.held
@@ -222,25 +277,32 @@ class ValueHasher:
         kind, walk = type(obj), self._walk
         if kind not in self._rules:
             rule = self._rules[kind] = walk.rule_for(kind)
-            if rules.is_only_its_attributes(kind, rule):
-                self._records[kind] = b"constant -1:" + self._node_token(kind) + b"#"
+            if rules.is_cheap(kind, rule):
+                self._cheap.add(kind)
+            elif rules.is_only_its_attributes(kind, rule):
+                self._records[kind] = b"constant -1:" + self._node_token(kind)
         if kind not in self._records:
-            return self._open_stand_in(obj, self._rules[kind])
+            return self._open_stand_in(obj)
         attributes = obj.__dict__
         if not self._unguarded_depth:
             walk.guards.attributes += ((obj, "__class__", kind), (obj, "__dict__", attributes))
         return _Frame(obj, b"constant", (kind, attributes))
 
-    def _open_stand_in(self, obj: Any, rule: Rule) -> _Frame:
+    def _stand_in(self, obj: Any) -> Any:
         kind, walk = type(obj), self._walk
         try:
-            stand_in = rule(walk.as_before(obj, obj) if issubclass(kind, dict) else obj, walk)
+            return self._rules[kind](
+                walk.as_before(obj, obj) if issubclass(kind, dict) else obj, walk
+            )
         except (UnkeyableError, UncacheableError):
             raise
         except Exception as cause:
             if not walk.tolerant:
                 raise UnkeyableError(f"{dotted_name(kind)} ({cause})") from cause
-            stand_in = Constant((kind, None if rules.is_mock(kind) else instance_dict(obj)))
+            return Constant((kind, None if rules.is_mock(kind) else instance_dict(obj)))
+
+    def _open_stand_in(self, obj: Any) -> _Frame:
+        kind, stand_in = type(obj), self._stand_in(obj)
         if stand_in is Inert:
             return _Frame(obj, b"inert", ())
         if type(stand_in) is not Constant:

@@ -152,6 +152,16 @@ def is_only_its_attributes(kind: type, rule: Rule) -> bool:
     return rule is standard.by_reduction and not is_callable and is_plain_class(kind)
 
 
+def is_cheap(kind: type, rule: Rule) -> bool:
+    """Whether instances are records with no dict, such as named tuples and dates."""
+    from keepwarm._fingerprint.rules import standard
+
+    is_record = (
+        issubclass(kind, tuple) or "__slots__" in vars(kind) or kind.__module__ == "datetime"
+    )
+    return rule is standard.by_reduction and is_record and not kind.__dictoffset__
+
+
 def has_whole_pickles(cls: type) -> bool:
     is_installed = package_of(home_namespace(cls)) is not None
     return is_installed and cls.__module__.partition(".")[0] in _WITH_WHOLE_PICKLES

@@ -60,11 +60,19 @@ def _members(value: Any, depth: int) -> Iterator[object]:
             yield from _members(member, depth - 1)
 
 
+def _are_all_of(attributes: dict[str, Any], unnamed: Any) -> bool:
+    """Without names, only their places tell one attribute's True or 1 from another's."""
+    is_as_long = type(unnamed) in (tuple, list) and len(unnamed) == len(attributes)
+    return is_as_long and all(map(is_, unnamed, attributes.values()))
+
+
 def left_out(obj: object, pickled: tuple[Any, Any], walk: Walk) -> dict[str, Any]:
     """The attributes that are neither in the arguments nor in the state of an object's pickle."""
     if not (missing := attributes_of(obj, walk)):
         return missing
     state, own = pickled[1], instance_dict(obj)
+    if any(_are_all_of(missing, each) for each in pickled):
+        return {}
     # A library swaps a handle for what it holds. People swap what they cannot pickle for None.
     may_swap = walk.home_of(type(obj)) is not None
     parts = state if type(state) in (tuple, list) else [state]
@@ -79,11 +87,8 @@ def left_out(obj: object, pickled: tuple[Any, Any], walk: Walk) -> dict[str, Any
             if name not in named
             or not (named[name] is value or (may_swap and named[name] is not None))
         }
-    # Without names, only their places tell one attribute's True or 1 from another's.
-    values = list(missing.values())
-    for unnamed in (each for each in pickled if type(each) in (tuple, list)):
-        if len(unnamed) == len(values) and all(map(is_, unnamed, values)):
-            return {}
+    if any(_are_all_of(missing, each) for each in pickled):
+        return {}
     held = {id(each) for each in _members(pickled, 3) if type(each) not in ATOMS}
     missing = {name: value for name, value in missing.items() if id(value) not in held}
     # What the bases with whole pickles know of is a cache or a handle.

@@ -19,7 +19,7 @@ from keepwarm._fingerprint.rules.attributes import (
     left_out,
     without_lazy_attributes,
 )
-from keepwarm._introspection import Unbound, cell_value, instance_dict
+from keepwarm._introspection import Unbound, cell_value, has_its_own_pickle, instance_dict
 
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
@@ -37,13 +37,13 @@ def by_reduction(obj: Any, walk: Walk) -> object:
         held = None if walk.home_of(obj) else state_of(obj)
         return type(obj), module_name(getattr(obj, "__module__", None)), reduction, held
     maker, arguments, state, items, pairs = (*reduction, None, None, None)[:5]
-    attributes = instance_dict(obj)
+    attributes = instance_dict(obj) if type(obj).__dictoffset__ else None
     if isinstance(obj, BaseException):  # It has a dict once anyone has asked for one.
         state = state or None
     if attributes is not None and not items and not pairs and is_plain_class(type(obj)):
         walk.guards.attributes += ((obj, "__class__", type(obj)), (obj, "__dict__", attributes))
         return Constant((type(obj), attributes))
-    dropped = left_out(obj, (arguments, state), walk)
+    dropped = left_out(obj, (arguments, state), walk) if has_its_own_pickle(type(obj)) else None
     state = without_lazy_attributes(obj, state, walk)
     stand_in = type(obj), maker, arguments, state, items and list(items), pairs and list(pairs)
     return (*stand_in, dropped) if dropped else stand_in

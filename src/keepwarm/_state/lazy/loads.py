@@ -48,9 +48,20 @@ class LoadLog:
         self.cache_hits: dict[int, int] = {}
         self.has_loaded = False
         self.is_tainted = False
-        """Whether it used an entry that another object than the present one had loaded."""
+        """Whether it used an entry that another object had loaded, or a probe has failed."""
         self._loaded: set[int] = set()
         self._wholesale: list[tuple[Any, Table, Source, int, set[Any]]] = []
+
+    def containing_faults(self) -> LoadLog:
+        """A context for a probe's work, whose failure must not surface in the user's code."""
+        return self
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        self.is_tainted |= error is not None
+        return isinstance(error, Exception)
 
     def can_reach(self, obj: object) -> bool:
         """Whether an object was there before the call, or is in what the call has loaded."""
@@ -140,7 +151,8 @@ class Load:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if kind is None:
-            self.end([_state_at(*place) for place in self._places])
+            with self._logs[0].containing_faults():
+                self.end([_state_at(*place) for place in self._places])
 
     def end(self, values: list[Any]) -> None:
         site, source = self._site, None

@@ -83,7 +83,8 @@ class _CachedCall:
         if (log.reads.mark(), len(log.used)) == self._start and is_immutable(value):
             self._loader.count_run(log, self._cached, table, source)
             return
-        log.add_fill(table, id(value), Fill(source, Unbound, value), value, self._start)
+        with log.containing_faults():
+            log.add_fill(table, id(value), Fill(source, Unbound, value), value, self._start)
         for each in self._logs:
             each.note_use(self._cached, table, id(value))
 
@@ -241,7 +242,8 @@ def _watched_property(descriptor: Any) -> Alias:
         value = function(obj)
         # The descriptor is about to do the same.
         vars(obj)[descriptor.attrname] = value
-        load.end([value])
+        with logs[0].containing_faults():
+            load.end([value])
         return value
 
     return Alias(function, compute)
