@@ -27,7 +27,9 @@ _LARGE_BYTES = 1 << 16
 _SMALL_ATOMS = ATOMS - {bytes}
 _MOST_HELD = 20_000
 _NODES = (type, ModuleType)
-_TAGS = {kind: kind.__name__.encode() for kind in (dict, list, set, tuple, frozenset)}
+_TAGS: dict[type, bytes] = {
+    kind: kind.__name__.encode() for kind in (dict, list, set, tuple, frozenset)
+}
 _FLAT = {kind: b"flat %s -1:" % tag for kind, tag in _TAGS.items()}
 _NESTED = {kind: b"%s -1:" % tag for kind, tag in _TAGS.items()}
 _DEEPEST_SMALL = 10
