@@ -154,7 +154,18 @@ def _of_numpy(function: str, value: Value, kind: Scalar) -> Value | None:
     return None
 
 
+def _is_safe_beside_float32(value: Value) -> bool:
+    if value.kind and value.kind.is_numpy:
+        return True
+    known = value.constant
+    return type(known) in (int, float) and abs(known) < 2**15 and known * 256 % 1 == 0
+
+
 def _extreme(name: str, numbers: list[Value]) -> Value | None:
+    # NumPy rounds a Python number to float32 before it compares them.
+    has_float32 = any(each.kind == FLOAT32 for each in numbers)
+    if has_float32 and not all(map(_is_safe_beside_float32, numbers)):
+        return None
     choices = unified(numbers)
     if choices is None or (kind := choices[0].kind) is None:
         return None

@@ -218,8 +218,9 @@ def always_fits(value: Value, kind: Scalar) -> bool:
 
 def quick_for(value: Value, kind: Scalar) -> Value | None:
     """The quick form of `x ** 0.5` fails on a complex result, which a complex place can hold."""
-    if value.quick and value.quick.is_mixed and value.quick.kind != INT and kind.is_whole:
-        return None  # An int that is chosen must not pass through a float.
+    quick = value.quick
+    if quick and quick.is_mixed and kind.is_whole and (quick.kind != INT or quick.bits > 64):
+        return None  # It may be an int that a float would round, or an np.uint64 that does not fit.
     return None if kind.family == "c" else value.quick
 
 
