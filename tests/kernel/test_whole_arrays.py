@@ -56,7 +56,8 @@ RESULTS = {
         np.prod(m, 0), (m > 0).any(0), (m > 0).all(1), m.T.sum(0), big.max(), m.sum(n - 2),
         m.std(), np.var(t, axis=(0, 1), ddof=1), k.var(), z.var(), np.ptp(m, 0), m.argmax(),
         t.argmin(axis=1, keepdims=True), m.cumsum(0), np.cumprod(k + 1), (m > 0).cumsum(),
-        np.trace(s), np.count_nonzero(k), np.log(big).max(1), np.log(v).argmin(), z.mean()
+        np.trace(s), np.count_nonzero(k), np.log(big).max(1), np.log(v).argmin(), z.mean(),
+        big.argmin(), big[::-1].argmax()
     """,
     "indexing": """
         m[m > 0], m[m[:, 0] > 0], m[:, v > 0], m[k, k], t[1, :, k], t[:, k, k], t[k % 3, :, k],
@@ -81,6 +82,7 @@ RESULTS = {
         np.triu(t, k=1), np.mgrid[0:n, 0:4], np.mgrid[0:1:5j], np.ogrid[:n, 1:2:0.25]
     """,
     "statistics": """
+        np.sort(np.log(v)), np.sort(big[0]),
         np.sort(m, axis=0), np.argsort(v), np.searchsorted(np.sort(v), w), np.median(v),
         np.searchsorted(np.sort(k), 2, side="right"), np.unique(k, return_counts=True),
         np.nonzero(m > 0), np.diff(m, axis=0), np.diff(v, 2), np.histogram(big, n, weights=big),
@@ -90,6 +92,7 @@ RESULTS = {
     "algebra": """
         np.linalg.solve(s, m), np.linalg.inv(s), np.linalg.cholesky(s @ s.T), np.linalg.norm(z),
         np.linalg.norm(m, axis=1), np.linalg.norm(v, 1), np.linalg.eigh(s + s.T), np.fft.fft(v),
+        np.linalg.solve(big[:, :40], big[:, 0] + 1), np.linalg.solve(s[::-1], v[:4]),
         np.einsum("ij,j->i", m, v), np.exp(z), z.conj() * v, (z * 2).imag, z[abs(z) > 1] ** 2
     """,
     "iterables": """
@@ -201,10 +204,11 @@ def test_errors_are_numpys_and_come_before_any_store():
         if case == 5: v[:] = v[1:] @ v
         if case == 6: v[:] = v[:0].argmax()
         if case == 7: v[:] = v.sum(case)
-        for i in prange(case // 8 * 50):
+        if case == 8: np.linalg.cholesky(np.ones((2, 2)))
+        for i in prange(case // 9 * 50):
             np.linalg.inv(np.zeros((2, 2)))""")
     given = named_arguments()
-    agree(function, *((given["v"], given["k"], case) for case in range(9)))
+    agree(function, *((given["v"], given["k"], case) for case in range(10)))
 
 
 def test_endless_recursion_raises():
@@ -282,8 +286,8 @@ def test_c_that_stands_alone_has_all_but_what_numpy_runs(tmp_path):
     command = ["cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-c", "-x", "c", "-", "-o", "o"]
     subprocess.run(command, input=source.encode(), cwd=tmp_path, check=True)
     for target, place in ("c", "stands alone"), ("opencl", "OpenCL device"):
-        with pytest.raises(KernelError, match=f"np.sort is left to NumPy.*{place}"):
-            jit(lambda v: np.sort(v)[0], target=target).source(given["v"])
+        with pytest.raises(KernelError, match=f"np.argsort is left to NumPy.*{place}"):
+            jit(lambda v: np.argsort(v)[0], target=target).source(given["v"])
 
 
 def test_the_manual_lists_the_registry():

@@ -212,6 +212,8 @@ class For:
     reductions: tuple[Reduction, ...] = ()
     may_reorder: bool = False
     """Whether the turns, and so the terms of the reductions, may be taken in any order."""
+    is_fallback: bool = False
+    """Whether it is for odd strides, and not worth the time that vector code takes to compile."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,6 +255,8 @@ class Function:
     results: tuple[Var, ...]
     """Their names and types. `Return` gives the values."""
     body: list[Stmt]
+    is_kept_apart: bool = False
+    """Whether the C compiler must not put it back into its caller."""
 
 
 def scalar_type(expression: Expr) -> Scalar:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ class NumpyCall(NamedTuple):
         args = [each.filled(left) for each in self.args]
         keywords = {name: each.filled(left) for name, each in self.keywords}
         with np.errstate(all="ignore"):
-            return operator.attrgetter(self.path)(np)(*args, **keywords)
+            return _function(self.path)(*args, **keywords)
 
     def make(self, given: Sequence[Any]) -> tuple[Any, ...]:
         """The results, as arrays in C order that nothing else has."""
@@ -57,6 +58,11 @@ class NumpyCall(NamedTuple):
                 )
             found.append(array)
         return tuple(found)
+
+
+@functools.cache
+def _function(path: str) -> Any:
+    return operator.attrgetter(path)(np)
 
 
 def flattened(result: Any) -> list[Any]:

@@ -28,7 +28,7 @@ _CALLS_OF_NUMPY = ("kw_box", "PyArray_ScalarAsCtype", "NpyIter")
 
 def build(request: Request) -> tuple[bytes, Facts]:
     program, warnings = lower(request), list[str]()
-    function = optimise(program.function, request.options.boundscheck, warnings)
+    function = optimise(program.function, request.options.boundscheck, warnings, splits=True)
     dialect = Hosted()
     dialect.add(function, _ENTRY)
     wrapper = Wrapper(program, function, dialect, held=len(request.reach.arrays))

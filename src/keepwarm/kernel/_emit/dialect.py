@@ -33,6 +33,7 @@ class Dialect(ABC):
         """Their definitions, each after those that it needs."""
         self.definitions: list[str] = []
         self.messages: dict[Message, int] = {}
+        self.names_by_text: dict[str, str] = {}
         self.defined: set[ir.Function] = set()
 
     @abstractmethod

@@ -34,7 +34,13 @@ def define(dialect: Dialect, function: ir.Function, is_called: bool = False) -> 
             dialect, function, is_direct=is_called and returns_directly(function)
         )
         name = dialect.function_name(function)
-        dialect.definitions.append(f"static {writer.header(name)}\n{writer.body()}")
+        text = f"{writer.header(name)}\n{writer.body()}"
+        if function.is_kept_apart:  # The same loops often come twice, as from two calls.
+            twin = dialect.names_by_text.setdefault(text.replace(name, "", 1), name)
+            dialect.names.fix(function, twin)
+            dialect.definitions += [f"static kw_apart {text}"] * (twin == name)
+        else:
+            dialect.definitions.append(f"static {text}")
     return dialect.function_name(function)
 
 
@@ -205,7 +211,11 @@ class FunctionWriter:
         if returns_directly(call.function):
             self.assign(call.targets[0], f"{name}({', '.join(arguments)})")
             return
-        for target in call.targets:
+        for target in (
+            each
+            for each in call.targets
+            if each not in call.arguments or not self._is_in_scope(each)
+        ):
             self._statement(ir.Assign(target, ir.Const(0, target.type)), _NO_LABELS)
         arguments += (f"&{self.name_of(target)}" for target in call.targets)
         arguments += ["kw_report"] * self.dialect.needs_report(call.function)
@@ -237,6 +247,8 @@ class FunctionWriter:
         outer = self._breaks, self._continues
         self._breaks, self._continues = ending, frozenset([loop.label])
         with self.braces(opening, *declared):
+            if isinstance(loop, ir.For) and loop.is_fallback:
+                self.line("kw_not_vectorised();")
             self.statements(body, self._continues)
             self._place_label(loop.label)
         self._breaks, self._continues = outer

@@ -320,6 +320,20 @@ static inline bool kw_interleaved($I64 gap, $I64 pace, $I64 size)
 #define kw_likely(condition) (condition)
 #endif
 
+//: not_vectorised
+#if defined(__GNUC__)
+#define kw_not_vectorised() __asm__("")
+#else
+#define kw_not_vectorised()
+#endif
+
+//: apart
+#if defined(__GNUC__)
+#define kw_apart __attribute__((noinline))
+#else
+#define kw_apart
+#endif
+
 //: bits
 static inline $I64 kw_bits(double number)
 {
@@ -367,7 +381,7 @@ static void kw_discard(kw_block *block)
 
 //: hold
 /* Make *owner a reference to the block, and let go of the one that it had. */
-static inline void kw_hold(kw_block **owner, kw_block *block)
+static kw_apart void kw_hold(kw_block **owner, kw_block *block)
 {
     kw_block *old = *owner;
     if (block)
@@ -378,7 +392,7 @@ static inline void kw_hold(kw_block **owner, kw_block *block)
 }
 
 //: allocate
-static void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
+static kw_apart void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
 {
     kw_block *block = *owner;
     /* In a loop, the last turn's memory often serves again, and its pages are there already. */

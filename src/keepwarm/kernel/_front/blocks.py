@@ -18,10 +18,12 @@ from keepwarm.kernel._types import FLOAT, FLOAT32, INT
 _BLOCK = integer(512)
 _UFUNCS = {name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt")}
 _UFUNCS |= {name: f"arc{name[1:]}" if name[0] == "a" else name for name in (*TRIGONOMETRY, "atan2")}
-_UFUNCS |= {"pow": "power"}
+_UFUNCS |= {"pow": "power", "abs": "absolute"}
 
 
 def _has_loop(value: ir.Expr) -> bool:
+    if isinstance(value, ir.Op) and value.name == "abs":
+        return ir.scalar_type(value.operands[0]).kind == "c"
     return (
         isinstance(value, ir.Op) and value.name in _UFUNCS and value.type in (FLOAT32, FLOAT.numpy)
     )
@@ -38,19 +40,17 @@ class Blocks:
     def __init__(self, builder: Builder, steps: Sequence[ir.Stmt]) -> None:
         self.builder = builder
         self.buffers: dict[ir.Stmt, list[ir.Expr]] = {}
-        """For each call: one for each operand. The result takes the place of the first."""
+        """For each call: one for each operand, and one for the result."""
         for step in steps if builder.has_numpy else ():
             if (
                 isinstance(step, ir.Assign)
                 and isinstance(step.value, ir.Op)
                 and _has_loop(step.value)
             ):
-                kind = ir.scalar_type(step.value)
-                made = (
-                    arrays.allocate(builder, [_BLOCK], kind, "C", zeroed=False)
-                    for _ in step.value.operands
-                )
-                self.buffers[step] = [each.data for each in made]
+                self.buffers[step] = [
+                    arrays.allocate(builder, [_BLOCK], ir.scalar_type(each), "C", zeroed=False).data
+                    for each in (*step.value.operands, step.value)
+                ]
 
     def run(
         self, row: Callable[..., None], counter: ir.Var, length: ir.Expr, steps: list[ir.Stmt]
@@ -67,20 +67,21 @@ class Blocks:
                     done.append(step)
                     continue
                 assert isinstance(step, ir.Assign) and isinstance(step.value, ir.Op)
-                kind, buffers = ir.scalar_type(step.value), self.buffers[step]
+                kind, buffers = ir.scalar_type(step.value.operands[0]), self.buffers[step]
                 places = [item(each, minus(counter, first)) for each in buffers]
                 stores = (
-                    ir.Store(at, None, v) for at, v in zip(places, step.value.operands, strict=True)
+                    ir.Store(at, None, v)
+                    for at, v in zip(places, step.value.operands, strict=False)
                 )
                 turn = remove_dead_code([*done, *stores])
                 is_plain = not ir.contains(turn, ir.Check)
                 builder.emit(
                     ir.For(counter, first, last, 1, turn, ir.Label(), may_reorder=is_plain)
                 )
-                pointers = (*buffers, buffers[0])
-                loop = ir.UfuncLoop(_UFUNCS[step.value.name], kind, len(pointers), 1)
-                sizes = (minus(last, first), *[integer(kind.size)] * len(pointers))
-                builder.emit(ir.External((), loop, (*pointers, *sizes), (buffers[0],)))
-                done.append(ir.Assign(step.target, load(places[0])))
+                loop = ir.UfuncLoop(_UFUNCS[step.value.name], kind, len(buffers), 1)
+                strides = (integer(ir.pointer_type(each).element.size) for each in buffers)
+                arguments = (*buffers, minus(last, first), *strides)
+                builder.emit(ir.External((), loop, arguments, (buffers[-1],)))
+                done.append(ir.Assign(step.target, load(places[-1])))
             row(counter, first, last, done)
         builder.emit(ir.For(first, ir.ZERO, length, _BLOCK.value, body, ir.Label()))

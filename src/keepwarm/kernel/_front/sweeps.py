@@ -177,10 +177,22 @@ def sweep(builder: Builder, value: Deferred, row: Row, axes: Sequence[int] | Non
     doubts = dict.fromkeys(test("eq", a, b) for a, b in zip(paces, units, strict=True) if a != b)
     body = innermost(units)
     if doubts:
-        body = [ir.If(builder.variable(all_of(*doubts), "is_dense"), body, innermost(paces))]
+        strided = ir.transform(innermost(paces), _as_fallback)
+        body = [ir.If(builder.variable(all_of(*doubts), "is_dense"), body, strided)]
     for axis in reversed(outer):
         body = [ir.For(counters[axis], ir.ZERO, shape[axis], 1, body, ir.Label())]
     builder.emit(*body)
+
+
+def _as_fallback(loop: ir.Stmt) -> list[ir.Stmt]:
+    is_plain = (
+        isinstance(loop, ir.For) and not loop.reductions and not ir.contains(loop.body, ir.For)
+    )
+    return [
+        replace(loop, may_reorder=False, is_fallback=True)
+        if isinstance(loop, ir.For) and is_plain
+        else loop
+    ]
 
 
 def _likely_pace(view: View, pace: ir.Expr) -> ir.Expr:

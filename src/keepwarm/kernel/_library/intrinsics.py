@@ -30,6 +30,18 @@ def is_tuple(value: Any) -> bool:
     raise NotImplementedError
 
 
+def by_numpy(path: str, *args: Any) -> Any:
+    """Have NumPy itself call this function of its own."""
+    raise NotImplementedError
+
+
+@INTRINSICS.primitive(by_numpy)
+def _by_numpy(frame: Frame, path: Known, *args: Value) -> Value:
+    from keepwarm.kernel._front import delegation
+
+    return delegation.call(frame, path.value, args, {})
+
+
 @INTRINSICS.primitive(refuse)
 def _refuse(frame: Frame, problem: Known) -> Value:
     raise Refusal(problem.value, "Call it outside the kernel, and pass the result in.")

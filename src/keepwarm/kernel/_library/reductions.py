@@ -19,6 +19,7 @@ from keepwarm.kernel._types import scalar_of
 
 REDUCTIONS = Topic("Reductions")
 
+_BLOCK = 2048
 _COUNTS_IN_INTS = not hasattr(np.count_nonzero(()), "dtype")  # Older releases of NumPy do.
 
 
@@ -102,12 +103,23 @@ def _first_best(is_as_good: Any, x: Any) -> Any:
     return np.intp(at)
 
 
+def _first_best_of_many(is_as_good: Any, x: Any) -> Any:
+    """Vector code finds the block that holds it, and only that block is searched."""
+    extreme = np.min if is_as_good is np.less_equal else np.max
+    best, start = x[0], 0
+    for first in range(0, len(x) if len(x) > _BLOCK else 0, _BLOCK):
+        found = extreme(x[first : first + _BLOCK])
+        if best == best and not is_as_good(best, found):
+            best, start = found, first
+    return _first_best(is_as_good, x[start : start + _BLOCK]) + start
+
+
 def _place_of(is_as_good: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     x = np.asarray(a)
     if axis is None:
         if not x.size:
             raise ValueError("attempt to get argmin or argmax of an empty sequence")
-        at = _first_best(is_as_good, x.reshape(-1))
+        at = _first_best_of_many(is_as_good, x.reshape(-1))
         return np.full((1,) * x.ndim, at) if keepdims else at
     along = axis_of(axis, x.ndim)
     if x.ndim == 1:

@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _OF_NUMBERS = ("numbers", "python", "work_items", "filled")
 _OF_ARRAYS = ("shapes", "reductions", "products", "making", "joining", "statistics", "random")
-_OF_ARRAYS_IN_NUMPY = ("delegated",)
+_WITH_NUMPY = ("algebra", "delegated")
 _DIFFER_AS_METHODS = ("compress", "partition", "put", "resize")
 
 
@@ -98,7 +98,7 @@ def entry_of(function: object) -> Entry | None:
 
 
 def everything() -> dict[int, Entry]:
-    _load(*_OF_NUMBERS, *_OF_ARRAYS, *_OF_ARRAYS_IN_NUMPY)
+    _load(*_OF_NUMBERS, *_OF_ARRAYS, *_WITH_NUMPY)
     return _ENTRIES
 
 

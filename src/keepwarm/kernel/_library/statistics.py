@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from keepwarm.kernel._library.intrinsics import is_tuple, refuse
+from keepwarm.kernel._library.intrinsics import by_numpy, refuse
 from keepwarm.kernel._library.registry import Topic
 
 STATISTICS = Topic("Statistics")
+
+_LONGEST_INSERTION = 48  # A longer vector is worth the way through Python to NumPy's sort.
 
 
 @STATISTICS.written(np.diff)
@@ -57,7 +59,8 @@ def _counted(x: Any, weights: Any, edges: Any) -> Any:
         value = x[k]
         if low <= value <= high:
             # Rounding may put the guess one bin off. The edges decide.
-            at = int(np.int64(np.fmin((value - low) * scale, last)))
+            guess = (value - low) * scale
+            at = int(np.int64(guess)) if guess < last else last
             while value < edges[at]:
                 at -= 1
             while at < last and value >= edges[at + 1]:
@@ -113,13 +116,18 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     return places.reshape(np.shape(v))
 
 
-@Topic("Linear algebra").written(np.linalg.norm)
-def _norm(x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
-    a = np.asarray(x)
-    if is_tuple(axis):
-        refuse("norm takes one axis")
-    if a.dtype.kind == "c":
-        return np.sqrt(np.sum(a.real * a.real + a.imag * a.imag, axis, keepdims=keepdims))
-    if a.dtype.kind == "f":
-        return np.sqrt(np.sum(a * a, axis, keepdims=keepdims))
-    return np.sqrt(np.sum(np.square(a.astype(np.float64)), axis, keepdims=keepdims))
+@Topic("Sorting and searching").written(np.sort)
+def _sort(a: Any) -> Any:
+    x = np.asarray(a)
+    if x.ndim != 1 or x.dtype.kind == "c":
+        refuse("sort takes a vector of real numbers")
+    if len(x) > _LONGEST_INSERTION:
+        return by_numpy("sort", x)
+    result = np.empty(len(x), x.dtype)
+    for count in range(len(x)):
+        value, at = x[count], count
+        while at and value == value and not result[at - 1] <= value:  # NaN sorts last.
+            result[at] = result[at - 1]
+            at -= 1
+        result[at] = value
+    return result

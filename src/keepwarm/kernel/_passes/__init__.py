@@ -11,10 +11,13 @@ from keepwarm.kernel._passes.dead_code import remove_dead_code
 from keepwarm.kernel._passes.hoist import hoist_checks
 from keepwarm.kernel._passes.outline import outline_parallel_loops
 from keepwarm.kernel._passes.races import serialise_races
+from keepwarm.kernel._passes.split import split_up
 from keepwarm.kernel._passes.tidy import tidy
 
 
-def optimise(function: ir.Function, boundscheck: bool, warnings: list[str]) -> ir.Function:
+def optimise(
+    function: ir.Function, boundscheck: bool, warnings: list[str], splits: bool = False
+) -> ir.Function:
     """Run the passes over a function and all that it calls. They may add to `warnings`."""
     done: dict[ir.Function, ir.Function] = {}
 
@@ -33,6 +36,7 @@ def optimise(function: ir.Function, boundscheck: bool, warnings: list[str]) -> i
         body = hoist_checks(body)
         body = remove_dead_code(tidy(remove_dead_code(body)))
         body = fail_without_leaving(body)
+        body = split_up(body) if splits else body
         body = outline_parallel_loops(body, each.name)
         done[each] = replace(each, body=body)
     return done[function]

@@ -13,15 +13,15 @@ NOTHING: Live = frozenset()
 
 
 def remove_dead_code(body: list[ir.Stmt]) -> list[ir.Stmt]:
-    return _Sweeper().body(body, NOTHING, {})[0]
+    return Sweeper().body(body, NOTHING, {})[0]
 
 
 def live_before(body: list[ir.Stmt], after: Live = NOTHING, exits: Exits | None = None) -> Live:
     """The variables whose values the statements, or what follows them, may read."""
-    return _Sweeper().body(body, after, exits or {})[1]
+    return Sweeper().body(body, after, exits or {})[1]
 
 
-class _Sweeper:
+class Sweeper:
     def __init__(self) -> None:
         self.needs: dict[ir.Stmt, Live] = {}
         """What each loop was found to read, so that a nest is not swept 2**depth times."""
@@ -29,13 +29,13 @@ class _Sweeper:
     def body(self, body: list[ir.Stmt], live: Live, exits: Exits) -> tuple[list[ir.Stmt], Live]:
         kept = []
         for original in reversed(body):
-            statement, live = self._statement(original, live, exits)
+            statement, live = self.statement(original, live, exits)
             if statement:
                 kept.append(statement)
                 live |= ir.variables_in(*ir.expressions_of(statement))
         return kept[::-1], live
 
-    def _statement(
+    def statement(
         self, statement: ir.Stmt, live: Live, exits: Exits
     ) -> tuple[ir.Stmt | None, Live]:
         match statement:
