@@ -123,6 +123,7 @@ def test_the_source_is_clean(tmp_path):
         ("if n > 0: return 1", "needs a number"),
         ("return math.sin(n)", "needs a number"),
         ("return n.sum(axis=1)", "axis 1 is out of bounds"),
+        ("np.add.at([1, 2], 0, 1)", "changes an array"),
         ("return n @ 2", "needs arrays"),
         ("return n[n * 0.5]", "an index cannot be"),
         ("return np.linalg.inv(n)", "inv does not take these arguments"),

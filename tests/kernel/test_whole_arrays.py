@@ -66,7 +66,7 @@ RESULTS = {
     "shapes": """
         m.reshape(-1), m.T.reshape(2, -1), gaps.reshape(2, 2, 7), gaps.ravel(), t.reshape((n, -1)),
         m.reshape(28, order="F"), m.T.flatten(), np.transpose(t, (1, 0, 2)), np.swapaxes(t, 0, 2),
-        np.moveaxis(t, 0, -1), np.fliplr(m), np.expand_dims(v, 1), np.squeeze(m[:1], 0),
+        np.moveaxis(t, 0, -1), np.fliplr(m), np.expand_dims(v, 2 - n), np.squeeze(m[:1], 0),
         np.broadcast_to(v, (2, 7)), np.diagonal(m, 1), m.diagonal(-n), np.diag(v, -1), (m * 2).shape
     """,
     "joining": """
@@ -121,6 +121,8 @@ PROGRAMS = {
         m[0].sort()
         np.add.at(w, k, 1)
         np.fill_diagonal(s, 0)
+        s @= s
+        np.copyto(w, w[::-1] + np.sinc(v))
     """,
     "views stay views": """
         gaps.reshape(2, 2, 7)[0] = 1
@@ -140,6 +142,7 @@ PROGRAMS = {
         w[0] = 100
         d = c + v
         v = v * 3
+        del c
         return d + v
     """,
     "lists": """
@@ -204,11 +207,12 @@ def test_errors_are_numpys_and_come_before_any_store():
         if case == 5: v[:] = v[1:] @ v
         if case == 6: v[:] = v[:0].argmax()
         if case == 7: v[:] = v.sum(case)
+        if case == 10: np.array([case * 99 for _ in v], np.uint8)
         if case == 8: np.linalg.cholesky(np.ones((2, 2)))
-        for i in prange(case // 9 * 50):
+        for i in prange((case == 9) * 50):
             np.linalg.inv(np.zeros((2, 2)))""")
     given = named_arguments()
-    agree(function, *((given["v"], given["k"], case) for case in range(10)))
+    agree(function, *((given["v"], given["k"], case) for case in range(11)))
 
 
 def test_endless_recursion_raises():

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from keepwarm._native.toolchain import build_extension, tuning_flags
+from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._c.runtime import Facts
 from keepwarm.kernel._c.wrapper import Wrapper
 from keepwarm.kernel._emit.c99 import Hosted
@@ -22,6 +23,7 @@ _FLAGS = (
     # Two arguments may be views of the same memory under different types.
     "-fno-strict-aliasing",
 )
+_MOST_UNROLLED = 8
 _ENTRY = "kw_kernel"
 _CALLS_OF_NUMPY = ("kw_box", "PyArray_ScalarAsCtype", "NpyIter")
 
@@ -33,12 +35,25 @@ def build(request: Request) -> tuple[bytes, Facts]:
     dialect.add(function, _ENTRY)
     wrapper = Wrapper(program, function, dialect, held=len(request.reach.arrays))
     call = wrapper.text(_ENTRY)
-    binary = extension(dialect, "", call, wrapper.is_parallel, wrapper.returns_arrays)
+    # GCC leaves a while loop rolled, and LLVM does not. In a long kernel this costs too much time.
+    loops = [
+        each
+        for part in dialect.functions
+        for each in ir.walk(part.body)
+        if isinstance(each, ir.For | ir.Loop)
+    ]
+    unrolls = len(loops) <= _MOST_UNROLLED and ir.Loop in map(type, loops)
+    binary = extension(dialect, "", call, wrapper.is_parallel, wrapper.returns_arrays, unrolls)
     return binary, Facts(list(dialect.messages), wrapper.constants, warnings)
 
 
 def extension(
-    dialect: Hosted, shared: str, call: str, is_parallel: bool, returns_arrays: bool = False
+    dialect: Hosted,
+    shared: str,
+    call: str,
+    is_parallel: bool,
+    returns_arrays: bool = False,
+    unrolls: bool = False,
 ) -> bytes:
     """`call` defines `kw_call`. `shared` is seen both by it and by the dialect's functions."""
     asks = dialect.uses("kw_ask(")
@@ -62,6 +77,7 @@ def extension(
     ]
     sources = dialect.module(_read("declarations.h") + shared, support)
     flags = [*_FLAGS, *tuning_flags(), f"-I{np.get_include()}", *["-pthread"] * is_parallel]
+    flags += ["-funroll-loops"] * unrolls
     libraries = ["m"]
     if dialect.uses("= random_"):
         flags += (f"-L{library.parent}" for library in RANDOM_LIBRARIES)

@@ -54,6 +54,11 @@ def call(
             f"np.{path} is left to NumPy, which {place} cannot call",
             "Call it outside the kernel, and pass the result in.",
         )
+    first = next(
+        (each for each in (*args, *keywords.values()) if not isinstance(each, Generator)), NONE
+    )
+    if changes_first and not isinstance(first, View):
+        raise Refusal(f"np.{path} changes an array, and has {describe(first)}", "Pass an array.")
     given: list[_Given] = []
 
     def argument(value: Value) -> Argument:
@@ -77,7 +82,7 @@ def call(
     request = NumpyCall(
         path, tuple(map(argument, args)), tuple((n, argument(v)) for n, v in keywords.items())
     )
-    example = _tried(request, given)
+    example = _tried(request, given, changes_first)
     results = tuple(
         (scalar_of(np.asarray(each).dtype), np.ndim(each)) for each in flattened(example)
     )
@@ -116,7 +121,7 @@ def _sample(value: _Given, length: int, number: int) -> Any:
     return np.arange(shape[0]).astype(value.element.dtype)
 
 
-def _tried(request: NumpyCall, given: Sequence[_Given]) -> Any:
+def _tried(request: NumpyCall, given: Sequence[_Given], changes_first: bool) -> Any:
     problems: list[Exception] = []
     constants = [each.content for each in (*request.args, *dict(request.keywords).values())]
     needed = [(abs(each) + 2, 1) for each in constants if type(each) is int]
@@ -126,6 +131,10 @@ def _tried(request: NumpyCall, given: Sequence[_Given]) -> Any:
             samples = [
                 _sample(v, length, number + step * k) for v, k in zip(given, ordinals, strict=True)
             ]
+            for sample in [each for each in samples if isinstance(each, np.ndarray)][
+                changes_first:
+            ]:
+                sample.flags.writeable = False
             with warnings.catch_warnings(action="ignore"):
                 return request.outcome(samples)
         except Exception as problem:  # Whatever NumPy has against these arguments.

@@ -157,6 +157,8 @@ def write(frame: Frame, target: View | arrays.Place, value: Value) -> None:
 
 def update(frame: Frame, target: View, result: Value) -> None:
     """Finish `target += ...` in a kernel."""
+    if isinstance(result, View):  # As from @=.
+        result = apply(frame, number, result)
     if not isinstance(result, Deferred):
         raise Refusal("an array cannot be updated with this operator", "Write it out in full.")
     assert isinstance(target.element, Scalar)

@@ -130,6 +130,8 @@ def _for_each_axis(
     axis = frame.settled(axis) if isinstance(axis, Number) else axis
     rank = len(args[0].shape) if args and isinstance(args[0], View | Deferred) else 0
 
+    rank += bool(rank and entry.function is np.expand_dims)  # Its axis is one of the result's.
+
     def run(known: Value | None) -> Value:
         if known is not None:
             bound.arguments["axis"] = known

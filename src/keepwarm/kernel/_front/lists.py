@@ -42,19 +42,23 @@ def length(value: Growing) -> ir.Expr:
     return value.items.shape[0] if value.items else ir.ZERO
 
 
+def require_number(value: Value) -> Value:
+    if isinstance(value, Number | Mixed):
+        return value
+    raise Refusal(
+        f"a list whose length is not fixed holds numbers, and this is {describe(value)}",
+        "Make an array with np.empty, and fill its rows.",
+    )
+
+
 def _kind_with(kind: Scalar | None, value: Value) -> Scalar:
     """A float among float64s is one of them, and so is an int among int64s."""
     if isinstance(value, Growing):
         kinds = [value.kind] if value.kind else []
     elif isinstance(value, View) and len(value.shape) == 1 and isinstance(value.element, Scalar):
         kinds = [value.element]
-    elif isinstance(value, Number | Mixed):
-        kinds = list(mixed.kinds_of(value))
     else:
-        raise Refusal(
-            f"a list that changes holds numbers, and this is {describe(value)}",
-            "Fill an array instead.",
-        )
+        kinds = list(mixed.kinds_of(require_number(value)))
     first, *others = dict.fromkeys([kind, *kinds] if kind else kinds)
     if stranger := next((each for each in others if each.numpy != first.numpy), None):
         raise Refusal(
@@ -88,7 +92,7 @@ def joined(frame: Frame, *parts: Value) -> Growing:
     ]
     kind = None
     for piece in (each for part in parts if isinstance(part, Group) for each in part.members):
-        _kind_with(None, piece if isinstance(piece, Number | Mixed) else Group((piece,)))
+        require_number(piece)
     for piece in pieces:
         kind = _kind_with(kind, piece)
     if kind is None:
@@ -253,8 +257,7 @@ def extend(frame: Frame, name: str, given: Value) -> None:
         iteration.as_list(frame, given) if isinstance(given, Range | Series) else given
     )
     for piece in given.members if isinstance(given, Group) else [given] * (given != Growing(None)):
-        is_nested = isinstance(given, Group) and not isinstance(piece, Number | Mixed)
-        held = admit(frame, name, Group((piece,)) if is_nested else piece)
+        held = admit(frame, name, require_number(piece) if isinstance(given, Group) else piece)
         vector = piece.items if isinstance(piece, Growing) else piece
         assert held.items and held.kind
         needed = plus(length(held), vector.shape[0] if isinstance(vector, View) else ir.ONE)

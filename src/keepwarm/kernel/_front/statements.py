@@ -23,7 +23,7 @@ from keepwarm.kernel._front import (
 from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import Edge, Frame, Spoilt
-from keepwarm.kernel._front.names import is_only_name_of_array, makes_list
+from keepwarm.kernel._front.names import assigned_names, is_only_name_of_array, makes_list
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
@@ -92,6 +92,10 @@ def _statement(frame: Frame, node: ast.stmt, following: Sequence[ast.stmt]) -> N
     match node:
         case ast.Pass() | ast.AnnAssign(value=None):
             pass
+        case ast.Delete(targets) if all(isinstance(each, ast.Name) for each in targets):
+            frame.names = {
+                n: held for n, held in frame.names.items() if n not in assigned_names(targets)
+            }
         case ast.Expr(value):
             expressions.evaluate(frame, value)
         case ast.Assign([ast.Name() as target], value) | ast.AnnAssign(
@@ -153,9 +157,7 @@ def _write(frame: Frame, place: Target, value: Value) -> None:
         indexing.write(frame, place, value)
         return
     if isinstance(place, arrays.Place) and place.list_name:
-        lists.admit(
-            frame, place.list_name, value if isinstance(value, Number | Mixed) else Group((value,))
-        )
+        lists.admit(frame, place.list_name, lists.require_number(value))
     elementwise.write(frame, place, value)
 
 

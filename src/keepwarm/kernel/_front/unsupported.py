@@ -27,7 +27,7 @@ _ADVICE: dict[type, tuple[str, str]] = {
     ast.Import: ("imports", "Import at the top of the module."),
     ast.ImportFrom: ("imports", "Import at the top of the module."),
     ast.ClassDef: ("classes", "Use a structured array or a tuple."),
-    ast.Delete: ("del statements", "Leave it out: a kernel frees its arrays by itself."),
+    ast.Delete: ("del but that of a name", "Make a new array or list without the element."),
 }
 
 

@@ -10,6 +10,7 @@ from keepwarm.kernel._library.registry import Topic
 Topic("Linear algebra").delegated("""
     linalg.solve linalg.inv linalg.pinv linalg.cholesky linalg.norm linalg.det linalg.slogdet
     linalg.qr linalg.svd linalg.eigh linalg.eigvalsh linalg.lstsq linalg.matrix_rank
+    linalg.matrix_power linalg.multi_dot
 """)
 Topic("Products").delegated("dot tensordot inner vdot kron cross einsum convolve correlate")
 Topic("Fourier transforms").delegated("""
@@ -19,7 +20,7 @@ Topic("Fourier transforms").delegated("""
 SORTING = Topic("Sorting and searching")
 SORTING.delegated("""
     sort argsort lexsort partition argpartition searchsorted digitize unique isin intersect1d
-    union1d setdiff1d argwhere take_along_axis
+    union1d setdiff1d argwhere take_along_axis ix_
 """)
 SORTING.delegated("ndarray.sort", changes_first=True)
 Topic("Statistics").delegated("""
@@ -27,6 +28,8 @@ Topic("Statistics").delegated("""
     interp trapezoid polyval polyfit nansum nanmean nanstd nanvar nanmin nanmax nanmedian
     nanargmin nanargmax
 """)
+Topic("Of each element").delegated("gcd lcm ldexp frexp modf sinc")
+Topic("Shapes and views").delegated("copyto", changes_first=True)
 Topic("Reductions").delegated("sum prod mean min max std var argmin argmax cumsum cumprod trace")
 Topic("New arrays").delegated(
     "linspace logspace geomspace meshgrid indices tri triu_indices tril_indices vander"

@@ -169,10 +169,8 @@ def _places(fresh: View, value: Value) -> Iterator[tuple[View, Value]]:
     if isinstance(value, Group):
         for position, member in enumerate(value.members):
             yield from _places(arrays.view_of_row(fresh, integer(position)), member)
-    elif not isinstance(value, Growing):
+    elif value != Growing(None):
         yield fresh, value
-    elif value.items:
-        yield fresh, value.items
 
 
 @NEW.primitive(np.array, is_lazy=True)
@@ -183,9 +181,12 @@ def _array(
     *,
     order: Value = _KEEP,
     ndmin: Value = ir.ZERO,
+    copy: Value = ir.TRUE,
 ) -> Value:
     from keepwarm.kernel._front import sweeps
 
+    if copy != ir.TRUE:
+        raise Refusal("np.array always copies in a kernel", "Use np.asarray.")
     _require_memory(frame)
     builder = frame.builder
     value = iteration.as_list(frame, object) if isinstance(object, Range) else object
@@ -197,6 +198,11 @@ def _array(
         order = Known(sweeps.order_of(sweeps.deferred(frame, value))) if is_array else _C  # type: ignore[arg-type]
     fresh = _make(frame, Group(_shape_for(frame, value)), Known(kind.dtype), order, None)
     for place, each in _places(fresh, value):
+        if isinstance(each, Growing) and each.items and (own := each.kind):
+            # Python's ints are checked against the dtype, as in NumPy.
+            each = elementwise.on_numbers(
+                frame, lambda item, own=own: coerce(builder, cast(item, own), kind), each.items
+            )
         if isinstance(each, View | Deferred):
             sweeps.store(builder, place, sweeps.deferred(frame, each))
         else:

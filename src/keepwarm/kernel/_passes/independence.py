@@ -83,24 +83,22 @@ class Prover:
             return ir.FALSE
         if a.part.array != b.part.array:
             return _in_other_memory(a.part, b.part)
-        if a.part == b.part and self._has_quotient_and_remainder(a.part):
-            return _condition([_of(self.survey.spans[self.counter][0])])
+        if a.part == b.part and (divisor := self._divisor_in(a.part)):
+            return _condition([_of(self.survey.spans[self.counter][0]), _of(divisor)])
         pairs = list(zip(a.part.axes, b.part.axes, strict=True))
         one_way = _best(each for x, y in pairs for each in self._apart(x, y))
         other_way = _best(each for x, y in pairs for each in self._apart(y, x))
         return one_way if one_way == other_way else all_of(one_way, other_way)
 
-    def _has_quotient_and_remainder(self, part: Part) -> bool:
-        """As in `a[i // m, i % m]`."""
+    def _divisor_in(self, part: Part) -> ir.Expr | None:
+        """The `m` of `a[i // m, i % m]`."""
         points = [axis.low for axis in part.axes if axis.low == axis.high]
-        return any(
-            isinstance(each, ir.Op)
-            and each.name == "floordiv"
-            and each.operands[0] == self.counter
-            and self.survey.is_steady(each.operands[1])
-            and ir.Op("mod", each.operands, INT) in points
-            for each in points
-        )
+        for each in points:
+            match each:
+                case ir.Op("floordiv", (self.counter, divisor)) if self.survey.is_steady(divisor):
+                    if ir.Op("mod", each.operands, INT) in points:
+                        return divisor
+        return None
 
     def _apart(self, earlier: Axis, later: Axis) -> Iterator[ir.Expr]:
         """Conditions under which an earlier turn and a later one use different indices."""
