@@ -78,6 +78,9 @@ def loops(folder):
         times[name] = compared(name, jit(function), by_hand, numba.njit(function))
     summarise("checked / unchecked C", {n: (t[0], t[1]) for n, t in times.items()}, 1.1)
     summarise("checked / Numba", {n: (t[0], t[2]) for n, t in times.items()}, 1.0)
+    grids = np.random.default_rng(0).random((2, 500, 500))
+    runs = (functools.partial(wrap(workloads.diagonal), *grids) for wrap in (jit, numba.njit))
+    report(Ratio("a small stencil / Numba", *in_turns(*runs, rounds=51), at_most=1.05))
 
 
 def parallel(folder):

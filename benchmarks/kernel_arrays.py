@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+import warnings
 
 import numpy as np
 from array_workloads import PROGRAMS
@@ -34,6 +35,7 @@ def geometric_mean(pairs):
 def main(names):
     import numba
 
+    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
     numba.njit(lambda x: x * 2)(np.ones(1))  # Neither is charged for its imports.
     jit(lambda x: x.sum())(np.ones(1))
     with_numpy, with_numba, compiles = {}, {}, {}

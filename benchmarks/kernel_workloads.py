@@ -57,6 +57,13 @@ def python(loop):
     return {f.__name__: f for f in (mandelbrot, jacobi, distances, total, nbody, edits)}
 
 
+def diagonal(a, out):
+    """So short that the cost of a call shows."""
+    for i in range(1, a.shape[0] - 1):
+        for j in range(1, a.shape[1] - 1):
+            out[i, j] = (a[i - 1, j - 1] + a[i + 1, j + 1] + 2 * a[i, j]) * 0.25
+
+
 def arguments(name):
     rng = np.random.default_rng(0)
     return {

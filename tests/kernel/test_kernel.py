@@ -14,6 +14,7 @@ import pytest
 from numpy.typing import NDArray
 
 import keepwarm
+from keepwarm._native.dispatch import Dispatcher
 from keepwarm.kernel import KernelError, export, jit, prange
 from tests.kernel.objects import each_text_compiles_once  # noqa: F401
 from tests.kernel.oracle import defined
@@ -52,6 +53,28 @@ def test_cells_attributes_and_function_arguments_count():
     options.shift = 10
     assert kernel(-1) == 13
     assert [kernel(2, g=g) for g in (lambda v: v + 1, lambda v: v - 1)] == [19, 13]
+
+
+@pytest.mark.skipif(Dispatcher.__module__.endswith("portable"), reason="needs the C extension")
+def test_a_warm_call_runs_no_python():
+    function = defined("def f(x): return helper(x) + np.sum(x)")
+    function.__globals__["helper"] = jit(lambda x: x[0])
+    kernel, entered = jit(function), []
+    kernel(X)
+    sys.setprofile(lambda frame, event, _: entered.append(frame.f_code) if event == "call" else 0)
+    try:
+        kernel(X)
+    finally:
+        sys.setprofile(None)
+    assert not entered
+
+
+def test_a_global_list_that_changes_takes_effect():
+    function = defined("SIZES = [1, 2]\ndef f(): return sum(SIZES)")
+    sizes, kernel = function.__globals__["SIZES"], jit(function)
+    for change in list.copy, list.pop, lambda each: each.append(5):
+        change(sizes)
+        assert kernel() == kernel() == sum(sizes)
 
 
 def test_methods_keywords_and_tuples():

@@ -110,7 +110,7 @@ PROGRAMS = {
         t[:, k, k] = 7
         t[t > 1] = t[t > 1] ** 2
         m[m[:, 0] > 0] = v
-        k[k] = k[::-1]
+        k[k % 4] = k[::-1]
     """,
     "out= and functions that write": """
         np.multiply(w, w, w)

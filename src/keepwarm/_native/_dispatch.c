@@ -146,19 +146,38 @@ static int bindings_hold(PyObject *guards)
     return 1;
 }
 
+/* Whether each container still has the very objects that it had. */
+static int members_hold(PyObject *guards)
+{
+    PyObject *rows = PyTuple_GET_ITEM(guards, GUARDS_MEMBERS);
+    int hold = 1;
+    for (Py_ssize_t i = 0; hold && i < PyTuple_GET_SIZE(rows); i++) {
+        PyObject *row = PyTuple_GET_ITEM(rows, i), *members = PyTuple_GET_ITEM(row, 1);
+        PyObject *iterator = PyObject_GetIter(PyTuple_GET_ITEM(row, 0));
+        hold = iterator != NULL;
+        /* One step more than there were members, which must find the end. */
+        for (Py_ssize_t k = 0; hold && k <= PyTuple_GET_SIZE(members); k++) {
+            PyObject *found = PyIter_Next(iterator);
+            hold = found == (k < PyTuple_GET_SIZE(members) ? PyTuple_GET_ITEM(members, k) : NULL);
+            Py_XDECREF(found);
+        }
+        Py_XDECREF(iterator);
+    }
+    return hold;
+}
+
 /* Gives -1 with an exception set. */
 static int guards_hold(PyObject *guards)
 {
     Py_INCREF(guards); /* Python code may run, and forget them. */
     int hold;
-    if (PyTuple_GET_SIZE(PyTuple_GET_ITEM(guards, GUARDS_MEMBERS)) ||
-        PyTuple_GET_SIZE(PyTuple_GET_ITEM(guards, GUARDS_CONTENTS))) {
+    if (PyTuple_GET_SIZE(PyTuple_GET_ITEM(guards, GUARDS_CONTENTS))) {
         PyObject *verdict = PyObject_CallMethodNoArgs(PyTuple_GET_ITEM(guards, GUARDS_SELF),
                                                       hold_name);
         hold = verdict == Py_True;
         Py_XDECREF(verdict);
     } else {
-        hold = bindings_hold(guards);
+        hold = bindings_hold(guards) && members_hold(guards);
     }
     Py_DECREF(guards);
     return PyErr_Occurred() ? -1 : hold;
