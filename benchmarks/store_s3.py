@@ -33,7 +33,7 @@ with tempfile.TemporaryDirectory() as folder:
     Path(folder, "main.py").write_text(PROGRAM)
     server = MinIO(Path(folder))
     try:
-        variables = server.fresh_store() | {"KEEPWARM_SECRET": "benchmark"}
+        variables = server.fresh_store() | {"KEEPWARM_SECRET": "long enough to sign"}
         for hits, step in enumerate(["compute and store", "fetch on another machine"]):
             store = f"{folder}/machine{hits}"
             seconds, printed = run_python("main.py", cwd=folder, KEEPWARM_DIR=store, **variables)

@@ -45,7 +45,7 @@ while True:
 
 def soak(folder, seconds):
     chance, kills = random.Random(0), 0
-    shared = {"KEEPWARM_REMOTE": f"{folder}/shared", "KEEPWARM_SECRET": "soak"}
+    shared = {"KEEPWARM_REMOTE": f"{folder}/shared", "KEEPWARM_SECRET": "long enough to sign"}
     with open(folder / "log", "ab") as log, open(folder / "errors", "ab") as errors:
 
         def start(slot):

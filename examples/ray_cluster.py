@@ -30,7 +30,7 @@ if __name__ == "__main__":
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     with tempfile.TemporaryDirectory() as scratch:
         # On a real cluster, set KEEPWARM_REMOTE and KEEPWARM_SECRET for every worker.
-        keepwarm.configure(remote=f"{scratch}/shared", secret=secrets.token_hex())
+        os.environ.update(KEEPWARM_REMOTE=f"{scratch}/shared", KEEPWARM_SECRET=secrets.token_hex())
         with ray.init(address="local", num_cpus=2, include_dashboard=False):
             for number in range(2):
                 disk = {"env_vars": {"KEEPWARM_DIR": f"{scratch}/{number}"}}

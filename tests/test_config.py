@@ -135,6 +135,26 @@ def test_a_secret_is_taken_as_it_is_or_refused():
     assert (settings().secret, settings().mode) == ("hunter2", "on")
 
 
+@pytest.mark.parametrize("quote", ["'", '"'])
+def test_quotes_that_an_env_file_left_are_taken_off(quote):
+    given = {"dir": "/a b", "remote": "s3://b/p", "mode": "off", "secret": "it's", "log": ""}
+    os.environ.update({f"KEEPWARM_{k.upper()}": f"{quote}{v}{quote}\r" for k, v in given.items()})
+    assert {name: getattr(settings(), name) for name in given} == given | {"log": "off"}
+    os.environ["KEEPWARM_REMOTE"] = f"{quote}/team"
+    with pytest.raises(keepwarm.SettingError, match="stray quote"):
+        settings()
+
+
+def test_a_secret_lasts_for_its_block_and_stays_out_of_the_environment():
+    os.environ["KEEPWARM_SECRET"] = "outer"
+    with keepwarm.configure(secret="hunter2"):
+        with keepwarm.configure(secret="hunter3"):
+            assert settings().secret == "hunter3"
+            assert "hunter" not in repr(os.environ)
+        assert settings().secret == "hunter2"
+    assert settings().secret == "outer"
+
+
 def test_a_relative_folder_stays_put_when_another_setting_changes(tmp_path, monkeypatch):
     os.environ["KEEPWARM_DIR"] = tmp_path.name
     first = settings().dir

@@ -1,4 +1,7 @@
-"""Settings. They live in the environment, so that child processes share them."""
+"""Settings. They live in the environment, so that child processes share them.
+
+A secret that is given to `configure` is the exception: the environment holds only its number.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +49,8 @@ class Settings(NamedTuple):
     remote_timeout: float = 3.0
     secret: str = ""
     allow_unsigned: bool = False
+    is_secret_withheld: bool = False
+    """Whether a parent process has one that this process was not given."""
 
     @property
     def serves(self) -> bool:
@@ -64,7 +69,15 @@ class Settings(NamedTuple):
         return self._replace(mode="readonly" if allowed[0] else "refresh" if allowed[1] else "off")
 
 
+def _unquoted(text: str) -> str:
+    """An env file leaves the quotes that a shell would have taken off."""
+    text = text.strip()
+    return text[1:-1].strip() if text[1:] and text[0] == text[-1] and text[0] in "'\"" else text
+
+
 def _folder(text: str) -> str:
+    if text.startswith(("'", '"')):
+        raise ValueError("free of a stray quote. Write a folder whose name starts with one with ./")
     return os.path.abspath(os.path.expanduser(text))
 
 
@@ -159,6 +172,35 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "allow_unsigned": _choice(_FLAGS),
 }
 _VARIABLES = {name: f"KEEPWARM_{name.upper()}" for name in _PARSERS}
+_SECRET_NUMBER = "_KEEPWARM_SECRET_NUMBER"
+
+
+class _Secrets(dict[int, str]):
+    """Those given to `configure`. multiprocessing sends them to a worker through its pipe."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive_secrets, (dict(self),)
+
+
+_secrets = _Secrets()
+
+
+def _receive_secrets(given: dict[int, str]) -> _Secrets:
+    _secrets.update(given)
+    _from_texts.cache_clear()
+    return _secrets
+
+
+def _number_for(secret: str) -> str:
+    import multiprocessing
+
+    # What every Process inherits, as it does the key that authenticates its connections.
+    vars(multiprocessing.current_process())["_config"]["keepwarm"] = _secrets
+    numbers = [number for number, known in _secrets.items() if known == secret]
+    if not numbers:
+        numbers.append(1 + max([int(os.environ.get(_SECRET_NUMBER, 0)), *_secrets]))
+        _secrets[numbers[0]] = secret
+    return str(numbers[0])
 
 
 def _parse(name: str, text: str, spelled: str) -> Any:
@@ -171,7 +213,7 @@ def _parse(name: str, text: str, spelled: str) -> Any:
 
 def parse_flag(variable: str, default: bool) -> bool:
     """A variable that is no setting, but is read like one."""
-    text = os.environ.get(variable, "")
+    text = _unquoted(os.environ.get(variable, ""))
     return bool(_parse("strict", text, variable)) if text.strip() else default
 
 
@@ -201,12 +243,15 @@ def _default_folder() -> str:
 @functools.cache
 def _from_texts(*raw: str | bytes | None) -> Settings:
     _refuse_unknown_variables()
-    texts = [os.fsdecode(text or "") for text in raw]
+    *texts, secret_number = [_unquoted(os.fsdecode(text or "")) for text in raw]
     given = {
         name: _parse_variable(name, text, variable)
         for (name, variable), text in zip(_VARIABLES.items(), texts, strict=True)
         if text.strip()
     }
+    if secret_number and "secret" not in given:
+        given["secret"] = _secrets.get(int(secret_number), "")
+        given["is_secret_withheld"] = not given["secret"]
     if "dir" not in given:
         given["dir"] = _default_folder()
         if not given["dir"] and given.get("mode") != "off":
@@ -221,7 +266,7 @@ def _from_texts(*raw: str | bytes | None) -> Settings:
 
 # os.environ.get takes ten times as long for a variable that is not set, and each hit asks.
 _raw_variables = vars(os.environ)["_data"]
-_RAW_NAMES = [os.environ.encodekey(variable) for variable in _VARIABLES.values()]
+_RAW_NAMES = [os.environ.encodekey(variable) for variable in (*_VARIABLES.values(), _SECRET_NUMBER)]
 
 
 def settings() -> Settings:
@@ -271,12 +316,19 @@ def configure(**settings: str | os.PathLike[str] | float | Collection[str] | Non
 
     The settings are `dir`, `max_size`, `mode`, `strict`, `accept`, `log`, `cpu`, `remote`,
     `remote_readonly`, `remote_timeout`, `secret` and `allow_unsigned`. None restores a default.
+    Of children, only forks and multiprocessing's workers are given `secret`.
     """
     texts: dict[str, str | None] = {}
     for name, value in settings.items():
         if name not in _PARSERS:
             raise SettingError(f"there is no setting {name!r}; choose from {', '.join(_PARSERS)}")
         text = "" if value is None else _text_of(name, value)
+        if name == "secret":
+            secret = _parse(name, text, name)
+            texts[_VARIABLES[name]] = None
+            texts[_SECRET_NUMBER] = _number_for(secret) if secret else None
+            continue
+        text = text if isinstance(value, os.PathLike) else _unquoted(text)
         unit = "B" if name == "max_size" else ""
         texts[_VARIABLES[name]] = f"{_parse(name, text, name)}{unit}" if text.strip() else None
     restore = _Restore({variable: os.environ.get(variable) for variable in texts})

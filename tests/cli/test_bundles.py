@@ -14,7 +14,7 @@ from tests.system import flip_a_bit
 
 @pytest.fixture(autouse=True)
 def secret(cache_dir):
-    os.environ["KEEPWARM_SECRET"] = "correct horse"
+    os.environ["KEEPWARM_SECRET"] = "correct horse battery"
 
 
 @pytest.fixture
@@ -101,6 +101,7 @@ def test_a_bundle_with_any_change_is_refused_whole(pipeline, command, bundle, el
 def test_the_secret_must_match_and_going_without_is_explicit(pipeline, command, bundle):
     command("export", bundle)
     with keepwarm.configure(secret="another"):
+        assert "fewer than 16 characters" in command("export", bundle, status=1)
         assert "signed with another secret" in command("import", bundle, status=1)
     with keepwarm.configure(secret=None):
         for name in "import", "export":

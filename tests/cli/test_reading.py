@@ -133,7 +133,7 @@ def test_names_are_text_in_a_terminal(words):
 
 
 def test_doctor_tells_what_works_and_what_does_not(command, tmp_path):
-    keepwarm.configure(remote=tmp_path, secret="s")
+    keepwarm.configure(remote=tmp_path, secret="long enough to sign")
     findings = command.json("doctor")
     assert {findings[name]["status"] for name in ("store", "remote", "compiler")} == {"ok"}
     pytest.importorskip("redis")

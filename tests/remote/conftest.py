@@ -33,7 +33,7 @@ def use(servers):
             del os.environ[variable]
         os.environ.update(server.fresh_store())
         # Long, as other tests load the machine. Those of the timeout set their own.
-        os.environ.update(KEEPWARM_SECRET="correct horse", KEEPWARM_REMOTE_TIMEOUT="60")
+        os.environ.update(KEEPWARM_SECRET="correct horse battery", KEEPWARM_REMOTE_TIMEOUT="60")
         return server
 
     yield use

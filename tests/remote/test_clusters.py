@@ -101,7 +101,10 @@ def options(cluster):
 @pytest.fixture(scope="module")
 def team(tmp_path_factory):
     """One shared store for all the clusters, so that each function is compiled once."""
-    return {"KEEPWARM_REMOTE": str(tmp_path_factory.mktemp("team")), "KEEPWARM_SECRET": "secret"}
+    return {
+        "KEEPWARM_REMOTE": str(tmp_path_factory.mktemp("team")),
+        "KEEPWARM_SECRET": "long enough to sign",
+    }
 
 
 @pytest.mark.parametrize("cluster", CLUSTERS)

@@ -89,7 +89,12 @@ def test_a_reply_that_trickles_is_given_up_on_and_not_asked_for_again(project):
         thread.start()
         project.write("main.py", MANY_CALLS)
         url = f"redis://127.0.0.1:{listener.getsockname()[1]}"
-        slow = run(project, KEEPWARM_REMOTE=url, KEEPWARM_SECRET="s", KEEPWARM_REMOTE_TIMEOUT=1)
+        slow = run(
+            project,
+            KEEPWARM_REMOTE=url,
+            KEEPWARM_SECRET="long enough to sign",
+            KEEPWARM_REMOTE_TIMEOUT=1,
+        )
         is_over.set()
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -167,7 +167,7 @@ def test_results_that_are_saved_at_exit_are_shared(project, use, machine):
 )
 def test_a_missing_client_library_says_what_to_install(project, url, library):
     project.write("main.py", program("memoize", f"import sys; sys.modules['{library}'] = None"))
-    os.environ.update(KEEPWARM_REMOTE=url, KEEPWARM_SECRET="s")
+    os.environ.update(KEEPWARM_REMOTE=url, KEEPWARM_SECRET="long enough to sign")
     assert f'pip install "keepwarm[{url.partition(":")[0]}]"' in project.run(check=False).stderr
 
 

@@ -69,7 +69,7 @@ def test_every_byte_of_an_entry_is_covered(use, machine):
         assert builds(lambda: empty)
 
 
-@pytest.mark.parametrize("writer", [UNSIGNED, {"KEEPWARM_SECRET": "another"}])
+@pytest.mark.parametrize("writer", [UNSIGNED, {"KEEPWARM_SECRET": "long enough to sign"}])
 def test_entries_under_no_secret_or_another_are_a_miss_and_a_warning(project, use, machine, writer):
     use("folder")
     project.write("main.py", program("memoize"))
@@ -82,6 +82,48 @@ def test_a_shared_store_without_a_secret_takes_an_explicit_setting(use, machine)
     keepwarm.configure(secret=None)
     with pytest.raises(keepwarm.SettingError, match=r"KEEPWARM_SECRET.*KEEPWARM_ALLOW_UNSIGNED"):
         builds(machine)
+
+
+def test_a_short_secret_signs_nothing_and_what_it_signed_can_be_signed_again(
+    use, machine, monkeypatch
+):
+    store, here = use("folder"), machine()
+    with keepwarm.configure(secret="hunter2"):
+        with pytest.warns(keepwarm.KeepwarmWarning, match="fewer than 16 characters"):
+            assert builds(machine)
+        assert not store.names()
+        with monkeypatch.context() as earlier_release:
+            earlier_release.setattr("keepwarm._remote.seal._SHORTEST_SECRET", 1)
+            assert builds(machine)
+        assert not builds(lambda: here)
+    assert [builds(lambda: here), builds(machine)] == [False, False]
+    assert len(store.entries()) == 2
+
+
+def test_a_configured_secret_reaches_workers_and_no_other_child(project, use):
+    store = use("folder")
+    del os.environ["KEEPWARM_SECRET"]
+    project.write(
+        "main.py",
+        """
+        import multiprocessing, os, subprocess, sys, keepwarm
+
+        @keepwarm.memoize
+        def double(x):
+            return 2 * x
+
+        if sys.argv[1:]:
+            print(double(1), "battery" in repr(os.environ))
+        elif __name__ == "__main__":
+            keepwarm.configure(secret="correct horse battery")
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.map(double, [2, 3])
+            subprocess.run([sys.executable, "main.py", "child"], check=True)
+        """,
+    )
+    done = project.run()
+    assert (done.stdout, done.stderr.count("is not passed on")) == ("2 False\n", 1)
+    assert len(store.entries()) == 2
 
 
 def test_no_value_and_no_plain_digest_leaves_the_machine(project, remote, cache_dir):

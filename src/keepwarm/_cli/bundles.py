@@ -48,8 +48,10 @@ def export(file: str, choice: Choice, as_json: bool) -> None:
     import tempfile
 
     from keepwarm._remote import bundles
-    from keepwarm._remote.seal import signer_for
+    from keepwarm._remote.seal import signer_for, weakness_of
 
+    if weakness := weakness_of(settings()):
+        raise output.failure(f"cannot export: {weakness}")
     signer, file = signer_for(settings()), os.path.expanduser(file)
     keys = _with_what_they_need(keys_for(choice))
     # Oldest first, so that the order of use is the same after an import.

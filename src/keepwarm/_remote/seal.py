@@ -28,6 +28,8 @@ from keepwarm._store import record as layout
 MAGIC = b"KWSEAL01"
 TAG_LENGTH = 32
 _LONGEST_HEADER = 1 << 26
+# Whoever can read an entry can try billions of guesses a second.
+_SHORTEST_SECRET = 16
 _ADDRESS = re.compile(rb"([0-9a-f]{32})([0-9a-f]{64})")
 
 
@@ -64,7 +66,26 @@ class Signer:
             )
 
 
+WITHHELD = (
+    "the secret that a parent process gave to configure() is not passed on to this one. "
+    "Set KEEPWARM_SECRET to share it with every child"
+)
+
+
+def weakness_of(current: Settings) -> str:
+    """Why nothing may be signed with the secret, if so. It still checks what it once signed."""
+    if not 0 < len(current.secret) < _SHORTEST_SECRET:
+        return ""
+    return (
+        f"the secret has fewer than {_SHORTEST_SECRET} characters, so it can be guessed, and "
+        'nothing is signed with it. Make one: python -c "import secrets; '
+        'print(secrets.token_hex())"'
+    )
+
+
 def signer_for(current: Settings) -> Signer:
+    if current.is_secret_withheld:
+        raise SettingError(WITHHELD)
     if not current.secret and not current.allow_unsigned:
         raise SettingError(
             "a shared store or a bundle needs a secret, since whoever can write to one can run "

@@ -20,7 +20,7 @@ from keepwarm._events import warn_once
 from keepwarm._remote import leases
 from keepwarm._remote.link import Pulse, UnreachableError, link_for, shown
 from keepwarm._remote.outbox import Task, outbox_for
-from keepwarm._remote.seal import Readable, Sealed, seal, signer_for
+from keepwarm._remote.seal import WITHHELD, Readable, Sealed, Signer, seal, signer_for, weakness_of
 from keepwarm._remote.service import Service
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Segment
 from keepwarm._store import record as layout
@@ -64,7 +64,8 @@ class SharedKey:
     def __init__(self, current: Settings, store: LocalStore, address: Address) -> None:
         self._settings, self._store, self._address = current, store, address
         self._notes = LocalStore(current.dir)  # A store that defers its writes drops notes.
-        self._signer, self._link = signer_for(current), link_for(current)
+        self._signer = Signer("") if current.is_secret_withheld else signer_for(current)
+        self._link = link_for(current)
         self._key = self._signer.name_for("".join(address))
         self._folder = f"entries/{address.group}/{self._key}"
         self._signers = f"signers/{address.group}"
@@ -73,6 +74,9 @@ class SharedKey:
         self._fetched: list[tuple[Entry, list[memoryview]]] = []
 
     def entries(self) -> list[Entry | DamageError]:
+        if self._settings.is_secret_withheld:
+            warn_once(f"{shown(self._settings.remote)} is not used: {WITHHELD}")
+            return []
         try:
             return self._link.call(self._list)
         except UnreachableError:
@@ -229,8 +233,13 @@ class SharedKey:
         return theirs.record.created < entry.record.created and theirs.data != entry.data
 
     def _may_write(self) -> bool:
-        is_allowed = self._settings.writes and not self._settings.remote_readonly
-        return is_allowed and self._link.is_up(writing=True)
+        current = self._settings
+        if not current.writes or current.remote_readonly or current.is_secret_withheld:
+            return False
+        if weakness := weakness_of(current):
+            warn_once(f"{shown(current.remote)} is only read: {weakness}")
+            return False
+        return self._link.is_up(writing=True)
 
     def _fits(self, entry: Entry) -> bool:
         with suppress(UnreachableError):
