@@ -17,16 +17,20 @@ from keepwarm._events import stats
 from keepwarm._fingerprint import fingerprint, register
 
 if TYPE_CHECKING:
-    from keepwarm._memo import Memory, memoize
+    from keepwarm._memo.cells import load_ipython_extension
+    from keepwarm._memo.decorator import memoize
+    from keepwarm._memo.memory import Memory, expires_after
+    from keepwarm._memo.results import result
 else:
+    _HOMES = {"memoize": "decorator", "Memory": "memory", "expires_after": "memory"}
+    _HOMES |= {"result": "results", "load_ipython_extension": "cells"}
 
     def __getattr__(name: str) -> object:
         # Loaded on first use, as the compiled back ends have no need of it.
-        if name not in ("Memory", "memoize"):
+        if name not in _HOMES:
             raise AttributeError(f"module 'keepwarm' has no attribute {name!r}")
-        from keepwarm import _memo
-
-        return globals().setdefault(name, getattr(_memo, name))
+        module = __import__(f"keepwarm._memo.{_HOMES[name]}", fromlist=[name])
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
@@ -42,9 +46,12 @@ __all__ = [
     "VerificationError",
     "configure",
     "enable",
+    "expires_after",
     "explain",
     "fingerprint",
+    "load_ipython_extension",
     "memoize",
     "register",
+    "result",
     "stats",
 ]

@@ -40,6 +40,7 @@ def with_choice(command: Command) -> Command:
     @click.argument("functions", nargs=-1, metavar="[FUNCTION]...")
     @click.option("--function", "-f", "more", multiple=True, metavar="NAME", help="As FUNCTION.")
     @backend_option
+    @click.option("--label", default="", metavar="TEXT", help="With this in its label.")
     @click.option("--older-than", type=_age, metavar="AGE", help="Not used for this long, as 30d.")
     @click.option("--newer-than", type=_age, metavar="AGE", help="Used within this time, as 12h.")
     @functools.wraps(command)
@@ -47,11 +48,13 @@ def with_choice(command: Command) -> Command:
         functions: tuple[str, ...],
         more: tuple[str, ...],
         backend: str | None,
+        label: str,
         older_than: float | None,
         newer_than: float | None,
         **others: Any,
     ) -> None:
-        command(choice=Choice(functions + more, backend, older_than, newer_than), **others)
+        choice = Choice(functions + more, backend, older_than, newer_than, label=label)
+        command(choice=choice, **others)
 
     return chosen
 

@@ -12,10 +12,12 @@ from keepwarm._cli import output
 from keepwarm._cli.choosing import backend_option, json_option, keys_for, local_store, with_choice
 from keepwarm._store import Entry, catalog
 from keepwarm._store.catalog import Choice, Key
-from keepwarm._store.record import size_on_disk
+from keepwarm._store.record import LABEL, size_on_disk
 
 _SHORT_KEY = 12
 _ROWS = 100
+_BOOKKEEPING = ("observed", "state", "pack")
+_SCREEN_LINES = 21
 # By the first word of a part's name, or of a condition's.
 _BRANCHES = {
     "call": ("argument", "signature"),
@@ -32,6 +34,7 @@ def _summary(key: Key, entry: Entry) -> dict[str, Any]:
         "key": key.address.key,
         "function": record.name,
         "backend": record.backend,
+        "label": record.notes.get(LABEL),
         "size": size_on_disk(entry),
         "build_seconds": record.seconds,
         "created": record.created,
@@ -54,12 +57,22 @@ def list_(choice: Choice, whole: bool, as_json: bool) -> None:
     elif not rows:
         output.say("No entries.")
     else:
+        has_labels = any(row["label"] for row in rows)
         output.print_table(
-            ["Key", "~Function", "Back end", ">Size", ">Took", ">Last used"],
+            [
+                "Key",
+                "~Function",
+                *["~Label"] * has_labels,
+                "Back end",
+                ">Size",
+                ">Took",
+                ">Last used",
+            ],
             [
                 (
                     row["key"][:_SHORT_KEY],
                     row["function"],
+                    *[row["label"] or ""] * has_labels,
                     row["backend"],
                     output.size_in_words(row["size"]),
                     output.time_in_words(row["build_seconds"]),
@@ -75,8 +88,9 @@ def list_(choice: Choice, whole: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("subject", metavar="KEY_OR_FUNCTION")
 @backend_option
+@click.option("--all", "whole", is_flag=True, help="Do not shorten the tree to fit a screen.")
 @json_option
-def show(subject: str, backend: str | None, as_json: bool) -> None:
+def show(subject: str, backend: str | None, whole: bool, as_json: bool) -> None:
     """Show what an entry depends on.
 
     It takes the start of a key from `keepwarm list`, or a function, for its last used entry.
@@ -96,12 +110,29 @@ def show(subject: str, backend: str | None, as_json: bool) -> None:
         f"{output.size_in_words(size_on_disk(entry))}, made {output.ago(record.created)} "
         f"in {output.time_in_words(record.seconds)}"
     )
-    tree = Tree(title)
-    for label, leaves in _branches(entry):
-        branch = tree.add(output.text(label, "bold"))
-        for name, detail in leaves:
-            branch.add(output.text(name) + output.text(f"  {detail}".rstrip(), "dim"))
+    if LABEL in record.notes:
+        title += output.text(f"  {record.notes[LABEL]}", "italic")
+    tree, branches = Tree(title), list(_branches(entry))
+    most = None if whole else _leaves_that_fit([len(leaves) for _, leaves in branches])
+    for label, leaves in branches:
+        hidden = leaves[most:] if most else []
+        branch = tree.add(
+            output.text(label, "bold")
+            + output.text(f"  and {len(hidden):,} more, which --all shows" * bool(hidden), "dim")
+        )
+        for name, detail in leaves[:most]:
+            line = output.text(name) + output.text(f"  {detail}".rstrip(), "dim")
+            line.no_wrap, line.overflow = not whole, None if whole else "ellipsis"
+            branch.add(line)
     output.console().print(tree)
+
+
+def _leaves_that_fit(counts: list[int]) -> int:
+    """The most that each branch may show."""
+    room = _SCREEN_LINES - len(counts)
+    return max(
+        (n for n in range(1, room) if sum(min(n, each) for each in counts) <= room), default=1
+    )
 
 
 def _key_for(subject: str, backend: str | None) -> Key:
@@ -140,6 +171,8 @@ def _branches(entry: Entry) -> Iterator[tuple[str, list[tuple[str, str]]]]:
 
 def _flattened(conditions: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, state in conditions.items():
+        if name.endswith(" .") and name.partition(" ")[0] in _BOOKKEEPING:
+            continue
         if isinstance(state, dict):
             yield from _flattened(state)
         elif isinstance(state, list):

@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
+from keepwarm._codecs.compression import expanded
 from keepwarm._errors import UncacheableError
 from keepwarm._introspection import has_its_own_pickle, instance_dict, is_importable
 
@@ -160,6 +161,7 @@ def load(
     find: Callable[[Any], object] | None = None,
 ) -> Any:
     """Arrays in the value use the buffers in place."""
+    segments = expanded(segments)
     unpickler = _Unpickler(io.BytesIO(segments[0]), buffers=segments[1:])
     unpickler.named, unpickler.find = named, find
     return unpickler.load()

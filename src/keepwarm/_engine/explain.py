@@ -31,7 +31,10 @@ def explain(cached: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explana
     if job_for is None:
         raise TypeError(f"explain() takes a function that keepwarm caches, not {cached!r}")
     try:
-        lookup = Lookup(job_for(*args, **kwargs))
+        job = job_for(*args, **kwargs)
+        if hasattr(job, "explanation"):  # It has more than one entry to look for.
+            return job.explanation()  # type: ignore[no-any-return]
+        lookup = Lookup(job)
     except UncacheableError as cause:
         return Explanation(False, str(cause))
     if not lookup.settings.serves:

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from keepwarm._config import Settings, settings
 from keepwarm._events import Miss, Subject
 from keepwarm._fingerprint import Parts
-from keepwarm._store import LocalStore, Record, Segment
+from keepwarm._store import Entry, LocalStore, Record, Segment
 
 T = TypeVar("T")
 
@@ -18,6 +18,7 @@ class Payload(NamedTuple):
     segments: Sequence[Segment]
     conditions: dict[str, Any] | None = None
     """JSON that `Job.refuses` is shown before a later hit."""
+    notes: dict[str, str] | None = None
 
 
 class UnusableEntryError(Exception):
@@ -36,6 +37,12 @@ class Job(ABC, Generic[T]):
 
     locks = True
     """Whether a build is worth a lock at all."""
+
+    created: float | None = None
+    """For an entry that takes over older results: their time."""
+
+    mismatch = ""
+    """Set by `matches`: where the two results differ, as the end of a sentence."""
 
     def settings(self) -> Settings:
         return settings()
@@ -64,6 +71,13 @@ class Job(ABC, Generic[T]):
 
     def refuses(self, record: Record) -> Miss | None:
         """Why an entry under the right key is no hit all the same."""
+        return None
+
+    def is_worth_storing(self, value: T) -> bool:
+        return True
+
+    def recall(self, entry: Entry) -> Any:
+        """What an entry gave when this process last loaded it, if the job has kept that."""
         return None
 
     def rank(self, record: Record) -> int:

@@ -69,12 +69,15 @@ class Lookup(Generic[T]):
     @unobserved
     def find(self, load: Callable[[list[memoryview]], U]) -> Hit[U] | None:
         """The first entry that is sound, that the job accepts and that loads. Counts nothing."""
+        return next(self.find_all(load), None)
+
+    def find_all(self, load: Callable[[list[memoryview]], U]) -> Iterator[Hit[U]]:
+        """Each such entry. The shared store is asked only once the local ones are used up."""
         entries = self._entries_here()
         self._seen_here = [each for each in entries if isinstance(each, Entry)]
-        hit = self._first_to_load(self.store, entries, load)
-        if hit or not self._shared:
-            return hit
-        return self._first_to_load(self._shared, self._shared.entries(), load)
+        yield from self._loadable(self.store, entries, load)
+        if self._shared:
+            yield from self._loadable(self._shared, self._shared.entries(), load)
 
     def _entries_here(self) -> list[Entry | DamageError]:
         try:
@@ -83,12 +86,12 @@ class Lookup(Generic[T]):
             warn_of_disk_fault("read", self.settings.dir, fault)
             return []
 
-    def _first_to_load(
+    def _loadable(
         self,
         source: LocalStore | SharedKey,
         entries: list[Entry | DamageError],
         load: Callable[[list[memoryview]], U],
-    ) -> Hit[U] | None:
+    ) -> Iterator[Hit[U]]:
         # Newest first: it is the likeliest to fit, and a refresh must win over what it replaced.
         entries.sort(key=lambda each: -each.record.created if isinstance(each, Entry) else 0.0)
         entries.sort(key=lambda each: -self.job.rank(each.record) if isinstance(each, Entry) else 0)
@@ -99,7 +102,7 @@ class Lookup(Generic[T]):
                 self._refusal = self._refusal or refusal
             elif (source, entry) not in self._unusable:
                 try:
-                    return Hit(load(source.read(entry)), entry)
+                    value = self.job.recall(entry) or load(source.read(entry))
                 except UnusableEntryError as cause:
                     self._refusal = Miss("changed", str(cause))
                 except GoneError as cause:  # No fault: a trim may run beside any reader.
@@ -110,8 +113,10 @@ class Lookup(Generic[T]):
                     raise
                 except Exception as fault:
                     self._damage(source, f"{type(fault).__name__}: {fault}", "cannot be loaded")
+                else:
+                    yield Hit(value, entry)
+                    continue
                 self._unusable.append((source, entry))
-        return None
 
     @unobserved
     def fetch(self) -> Hit[T] | None:
@@ -120,7 +125,7 @@ class Lookup(Generic[T]):
             return None
         started = time.perf_counter()
         if hit := self.find(self.job.load):
-            self._note_use(hit.entry)
+            self.note_use(hit.entry)
             saved = hit.entry.record.seconds - (time.perf_counter() - started)
             count_hit(self.job.subject(), max(saved, 0.0), self.settings)
         return hit
@@ -131,7 +136,7 @@ class Lookup(Generic[T]):
         if self.settings.mode in ("off", "refresh"):
             return None
         if hit := self.find(self.job.load):
-            self._note_use(hit.entry)
+            self.note_use(hit.entry)
         return hit
 
     @unobserved
@@ -147,7 +152,7 @@ class Lookup(Generic[T]):
             self.finish(value)
             return value, None
 
-    def _note_use(self, entry: Entry) -> None:
+    def note_use(self, entry: Entry) -> None:
         if self.settings.mode != "readonly":
             self.store.touch(entry)
         if self._shared:
@@ -211,8 +216,10 @@ class Lookup(Generic[T]):
         """Call with what the build gave, and its time if that is not all since `begin`."""
         seconds = time.perf_counter() - self._started if seconds is None else seconds
         try:
-            if self.settings.writes and not (
-                self.settings.mode == "verify" and self._verify(value)
+            if (
+                self.settings.writes
+                and self.job.is_worth_storing(value)
+                and not (self.settings.mode == "verify" and self._verify(value))
             ):
                 self.save(value, seconds)
         finally:  # Only now is it known whether the next call will miss too.
@@ -225,8 +232,8 @@ class Lookup(Generic[T]):
             self._miss = self.why_missed()
         elif not same.value:
             raise VerificationError(
-                f"{self.job.name} gave another result than the one stored under the same key. "
-                "It depends on something that keepwarm cannot see."
+                f"{self.job.name} gave another result than the one stored under the same key"
+                f"{self.job.mismatch}. It depends on something that keepwarm cannot see."
             )
         return bool(same)
 
@@ -234,7 +241,7 @@ class Lookup(Generic[T]):
     def save(self, value: T, seconds: float) -> None:
         job = self.job
         try:
-            segments, conditions = job.dump(value)
+            segments, conditions, more_notes = job.dump(value)
         except UncacheableError as cause:
             self._decline(cause)
             return
@@ -246,8 +253,16 @@ class Lookup(Generic[T]):
             limit = f"it is larger than max_size allows, which is {room:,} bytes"
             self._decline(UncacheableError(limit))
             return
-        parts, notes = self.parts.abridged(), self.parts.notes
-        record = Record(job.backend, job.name, time.time(), seconds, parts, notes, conditions or {})
+        parts, notes = self.parts.abridged(), self.parts.notes | (more_notes or {})
+        record = Record(
+            job.backend,
+            job.name,
+            job.created or time.time(),
+            seconds,
+            parts,
+            notes,
+            conditions or {},
+        )
         entry = entry_for(self.address, record, segments)
         try:
             self.store.put(entry, segments, self.settings.max_size)

@@ -310,7 +310,11 @@ class ValueHasher:
         if type(stand_in) is not Constant:
             return _Frame(obj, b"instance", (stand_in,), unguarded=True)
         self._hold(() if hasattr(kind, "__fspath__") else stand_in)
-        if (attributes := instance_dict(obj)) is not None:
+        # keepwarm's own wrappers guard what counts of theirs, and their calls must stay in C.
+        if (
+            not hasattr(kind, "__keepwarm_rule__")
+            and (attributes := instance_dict(obj)) is not None
+        ):
             self._guard(attributes.values())
         return _Frame(obj, b"constant", stand_in)
 

@@ -106,8 +106,5 @@ class MemoizedCoroutine(Memoized[..., Any]):
 
 
 async def _build(call: Call) -> Any:
-    try:
-        with call.watching():
-            return await call.keys.function(*call.args, **call.kwargs)
-    finally:
-        call.conclude()
+    with call.running():
+        return await call.keys.function(*call.args, **call.kwargs)

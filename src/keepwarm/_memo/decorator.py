@@ -6,10 +6,11 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
+from keepwarm._errors import SettingError
 from keepwarm._introspection import ASYNC_GENERATOR, COROUTINE, GENERATOR
 from keepwarm._memo.options import Options, options_for
 from keepwarm._memo.wrapper import ClassMethod, Memoized
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _definitions: dict[object, weakref.WeakSet[Memoized[..., Any]]] = {}
 
@@ -39,6 +41,12 @@ def memoize(
     save_at_exit: bool = False,
     allow_mutation: bool | str | Collection[str] = False,
     accept: str | Collection[str] = (),
+    batch: str | None = None,
+    outputs: Paths | Callable[..., Paths] = (),
+    compress: bool | int | None = None,
+    store_if: Callable[[Any], object] | None = None,
+    replay: bool = False,
+    label: str | Callable[..., object] | None = None,
 ) -> Memoized[P, R]: ...
 @overload
 def memoize(
@@ -52,6 +60,12 @@ def memoize(
     save_at_exit: bool = False,
     allow_mutation: bool | str | Collection[str] = False,
     accept: str | Collection[str] = (),
+    batch: str | None = None,
+    outputs: Paths | Callable[..., Paths] = (),
+    compress: bool | int | None = None,
+    store_if: Callable[[Any], object] | None = None,
+    replay: bool = False,
+    label: str | Callable[..., object] | None = None,
 ) -> Decorator: ...
 def memoize(
     fn: Any = None,
@@ -64,6 +78,12 @@ def memoize(
     save_at_exit: bool = False,
     allow_mutation: bool | str | Collection[str] = False,
     accept: str | Collection[str] = (),
+    batch: str | None = None,
+    outputs: Paths | Callable[..., Paths] = (),
+    compress: bool | int | None = None,
+    store_if: Callable[[Any], object] | None = None,
+    replay: bool = False,
+    label: str | Callable[..., object] | None = None,
 ) -> Any:
     """Keep a function's results on disk, for as long as all that it depends on stays the same.
 
@@ -81,6 +101,14 @@ def memoize(
             names such as "RESULTS" and "net.training". The key has the state from before the call.
         accept: What may go unchecked, of "network", "clock", "randomness", "stdin", "subprocess"
             and "native". `ttl` accepts the first two for its length.
+        batch: The argument for each of whose items a result is kept. The function is given only
+            the items that are missing, and must give one result for each.
+        outputs: Files that the call writes, or a function of its arguments that names them. They
+            are stored with the result, and a hit puts them back.
+        compress: True, or a level of zstd from 1 to 22.
+        store_if: A function of the result that tells whether to store it.
+        replay: Print again on a hit what the call printed.
+        label: Text, or a function of the arguments, by which `keepwarm list` finds the result.
     """
 
     def decorate(function: Any) -> Any:
@@ -95,25 +123,41 @@ def memoize(
             elif isinstance(function, str | os.PathLike):
                 hint = " To choose a folder, use keepwarm.configure(dir=...)."
             raise TypeError(f"memoize() takes a function, not {function!r}.{hint}")
-        options = options_for(
-            function, name, version, ignore, depends_on, ttl, save_at_exit, accept, allow_mutation
-        )
+        keyed = name, version, ignore, depends_on, ttl, save_at_exit, allow_mutation, accept
+        options = options_for(function, *keyed, batch, outputs, compress, store_if, replay, label)
         return wrap(function, options)
 
     return decorate if fn is None else decorate(fn)
 
 
-def wrap(function: Callable[..., Any], options: Options) -> Memoized[..., Any]:
+def wrapper_type_for(function: Callable[..., Any], options: Options) -> type[Memoized[..., Any]]:
     flags = _flags_of(function)
+    is_stream = flags & (GENERATOR | ASYNC_GENERATOR)
+    for name in ("batch", "outputs", "store_if", "replay") if is_stream else ():
+        if getattr(options, name):
+            raise SettingError(f"{name}= cannot be used on a generator, which {options.name} is")
+    for name in ("outputs", "replay", "save_at_exit") if options.batch else ():
+        if getattr(options, name):
+            raise SettingError(f"batch= keeps results item by item, so it cannot go with {name}=")
     kind: type[Memoized[..., Any]] = Memoized
-    if flags & COROUTINE:
+    if options.batch and flags & COROUTINE:
+        from keepwarm._memo.batch import MemoizedAsyncBatch as kind
+    elif options.batch:
+        from keepwarm._memo.batch import MemoizedBatch as kind
+    elif flags & COROUTINE:
         from keepwarm._memo.coroutines import MemoizedCoroutine as kind
     elif flags & GENERATOR:
         from keepwarm._memo.generators import MemoizedGenerator as kind
     elif flags & ASYNC_GENERATOR:
         from keepwarm._memo.generators import MemoizedAsyncGenerator as kind
-    wrapper = kind(function, options)
-    wrapper._keys.check_ignored_early()
+    return kind
+
+
+def wrap(
+    function: Callable[..., Any], options: Options, kind: type[Memoized[..., Any]] | None = None
+) -> Memoized[..., Any]:
+    wrapper = (kind or wrapper_type_for(function, options))(function, options)
+    wrapper._keys.check_names_early()
     _update_older_definitions(wrapper)
     return wrapper
 

@@ -10,13 +10,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from keepwarm import _codecs
 from keepwarm._engine import Lookup, Payload, try_lookup
 from keepwarm._errors import UncacheableError
-from keepwarm._memo.call import Call, same_meaning
+from keepwarm._memo.call import Call
+from keepwarm._memo.effects import Effects
 from keepwarm._memo.wrapper import Memoized
 from keepwarm._observe import unobserved
 from keepwarm._state.steadiness import Steadiness
-from keepwarm._state.watch import move_on
 
 _STEERED = "a value or an exception was sent into it, and the key has neither"
 # A hit has to check between items too, so it gains nothing where that is most of the time.
@@ -53,8 +54,8 @@ class Stream(Call):
     def hand_out(self, stored: Any) -> Any:
         """An item of a hit, with streams and generators where they were when it was made."""
         assert self.walk and self._steadiness
-        item = self.take_moves(stored)
-        move_on(self.walk, self._moves)
+        item, effects = Effects.split(stored)
+        effects.repeat(self.walk)
         self._steadiness.pause()
         return item
 
@@ -88,9 +89,9 @@ class Stream(Call):
             return
         assert self.run and self._steadiness
         self._steadiness.pause()
-        self._moves = self.run.state.moves()
+        self.effects = Effects(self.run.state.moves())
         try:
-            segments = self.encode(self.with_moves(item))
+            segments = self.encode(self.effects.around(item))
         except UncacheableError as cause:
             self.give_up(str(cause))
             return
@@ -101,7 +102,7 @@ class Stream(Call):
             self.give_up("it yields more than max_size")
 
     def give_up(self, cause: str) -> None:
-        self._fault = UncacheableError(cause)
+        super().give_up(cause)
         self._segments.clear()
 
     def finish(self) -> None:
@@ -110,9 +111,9 @@ class Stream(Call):
             self._lookup.finish(None, self._seconds)
 
     def dump(self, value: Any) -> Payload:
-        if self._fault:
-            raise UncacheableError(*self._fault.args)
-        return Payload([*self.encode(self._counts), *self._segments], self._conditions)
+        self.check_is_storable()
+        counts = _codecs.dump(self._counts, self.name_of)
+        return Payload([*counts, *self._segments], self.conditions, self.notes())
 
     def load(self, segments: list[memoryview]) -> list[Any]:
         rest = iter(segments[1:])
@@ -120,7 +121,7 @@ class Stream(Call):
 
     def matches(self, segments: list[memoryview], value: Any) -> bool:
         fresh = [memoryview(segment) for segment in self.dump(value).segments]
-        return segments == fresh or same_meaning(self.load(segments), self.load(fresh))
+        return segments == fresh or self.are_alike(self.load(segments), self.load(fresh))
 
 
 class _MemoizedStream(Memoized[..., Any]):

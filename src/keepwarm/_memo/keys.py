@@ -15,6 +15,7 @@ from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.packages import package_to_import
 from keepwarm._introspection import names_in
 from keepwarm._memo.binding import Arguments, Binder
+from keepwarm._memo.ignoring import without
 from keepwarm._memo.options import Options, is_users_global
 from keepwarm._state import StateWalk, VersionedWalk, settle
 from keepwarm._state.live import place_among_equals
@@ -32,9 +33,20 @@ class Keys:
         self._walk: StateWalk | None = None
         self._layers: dict[tuple[int, ...], StateWalk] = {}
         self._unmatched: set[str] = set()
+        self._ignored_paths = [name.split(".") for name in sorted(options.ignore) if "." in name]
+        self.set_first: frozenset[str] = frozenset()
+        """Globals that the function sets before it reads them, as a notebook's cell does."""
+        self.packs: dict[str, Any] = {}
+        """For `batch=`: the entries that were last loaded."""
 
-    def check_ignored_early(self) -> None:
+    def check_names_early(self) -> None:
         """Names in `ignore` that later code may yet define are checked at the first call."""
+        batch, parameters = self.options.batch, self.binder.parameters
+        if batch is not None and (batch not in parameters or batch in self.options.ignore):
+            raise SettingError(
+                f"batch= names {batch!r}, which is no argument of {self.options.name} that counts. "
+                f"Its arguments are: {', '.join(parameters) or 'none'}."
+            )
         self._unmatched = self._unmatched_names()
         if self._unmatched and self._is_complete():
             self._check_ignored(None)
@@ -63,6 +75,14 @@ class Keys:
             walk.ignored = ignored.difference(self.binder.parameters)
             if ignored:
                 walk.ignored_in[id(self.binder.target)] = ignored
+            if self.set_first:
+                walk.ignored_in[id(self.binder.target)] = ignored | self.set_first
+            for root, *path in self._ignored_paths:
+                namespace = getattr(self.binder.target, "__globals__", {})
+                if root not in self.binder.parameters and not isinstance(
+                    namespace.get(root, sys), type(sys)
+                ):
+                    without(namespace[root], path, walk, root)
             return walk
 
         walk = settle(new_walk, self._add_version if is_versioned else self._add_function)
@@ -102,6 +122,8 @@ class Keys:
             for name, value in arguments.items():
                 if ignored and name in (extra, "**"):
                     value = {key: each for key, each in value.items() if key not in ignored}
+                for root, *path in self._ignored_paths:
+                    value = without(value, path, walk, root) if root == name else value
                 if name not in ignored:
                     walk.bind(f"argument {name}", value)
             walk.finish_from(self._layers if function_walk is self._walk else {})
@@ -113,13 +135,16 @@ class Keys:
 
     def _add_function(self, walk: StateWalk) -> None:
         walk.add("function", self.function)
-        if self.options.depends_on:
-            walk.add("option depends_on", self.options.depends_on)
+        self._add_options(walk)
+
+    def _add_options(self, walk: StateWalk) -> None:
+        for name in ("depends_on", "batch", "replay"):
+            if value := getattr(self.options, name):
+                walk.add(f"option {name}", value)
 
     def _add_version(self, walk: StateWalk) -> None:
         walk.add("option version", (self.options.version, self.options.script))
-        if self.options.depends_on:
-            walk.add("option depends_on", self.options.depends_on)
+        self._add_options(walk)
         add_captures(walk, self.function, self.options.name)
         walk.finish()
 
@@ -132,7 +157,11 @@ class Keys:
         binder = self.binder
         code = getattr(binder.target, "__code__", None)
         known = {*binder.parameters, *(names_in(code) if code else ())}
-        return set() if binder.takes_any_keyword else set(self.options.ignore - known)
+        return (
+            set()
+            if binder.takes_any_keyword
+            else {name for name in self.options.ignore if name.partition(".")[0] not in known}
+        )
 
     def _is_complete(self) -> bool:
         """Whether it reads no global but the built-ins, so that no later code can be meant."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -13,6 +14,8 @@ from keepwarm._errors import SettingError
 from keepwarm._fingerprint import digest_of_text, dotted_name
 from keepwarm._fingerprint.packages import package_of
 from keepwarm._observe import Terms
+
+_USUAL_LEVEL, _HIGHEST_LEVEL = 3, 22
 
 
 class Options(NamedTuple):
@@ -34,6 +37,17 @@ class Options(NamedTuple):
     """Whether a call that changes its arguments is stored all the same."""
     accept: frozenset[str] = frozenset()
     allow_mutation: Literal[True] | frozenset[str] = frozenset()
+    batch: str | None = None
+    outputs: Any = ()
+    """Paths, or a function of the call's arguments that gives them."""
+    compress: int = 0
+    store_if: Callable[[Any], object] | None = None
+    replay: bool = False
+    label: str | Callable[..., object] | None = None
+    is_valid: Callable[[dict[str, Any]], object] | None = None
+    """joblib's `cache_validation_callback`."""
+    mmap_mode: str | None = None
+    verbose: int = 0
 
     def terms(self) -> Terms:
         given = (each for each in self.depends_on if isinstance(each, str | os.PathLike))
@@ -45,15 +59,27 @@ class Options(NamedTuple):
 
 def options_for(
     function: Callable[..., Any],
-    name: object,
-    version: object,
-    ignore: Any,
-    depends_on: Any,
-    ttl: Any,
-    save_at_exit: bool,
-    accept: object = (),
+    name: object = None,
+    version: object = None,
+    ignore: Any = (),
+    depends_on: Any = (),
+    ttl: Any = None,
+    save_at_exit: bool = False,
     allow_mutation: object = False,
+    accept: object = (),
+    batch: object = None,
+    outputs: Any = (),
+    compress: object = None,
+    store_if: Any = None,
+    replay: object = False,
+    label: Any = None,
 ) -> Options:
+    if not (batch is None or isinstance(batch, str)):
+        raise SettingError(f"batch= takes the name of an argument, not {batch!r}")
+    if not (store_if is None or callable(store_if)):
+        raise SettingError(f"store_if= takes a function of the result, not {store_if!r}")
+    if not (label is None or isinstance(label, str) or callable(label)):
+        raise SettingError(f"label= takes text, or a function of the arguments, not {label!r}")
     if name is not None and not (isinstance(name, str) and name):
         raise SettingError(f"name= must be text that is not empty, not {name!r}")
     script = None
@@ -73,7 +99,7 @@ def options_for(
     return Options(
         name or own_name,
         version,
-        frozenset(names),
+        frozenset(re.sub(r"\[['\"](.*?)['\"]\]", r".\1", each.strip()) for each in names),
         tuple(depends_on) if isinstance(depends_on, list | tuple) else (depends_on,),
         _seconds(ttl),
         bool(save_at_exit),
@@ -82,7 +108,33 @@ def options_for(
         _is_borrowed(function),
         accept=parse_accept(accept),
         allow_mutation=_allowed_changes(allow_mutation),
+        batch=batch,
+        outputs=outputs if callable(outputs) else paths_among(outputs),
+        compress=compression_level(compress),
+        store_if=store_if,
+        replay=bool(replay),
+        label=label,
     )
+
+
+def paths_among(outputs: Any) -> tuple[str, ...]:
+    given = [outputs] if isinstance(outputs, str | bytes | os.PathLike) else outputs or ()
+    try:
+        return tuple(os.path.expanduser(os.fsdecode(each)) for each in given)
+    except TypeError:
+        raise SettingError(
+            f"outputs= takes paths, or a function that gives them, not {outputs!r}"
+        ) from None
+
+
+def compression_level(given: Any) -> int:
+    if given is None or isinstance(given, bool):
+        return _USUAL_LEVEL if given else 0
+    if not isinstance(given, int) or not 0 <= given <= _HIGHEST_LEVEL:
+        raise SettingError(
+            f"compress= takes True, or a level from 0 to {_HIGHEST_LEVEL}, not {given!r}"
+        )
+    return given
 
 
 def _allowed_changes(given: Any) -> Literal[True] | frozenset[str]:

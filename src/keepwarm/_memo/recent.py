@@ -19,6 +19,7 @@ from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._introspection import Unbound
 from keepwarm._memo.call import Call
+from keepwarm._memo.effects import NO_EFFECTS
 
 # After this the store is asked again: it may have been cleared or refreshed, and it notes the use.
 _TRUSTED_SECONDS = 1.0
@@ -101,6 +102,9 @@ class Recent:
         size = sum(map(sys.getsizeof, spelling if type(spelling) is tuple else [spelling]))
         size += sum(segment.nbytes for segment in call.loaded)
         if size > _LARGEST or not call.walk or not _defaults_are_guarded(call):
+            return
+        options = call.keys.options
+        if call.effects is not NO_EFFECTS or options.is_valid or len(call.loaded) > 1:
             return
         if call.walk.bindings:  # An argument's text names a global, which the check leaves out.
             return

@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from keepwarm._engine import Hit, explain, look_up_or_build
+from keepwarm._errors import UncacheableError
 from keepwarm._events import report_hit
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.functions import counted_attributes
@@ -31,6 +32,7 @@ R = TypeVar("R")
 S = TypeVar("S")
 
 _COPIED = frozenset({*functools.WRAPPER_ASSIGNMENTS, "__annotations__", "__wrapped__"})
+_TAKE_A_CALL = ("call", "call_and_shelve", "check_call_in_cache")
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
 
 
@@ -105,6 +107,17 @@ class Memoized(Generic[P, R]):
         try:
             return self._run(call)  # type: ignore[no-any-return]
         finally:
+            Recent.forget_all()
+
+    def forget(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Delete this call's result. Tells whether there was one on this machine."""
+        call = self._job(self._keys, args, kwargs)
+        try:
+            return call.settings().mode != "readonly" and call.forget()
+        except UncacheableError:
+            return False
+        finally:
+            call.release()
             Recent.forget_all()
 
     def is_cached(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
@@ -211,6 +224,9 @@ class Bound(Generic[P, R]):
     def refresh(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.__func__.refresh(self.__self__, *args, **kwargs)
 
+    def forget(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        return self.__func__.forget(self.__self__, *args, **kwargs)
+
     def is_cached(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         return self.__func__.is_cached(self.__self__, *args, **kwargs)
 
@@ -229,7 +245,8 @@ class Bound(Generic[P, R]):
         return self.__func__.__doc__
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.__func__, name)
+        found = getattr(self.__func__, name)
+        return functools.partial(found, self.__self__) if name in _TAKE_A_CALL else found
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -191,6 +191,12 @@ class FileFacts:
             elif is_new:
                 self._incidental.add((kind, place[1]))
 
+    def found_missing(self) -> set[str]:
+        """The absolute paths that the call looked at while nothing was there."""
+        looks = self._looks.values()
+        missing = {at for at, mode, _, _, known in looks if known == ABSENT or not (known or mode)}
+        return missing | self._asked_in_vain
+
     def asked_in_vain(self, place: Place) -> None:
         self._asked_in_vain.add(place[0])
 

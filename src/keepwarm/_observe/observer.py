@@ -219,6 +219,11 @@ class Observer(Scope):
         return self._built[1]
 
     @unobserved
+    def found_missing(self) -> set[str]:
+        """The absolute paths that the call looked at while nothing was there."""
+        return self._builder().files.found_missing()
+
+    @unobserved
     def changed_variables(self) -> dict[str, str]:
         """The environment variables that the call left changed, each with the place."""
         if vars(os.environ)["_data"] == self._raw_environment:

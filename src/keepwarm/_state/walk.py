@@ -85,6 +85,8 @@ class StateWalk(CallWalk):
         """For a walk after the call: those of the walk before it."""
         self.is_as_new = True
         """Whether none of those made a difference, so that later calls may use this walk."""
+        self.omitted: dict[int, set[object]] = {}
+        """By the id of a dict: the keys that the user ignores."""
         self.roots: dict[str, object] = {}
         """The value of each part that has one."""
         self.hashed: dict[int, Hashed] = {}
@@ -98,6 +100,7 @@ class StateWalk(CallWalk):
         self._int_members: dict[str, list[object]] = {}
         if isinstance(parent, StateWalk):
             self.entry, self.earlier_pins = parent.entry, parent.earlier_pins
+            self.omitted = {place: set(keys) for place, keys in parent.omitted.items()}
 
     def probe(self) -> Self:
         probe = self.fork()
@@ -217,8 +220,14 @@ class StateWalk(CallWalk):
         return value
 
     def as_before(self, holder: Any, content: Any) -> Any:
-        if (table := tables.get(id(holder))) is None:
+        if id(holder) in tables:
+            content = self._without_fills(holder, content, tables[id(holder)])
+        if not self.omitted or (omitted := self.omitted.get(id(holder))) is None:
             return content
+        self.guards.members += ((each, tuple(each)) for each in (holder, holder.values()))
+        return {key: value for key, value in content.items() if key not in omitted}
+
+    def _without_fills(self, holder: Any, content: Any, table: Table) -> Any:
         table.forget_dropped()
         exposed = self.assumptions.exposed.intersection(table.sources.values())
         if not table.fills or type(table) is not Table:

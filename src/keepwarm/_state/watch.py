@@ -120,12 +120,3 @@ def position_of(pin: Pin) -> object:
     except ValueError:  # The call has closed it.
         return None
     return pickle.dumps(position.tolist() if hasattr(position, "tolist") else position)
-
-
-def move_on(walk: StateWalk, moves: list[tuple[object, object]]) -> None:
-    """On a hit: leave streams and generators where the call did."""
-    pins = walk.all_pins()
-    for obj, position in moves:
-        cursor = pins[id(obj)].cursor
-        assert cursor
-        cursor.seek(obj, position)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from keepwarm._store import trim
 from keepwarm._store.local import LocalStore
-from keepwarm._store.record import Address, DamageError, Entry
+from keepwarm._store.record import LABEL, Address, DamageError, Entry
 
 
 class Choice(NamedTuple):
@@ -23,6 +23,13 @@ class Choice(NamedTuple):
     unused_for: float | None = None
     used_within: float | None = None
     key_prefix: str = ""
+    label: str = ""
+    """A part of one, in any case, or a pattern."""
+
+    def takes_label(self, key: Key) -> bool:
+        wanted = self.label.strip().casefold()
+        labels = (each.record.notes.get(LABEL, "").casefold() for each in key.entries)
+        return not wanted or any(wanted in each or fnmatchcase(each, wanted) for each in labels)
 
     def takes_function(self, backend: str, name: str) -> bool:
         named = (
@@ -56,7 +63,8 @@ def keys(store: LocalStore, choice: Choice) -> Iterator[Key]:
         for key in _keys_in(store, group, choice.key_prefix):
             if key.entries and not choice.takes_function(*key.entries[0].record[:2]):
                 break  # The whole group is one function's.
-            if (key.entries or not by_name) and choice.takes_age(key.usage.last_used):
+            is_meant = choice.takes_age(key.usage.last_used) and choice.takes_label(key)
+            if (key.entries or not by_name) and is_meant:
                 yield key
 
 

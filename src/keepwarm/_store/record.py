@@ -21,6 +21,9 @@ Segment = bytes | bytearray | memoryview
 NEEDS = "needs"
 """A condition that names another function of the back end, without which the entry is useless."""
 
+LABEL = "label"
+"""The note with the text that the user gave an entry."""
+
 _ALIGNMENT = 64  # Enough for any array that is used in place.
 CHUNK = 1 << 18
 _OPENING, _MIDDLE, _CLOSING = b'{"check":"', b'","record":', b"}"
