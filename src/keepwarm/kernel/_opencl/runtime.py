@@ -6,7 +6,6 @@ import functools
 import operator
 import os
 import pickle
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from keepwarm._native.host import host_features
 from keepwarm.kernel._arguments import device_arrays
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._opencl.options import exact_options, harmless_options
+from keepwarm.kernel._opencl.singles import without_doubles
 from keepwarm.kernel._reach import Request
 
 try:
@@ -61,12 +61,13 @@ class OpenCLJob(Job[Loaded]):
 
     def build(self) -> Loaded:
         plan = self.plan()
-        if re.search(r"\bdouble\b", plan.source) and not self.device.double_fp_config:
+        source = plan.source if self.device.double_fp_config else without_doubles(plan.source)
+        if source is None:
             raise KernelError(
                 f"{self.name} uses float64, which {self.device.name} does not have\n"
                 "Python's floats are float64: use np.float32 for arguments, or another device."
             )
-        return Loaded(self._built(cl.Program(self.context, plan.source)), plan, self.device)
+        return Loaded(self._built(cl.Program(self.context, source)), plan, self.device)
 
     def _built(self, program: Any) -> Any:
         exact = self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
