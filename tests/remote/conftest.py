@@ -3,7 +3,7 @@ import os
 import pytest
 
 from keepwarm._remote import link, outbox, shared
-from tests.remote.services import FolderStore, MinIO, RedisServer
+from tests.remote.services import FolderStore, MinIO, RedisCluster, RedisServer
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +26,8 @@ def use(servers):
     """Sets this test's shared store: an empty one of the kind named."""
 
     def use(name):
-        server = servers({"folder": FolderStore, "redis": RedisServer, "s3": MinIO}[name])
+        kinds = {"folder": FolderStore, "redis": RedisServer, "cluster": RedisCluster, "s3": MinIO}
+        server = servers(kinds[name])
         for variable in [each for each in os.environ if each.upper().endswith("_PROXY")]:
             del os.environ[variable]
         for variable in [each for each in os.environ if each.startswith("AWS_")]:

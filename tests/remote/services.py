@@ -110,6 +110,25 @@ class RedisServer(Server):
         self.client.set(name, content)
 
 
+class RedisCluster(RedisServer):
+    """One node with every slot, which refuses commands that span slots as any cluster does."""
+
+    def arguments(self):
+        cluster = ["--cluster-enabled", "yes", "--cluster-port", str(free_port())]
+        return [*super().arguments(), *cluster, "--cluster-announce-ip", "127.0.0.1"]
+
+    def fresh_store(self):
+        import redis
+
+        self.start()
+        url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}"
+        self.client = redis.Redis.from_url(url)
+        self.client.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+        while self.client.execute_command("CLUSTER INFO")["cluster_state"] != "ok":
+            time.sleep(0.1)
+        return {"KEEPWARM_REMOTE": url}
+
+
 class MinIO(Server):
     program = "minio"
     variables = {  # noqa: RUF012

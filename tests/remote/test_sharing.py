@@ -59,7 +59,7 @@ def test_a_large_entry_goes_to_s3_in_parts(use, machine):
 
 def test_what_is_too_large_for_redis_stays_local_and_the_rest_is_shared(use, machine, monkeypatch):
     redis = use("redis")
-    monkeypatch.setattr("keepwarm._remote.redis.Redis.largest", 1 << 20)
+    monkeypatch.setattr("keepwarm._remote.redis.Redis.largest", lambda self: 1 << 20)
     with pytest.warns(keepwarm.KeepwarmWarning, match="larger than the 1 MiB that redis://127"):
         builds(machine, bytes(2 << 20), size="large")
     assert [builds(machine), builds(machine), len(redis.entries())] == [True, False, 1]
@@ -253,7 +253,7 @@ def test_a_hit_on_what_was_saved_at_exit_needs_no_server(project, use):
 
 def test_what_is_too_large_for_redis_is_not_warned_of_at_each_hit(project, use):
     use("redis")
-    tiny = "from keepwarm._remote.redis import Redis; Redis.largest = 1"
+    tiny = "from keepwarm._remote import redis, shared; redis._LARGEST = shared._SMALL = 1"
     project.write("main.py", program("memoize", before=tiny))
     assert [run(project)[:2], run(project)[:2]] == [BUILT_WITH_A_WARNING, HIT]
 

@@ -79,18 +79,17 @@ def _remote() -> Finding:
     if not current.remote:
         return Finding("off", "KEEPWARM_REMOTE is not set")
     from keepwarm._remote.link import shown
-    from keepwarm._remote.probe import fault_of
+    from keepwarm._remote.probe import examine
 
     try:
-        fault = fault_of(current)
+        fault, caveat = examine(current)
     except MissingExtraError as missing:
-        fault = str(missing)
+        fault, caveat = str(missing), ""
     if fault:
         return Finding("problem", f"{shown(current.remote)}: {fault}")
     access = "read-only" if current.remote_readonly or not current.writes else "read and write"
-    return Finding(
-        "ok", f"{shown(current.remote)} ({access}, {'' if current.secret else 'un'}signed)"
-    )
+    detail = f"{shown(current.remote)} ({access}, {'' if current.secret else 'un'}signed)"
+    return Finding("ok", f"{detail}; {caveat}" if caveat else detail)
 
 
 def _compiler() -> Finding:

@@ -44,7 +44,8 @@ class Lease:
     def _keep(self) -> None:
         with suppress(UnreachableError):
             while not self._is_over.wait(services.LEASE_SECONDS / 4):
-                with self._link.using(writing=True) as service:
+                # A lease only saves work, so a fault of one must not stop the uploads.
+                with self._link.using(writing=True) as service, suppress(Exception):
                     service.renew(self._names[-1])
 
     def end(self) -> None:
@@ -55,6 +56,7 @@ class Lease:
         self._is_over.set()
         if self._keeper.is_alive():
             self._keeper.join()  # Or a renewal could bring it back.
-        for name in reversed(self._names):
-            service.release(name)
-            pulse.beat()
+        with suppress(Exception):  # As with no right to delete. It will lapse.
+            for name in reversed(self._names):
+                service.release(name)
+                pulse.beat()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable
@@ -24,16 +25,48 @@ except ImportError as missing:
 _DRAFT_SECONDS = 3600
 _NO_EXPIRY = -1
 _OPENING = 64  # Enough to take in a sealed entry's nonce.
+_LARGEST = 500 << 20  # A string holds 512 MiB, and the record needs some.
+# A string that grows is held twice for a moment, and one entry must not evict all the others.
+_SHARE_OF_MEMORY = 1 / 4
+# A lease outlasts its term, so that waiters can tell a dead holder from one that gave it up.
+_TERMS_KEPT = 7
 
 
 class Redis(service.Service):
-    largest = 500 << 20  # A string holds 512 MiB, and the record needs some.
-
     def __init__(self, url: str, timeout: float, prefix: str) -> None:
-        self._prefix = prefix + "/"
-        self._client: Any = redis.Redis.from_url(
-            url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0)
-        )
+        self._prefix, self._url = prefix + "/", url
+        self._options: dict[str, Any] = {
+            "socket_timeout": timeout,
+            "socket_connect_timeout": timeout,
+            "retry": Retry(NoBackoff(), 0),
+        }
+        self._node: Any = redis.Redis.from_url(url, **self._options)
+
+    def _info(self, section: str) -> dict[str, Any]:
+        try:
+            return dict(self._node.info(section))
+        except redis.ResponseError:  # This user may not ask.
+            return {}
+
+    @functools.cached_property
+    def _client(self) -> Any:
+        if self._info("cluster").get("cluster_enabled"):
+            return redis.RedisCluster.from_url(self._url, **self._options)
+        return self._node
+
+    @functools.cached_property
+    def _memory(self) -> dict[str, Any]:
+        return self._info("memory")
+
+    def largest(self) -> int:
+        return min(_LARGEST, int(self._memory.get("maxmemory", 0) * _SHARE_OF_MEMORY) or _LARGEST)
+
+    def caveat(self) -> str:
+        policy = self._memory.get("maxmemory_policy", "allkeys")
+        if not policy.startswith("allkeys"):
+            return f"maxmemory-policy is {policy}, so no entry is ever evicted: set allkeys-lru"
+        limit = self.largest()
+        return f"results over {limit >> 20} MiB stay local" if limit < _LARGEST else ""
 
     def names(self, folder: str) -> dict[str, Hashable]:
         found = sorted(self._client.zscan_iter(self._prefix + folder), key=lambda each: -each[1])
@@ -48,30 +81,47 @@ class Redis(service.Service):
     def put(
         self, name: str, pieces: Iterable[Segment], size: int, moved: Callable[[], None]
     ) -> None:
-        target, draft = self._prefix + name, f"{self._prefix}tmp/{os.urandom(16).hex()}"
-        batch, unsent = self._client.pipeline(), 0
-        batch.set(draft, b"", ex=_DRAFT_SECONDS)
+        target = self._prefix + name
+        # A cluster renames only within a slot, and the braces choose the target's.
+        draft = f"{self._prefix}tmp/{{{target}}}{os.urandom(16).hex()}"
+        unsent, sent = bytearray(), 0
         for piece in pieces:
-            batch.append(draft, bytes(piece))
-            if (unsent := unsent + len(piece)) >= CHUNK:
-                batch.expire(draft, _DRAFT_SECONDS).execute()
-                unsent = 0
+            unsent += piece
+            if len(unsent) >= CHUNK:
+                sent = self._append(draft, bytes(unsent), sent)
+                unsent.clear()
                 moved()
+        if sent:
+            self._append(draft, bytes(unsent), sent)
+            self._client.rename(draft, target)
+            self._client.persist(target)
+        else:
+            self._client.set(target, bytes(unsent))
         folder, _, leaf = target.rpartition("/")
-        batch.persist(draft).rename(draft, target).zadd(folder, {leaf: time.time()}).execute()
+        self._client.zadd(folder, {leaf: time.time()})
+
+    def _append(self, draft: str, piece: bytes, length: int) -> int:
+        batch = self._client.pipeline()
+        batch.append(draft, piece)
+        batch.expire(draft, _DRAFT_SECONDS)
+        if batch.execute()[0] != length + len(piece):  # APPEND makes a missing key anew.
+            self._client.delete(draft)
+            raise OSError("an entry was evicted as it was being sent: raise maxmemory")
+        return length + len(piece)
 
     def claim(self, name: str) -> bool:
         return self._lease(name, is_new=True)
 
     def has_lapsed(self, name: str) -> bool:
-        # Redis deletes a lease that lapses, unless a copy or a restore has lost its expiry.
-        return bool(self._client.pttl(self._prefix + name) == _NO_EXPIRY)
+        left = self._client.pttl(self._prefix + name)
+        # A copy or a restore may lose the expiry. In its last term a lease goes by itself.
+        return bool(left == _NO_EXPIRY or 1 < left / 1000 / service.LEASE_SECONDS < _TERMS_KEPT - 1)
 
     def renew(self, name: str) -> None:
         self._lease(name, is_new=False)
 
     def _lease(self, name: str, is_new: bool) -> bool:
-        lasts = int(service.LEASE_SECONDS * 1000)
+        lasts = int(service.LEASE_SECONDS * _TERMS_KEPT * 1000)
         return bool(self._client.set(self._prefix + name, b"", nx=is_new, px=lasts))
 
     def release(self, name: str) -> None:
@@ -87,9 +137,10 @@ class _Ranges:
 
     def read(self, size: int, /) -> bytes:
         if not self._rest:
-            batch = self._client.pipeline().getrange(self._key, 0, _OPENING - 1)
+            batch = self._client.pipeline()
             batch.getrange(self._key, self._next, self._next + CHUNK - 1)
-            opening, self._rest = batch.execute()
+            batch.getrange(self._key, 0, _OPENING - 1)  # Last: a cluster's batch is no transaction.
+            self._rest, opening = batch.execute()
             if opening != self._opening:
                 raise GoneError("it was replaced or evicted as it was being read")
             self._next += len(self._rest)

@@ -33,6 +33,7 @@ class S3(service.Service):
     def __init__(self, url: str, timeout: float) -> None:
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = prefix + "/"
+        self._may_delete = True
         config = Config(
             connect_timeout=timeout,
             read_timeout=timeout,
@@ -78,7 +79,8 @@ class S3(service.Service):
         try:
             self._client.put_object(**self._at(name), IfNoneMatch="*")
         except ClientError as error:
-            if _status(error) not in (409, 412, 501):
+            # 429 is from those that take one write a second for a name: another has just written.
+            if _status(error) not in (409, 412, 429, 501):
                 raise
             return _status(error) == 501  # Without conditional writes, each builds for itself.
         return True
@@ -91,13 +93,26 @@ class S3(service.Service):
                 raise
             return False
         now = parsedate_to_datetime(lease["ResponseMetadata"]["HTTPHeaders"]["date"])
+        if lease["ContentLength"]:  # Given up by one who could not delete it.
+            return True
         return bool(abs((now - lease["LastModified"]).total_seconds()) > service.LEASE_SECONDS)
 
     def renew(self, name: str) -> None:
         self._client.put_object(**self._at(name))
 
     def release(self, name: str) -> None:
-        self._client.delete_object(**self._at(name))
+        try:
+            self._client.delete_object(**self._at(name))
+        except ClientError as error:
+            if _status(error) != 403:
+                raise
+            self._may_delete = False
+            self._client.put_object(**self._at(name), Body=b"released")
+
+    def caveat(self) -> str:
+        if self._may_delete:
+            return ""
+        return "with no right to delete, leases pile up: expire leases/ by a lifecycle rule"
 
 
 class _Joined(io.RawIOBase):

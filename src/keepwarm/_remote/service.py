@@ -16,8 +16,13 @@ LEASE_SECONDS = 10.0
 class Service(ABC):
     """Bytes under names with slashes. Faults are raised as they come."""
 
-    largest: int | None = None
-    """The most data that an entry may have."""
+    def largest(self) -> int | None:
+        """The most data that an entry may have. It may ask the server."""
+        return None
+
+    def caveat(self) -> str:
+        """What `keepwarm doctor` should say of how the server is set up."""
+        return ""
 
     @abstractmethod
     def names(self, folder: str) -> dict[str, Hashable]:

@@ -142,16 +142,22 @@ class SharedKey:
     def leased(self, wait: bool) -> Iterator[bool]:
         """Hold the key's lease, unless an entry arrives first. False if it is not waited for."""
         names, pause, deadline = None, _FIRST_POLL, time.monotonic() + WHEN_BLIND
+        has_waited = False
         with suppress(UnreachableError):
             while self._may_write() and (names := self._link.call(self._claim, True)) is None:
                 if not wait:
                     yield False
                     return
+                has_waited = True
                 time.sleep(pause)
                 pause = min(pause * 1.5, _LONGEST_POLL)
                 if self._link.call(self._has_changed) or time.monotonic() > deadline:
                     break  # All who wait can fetch it at once.
         lease = leases.Lease(self._link, names) if names else None
+        if lease and names and has_waited and len(names) == 1:
+            # Its holder gave it up, and may have raised. The others must not queue up behind us.
+            lease.end()
+            lease = None
         try:
             yield True
         finally:
@@ -242,9 +248,10 @@ class SharedKey:
         return self._link.is_up(writing=True)
 
     def _fits(self, entry: Entry) -> bool:
+        if sum(entry.sizes) <= _SMALL:
+            return True
         with suppress(UnreachableError):
-            with self._link.using(writing=True) as service:
-                largest = service.largest
+            largest = self._link.call(lambda service, pulse: service.largest(), writing=True)
             if largest is None or sum(entry.sizes) <= largest:
                 return True
             self._settle(entry)
