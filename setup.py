@@ -1,5 +1,6 @@
 import platform
 import sys
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
@@ -13,6 +14,8 @@ extensions = [
         optional=True,
     ),
 ]
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    extensions.clear()  # Both rely on the GIL, and importing either would turn it on.
 if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
     recorder = Extension(
         "keepwarm._observe._recorder",

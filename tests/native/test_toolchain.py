@@ -55,6 +55,19 @@ def test_modules_share_no_state_and_leave_no_trace(tmp_path, monkeypatch):
     assert build_extension(SOURCE) == binary
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+def test_modules_load_with_no_temporary_folder(monkeypatch):
+    binary = run(Counter())
+    monkeypatch.setattr("keepwarm._native.loading._temporary_folder", lambda: os.devnull)
+    assert [load_extension("counter", binary).count() for _ in range(5)] == [1] * 5
+
+
+def test_the_key_names_the_architecture(monkeypatch):
+    before, real = Counter().parts().key(), os.uname()
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result((*real[:4], "another")))
+    assert Counter().parts().key() != before
+
+
 def test_cflags_are_honoured_and_keyed(monkeypatch):
     assert load_extension("counter", run(Counter())).count() == 1
     monkeypatch.setenv("CFLAGS", "'-DSTEP=(2 + 3)'")

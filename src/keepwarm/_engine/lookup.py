@@ -185,7 +185,10 @@ class Lookup(Generic[T]):
         if lock.is_mine(self.address):  # A build that asks for its own key must not wait.
             yield True
             return
-        with lock.building(self.store, self.address, wait=self.job.waits) as is_alone:
+        is_alone: bool
+        with lock.building(
+            self.store, self.address, wait=self.job.waits, is_used=lambda: is_alone
+        ) as is_alone:
             if is_alone and self._shared and not self._has_arrived_here():
                 with self._shared.leased(wait=self.job.waits) as is_alone:
                     yield is_alone

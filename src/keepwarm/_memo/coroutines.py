@@ -13,7 +13,8 @@ from typing import Any
 from keepwarm._engine import Lookup, try_lookup
 from keepwarm._memo.call import Call
 from keepwarm._memo.wrapper import Memoized
-from keepwarm._store import patience
+from keepwarm._observe.context import unobserved
+from keepwarm._store import lock, patience
 
 _FIRST_POLL, _LONGEST_POLL = 0.02, 0.5
 _WAIT_FOR_OTHER_TASKS = ("asyncio.locks", "asyncio.queues")
@@ -25,6 +26,8 @@ class _Turn:
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
         self.task: asyncio.Task[Any] | None = None
+        self.finished = 0
+        """How many turns have run to their end."""
 
     def is_blocked(self) -> bool:
         """Whether it waits for a lock, an event or a queue, which a waiter may be holding up."""
@@ -36,11 +39,18 @@ class _Turn:
         return False
 
     async def take(self) -> bool:
-        """False if the wait was given up."""
+        """False if the wait was given up, or if another's turn ran to its end.
+
+        If that one stored nothing, as when it raised, all who waited then build at once.
+        """
+        finished = self.finished
         for attempt in itertools.count(1):
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience.WITH_AN_IDLE_THREAD):
                     await self.lock.acquire()
+                if self.finished != finished:
+                    self.lock.release()
+                    return False
                 self.task = asyncio.current_task()
                 return True
             if self.is_blocked() or attempt * patience.WITH_AN_IDLE_THREAD > patience.WHEN_BLIND:
@@ -62,14 +72,17 @@ async def _sole_builder(lookup: Lookup[Any]) -> AsyncIterator[None]:
         yield
         return
     try:
-        builder = patience.Builder(lookup.store, lookup.address)
+        builder = None
         for attempt in itertools.count(1):
             with lookup.sole_builder() as is_alone:
-                if is_alone or builder.is_stuck():
+                if not is_alone:
+                    builder = builder or unobserved(patience.Builder)(lookup.store, lookup.address)
+                if is_alone or (builder and not unobserved(builder.is_worth_waiting_for)()):
                     yield
                     return
             await asyncio.sleep(min(attempt * _FIRST_POLL, _LONGEST_POLL))
     finally:
+        turn.finished += not lock.is_interrupted()
         turn.lock.release()
 
 

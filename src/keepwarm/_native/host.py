@@ -21,7 +21,9 @@ _FEATURE_LINES = ("flags", "Features", "isa")
 
 def add_host(walk: Walk) -> None:
     """Add the parts that every key for machine code has."""
-    walk.bind("python abi", (sys.platform, EXTENSION_SUFFIXES[0]))
+    # On macOS the suffix names no architecture, and on Windows only the suffix does.
+    machine = "" if sys.platform == "win32" else os.uname().machine
+    walk.bind("python abi", (sys.platform, machine, EXTENSION_SUFFIXES[0]))
     walk.bind("processor", cpu_features())
     walk.bind("setting CFLAGS", tuple(flags_of("CFLAGS")))
 
@@ -87,6 +89,10 @@ def compiler_identity() -> list[str] | None:
 
 def _which(program: str) -> str | None:
     # As shutil.which, whose import costs more than the rest of a warm start.
+    if sys.platform == "win32":  # There a program's name has one of several endings.
+        import shutil
+
+        return shutil.which(program)
     for folder in [""] if os.sep in program else os.get_exec_path():
         path = os.path.join(folder, program)
         if os.path.isfile(path) and os.access(path, os.X_OK):

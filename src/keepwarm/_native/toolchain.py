@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import subprocess
 import sys
 import sysconfig
@@ -15,11 +16,10 @@ from keepwarm._native.errors import BuildError, MissingCompilerError
 from keepwarm._native.flags import flags_of
 from keepwarm._native.host import compiler_command, cpu_features
 
-_HOW_TO_INSTALL = (
-    "xcode-select --install"
-    if sys.platform == "darwin"
-    else "apt install gcc, dnf install gcc, or conda install -c conda-forge c-compiler"
-)
+_HOW_TO_INSTALL = {
+    "darwin": "xcode-select --install",
+    "win32": "MSVC will not do: use gcc under WSL, which wsl --install sets up",
+}.get(sys.platform, "apt install gcc, dnf install gcc, or conda install -c conda-forge c-compiler")
 # An extension's Python symbols come from the process that loads it.
 _LINKING = ("-bundle", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
 # CC may be a script with flags of its own. These undo those that come before ours, and the test
@@ -51,7 +51,7 @@ def tuning_flags() -> list[str]:
     """Flags for this very CPU, where the key holds its features."""
     if not cpu_features():
         return []
-    return ["-march=native" if os.uname().machine == "x86_64" else "-mcpu=native"]
+    return ["-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
 
 
 def python_include_flags() -> list[str]:

@@ -4,7 +4,7 @@ v1/entries/GROUP/KEY/VARIANT.json    a record
 v1/entries/GROUP/KEY/CHECKSUM.bin    the data that a record names
 v1/entries/GROUP/recent              the group's newest keys, to explain a miss by
 v1/journal                           hits and misses, for `keepwarm stats` and `why`
-v1/locks/KEY                         held while a key is built
+v1/locks/                            see lockfile.py
 v1/notes/NAME                        a hint that saves work, such as a large file's digest
 v1/tmp/                              files that are not whole yet
 v1/written                           bytes added since the last trim
@@ -13,6 +13,7 @@ v1/written                           bytes added since the last trim
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
@@ -31,6 +32,8 @@ _MOST_VARIANTS = 32
 _KEY_SHARE = 1 / 2
 # A trim looks at every entry, so it waits until this share of the limit has been written.
 _TRIM_AFTER = 1 / 16
+# Windows can neither replace nor delete a file that is read-only.
+_READ_ONLY = 0o644 if sys.platform == "win32" else 0o444
 _MARKERS = {
     ".gitignore": b"*\n",
     "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n# A cache made by keepwarm.\n",
@@ -212,7 +215,9 @@ class LocalStore:
         draft = os.path.join(self.root, "tmp", os.urandom(16).hex())
         os.makedirs(os.path.dirname(draft), exist_ok=True)
         try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o444)) as file:
+            with open(
+                draft, "xb", opener=lambda name, flags: os.open(name, flags, _READ_ONLY)
+            ) as file:
                 file.writelines(pieces)
             os.replace(draft, path)
         except BaseException:

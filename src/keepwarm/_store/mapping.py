@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import mmap
 import os
+import sys
 import weakref
 from contextlib import suppress
 from io import FileIO
@@ -18,6 +19,8 @@ _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 @functools.lru_cache(maxsize=64)
 def is_local(folder: str) -> bool:
+    if sys.platform != "linux":  # Windows can neither replace nor delete a file that is mapped.
+        return False
     try:
         with open("/proc/self/mounts", errors="replace") as table:
             mounts = [line.split()[1:3] for line in table]

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from keepwarm._process import after_fork
 from keepwarm._store.local import LocalStore
+from keepwarm._store.lockfile import LockFile, lock_file
 from keepwarm._store.record import Address
 
 # Seconds. Threads share locks far more often than processes do.
@@ -19,6 +20,7 @@ WITH_AN_IDLE_THREAD, WITH_AN_IDLE_PROCESS = 4.0, 30.0
 WHEN_BLIND = 3600.0
 """For a builder on another machine, or one that the system does not show."""
 _LEAST_WORK = 0.05
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 building_threads: dict[Address, list[int]] = {}
 """Those of this process, by their native ids."""
@@ -44,11 +46,8 @@ def _seconds_of_process(process: str) -> float:
     return seconds
 
 
-def _holder_of(path: str) -> str:
-    inode = f":{os.stat(path).st_ino}"
-    with open("/proc/locks") as locks:
-        holders = (fields for fields in map(str.split, locks) if fields[1] != "->")
-        return next((fields[4] for fields in holders if fields[5].endswith(inode)), "none")
+def locks_of(store: LocalStore, address: Address) -> AbstractContextManager[LockFile]:
+    return lock_file(os.path.dirname(store.lock_path(address)))
 
 
 class Builder:
@@ -57,6 +56,12 @@ class Builder:
     def __init__(self, store: LocalStore, address: Address) -> None:
         self._store, self._address = store, address
         self._work, self._since = 0.0, time.monotonic()
+        self._looked, self._turn_before = self._since, self._last_turn()
+
+    def _last_turn(self) -> bytes:
+        with suppress(OSError), locks_of(self._store, self._address) as locks:
+            return locks.last_turn(self._address.key)
+        return b""
 
     def _work_and_patience(self) -> tuple[float, float]:
         if threads := building_threads.get(self._address, [])[:1]:
@@ -64,11 +69,18 @@ class Builder:
                 return _seconds_of_thread(*threads), WITH_AN_IDLE_THREAD
             return 0.0, WITH_AN_IDLE_THREAD
         with suppress(OSError):
-            process = _holder_of(self._store.lock_path(self._address))
-            return _seconds_of_process(process), WITH_AN_IDLE_PROCESS
+            with locks_of(self._store, self._address) as locks:
+                process = locks.holder(self._address.key)
+            return _seconds_of_process(str(process)), WITH_AN_IDLE_PROCESS
         return 0.0, WHEN_BLIND
 
-    def is_stuck(self) -> bool:
+    def is_worth_waiting_for(self) -> bool:
+        return self._last_turn() in (b"", self._turn_before) and not self._is_stuck()
+
+    def _is_stuck(self) -> bool:
+        if time.monotonic() - self._looked < _SECONDS_BETWEEN_LOOKS:
+            return False
+        self._looked = time.monotonic()
         work, patience = self._work_and_patience()
         if abs(work - self._work) > _LEAST_WORK:
             self._work, self._since = work, time.monotonic()
