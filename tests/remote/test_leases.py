@@ -65,11 +65,12 @@ def test_a_coroutine_waits_for_another_machine_with_its_loop_running(project, us
         "main.py",
         """
         import asyncio, os, sys, keepwarm
+        from keepwarm._observe.context import unobserved
 
         @keepwarm.memoize(ignore="is_first")
         async def compute(is_first):
             print("building", flush=True)
-            while is_first and os.system("test -e go"):
+            while is_first and not unobserved(os.path.exists)("go"):
                 await asyncio.sleep(0.05)
             return 43
 

@@ -255,10 +255,13 @@ class SharedKey:
             if largest is None or sum(entry.sizes) <= largest:
                 return True
             self._settle(entry)
-            warn_once(
-                f"{entry.record.name} is kept only on this machine: its result is larger than the "
-                f"{largest >> 20} MiB that {shown(self._settings.remote)} can hold"
-            )
+            # Of many workers that each have to compute it, one says so.
+            telling = f"leases/{self._key}.too-large"
+            if self._link.call(lambda service, pulse: service.claim(telling), writing=True):
+                warn_once(
+                    f"{entry.record.name} is kept only on this machine: its result is larger than "
+                    f"the {largest >> 20} MiB that {shown(self._settings.remote)} can hold"
+                )
         return False
 
     def _variant(self, entry: Entry) -> str:
