@@ -94,7 +94,7 @@ POOLS = """
     import keepwarm
 
     def read(name): return Path(name).read_text() + os.environ.get("RATE", "")
-    def send(queue): queue.put(read("data.txt"))
+    def send(names, queue): queue.put(read(names.get()))
     def copy(folder): Path(folder, "part").write_text(read("data.txt"))
     def draw(_): return random.random()
     def load():
@@ -111,8 +111,9 @@ POOLS = """
             pool.submit(copy, t).result()
             return Path(t, "part").read_text()
     def process(context):
-        queue = context.Queue()
-        context.Process(target=send, args=[queue]).start()
+        names, queue = context.Queue(), context.Queue()
+        names.put("data.txt")
+        context.Process(target=send, args=[names, queue]).start()
         return queue.get()
     def older(context): return next(OLDER.imap(read, ["data.txt"]))
     def parallel(context):

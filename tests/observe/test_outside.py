@@ -177,6 +177,8 @@ ORDINARY = [
     "import tempfile\nwith tempfile.TemporaryDirectory() as t:\n"
     " Path(t, 'a').write_text('1'); os.listdir(t); return Path(t, 'a').read_text()",
     "import shutil; shutil.rmtree('out', True); os.makedirs('out/a'); Path('out/a/b').touch()",
+    "import sqlite3, contextlib\nwith contextlib.closing(sqlite3.connect(f'{x}.db')) as c:\n"
+    " c.executescript('create table t(a)')",
     "import asyncio; return asyncio.run(asyncio.sleep(0, 1))",
     "import platform, ctypes.util; return platform.platform(), ctypes.util.find_library('m')",
     "import warnings, zipfile\nwith zipfile.ZipFile('a.zip', 'w') as z: z.writestr('a', 'b')",

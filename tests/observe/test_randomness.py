@@ -122,7 +122,8 @@ def test_torch(project):
         @keepwarm.memoize
         def predict(x):
             import torch
-            return model()(torch.ones(2) * x).item()
+            (batch,) = torch.utils.data.DataLoader(torch.ones(2) * x, batch_size=2)
+            return model()(batch).item()
         @keepwarm.memoize
         def untrained():
             import torch

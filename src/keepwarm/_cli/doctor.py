@@ -54,6 +54,7 @@ def _settings() -> Finding:
     current = settings()
     limit = output.size_in_words(current.max_size)
     detail = f"mode {current.mode}, max_size {limit}, cpu {current.cpu}"
+    detail += f", accept {current.accept}" if current.accept else ""
     return Finding("off" if current.mode == "off" else "ok", detail)
 
 
@@ -158,6 +159,18 @@ def _mapping() -> Finding:
     return Finding("off", "copied, as the store is not on a file system known to be local")
 
 
+def _reads() -> Finding:
+    from keepwarm._observe.log import HAS_RECORDER
+
+    if HAS_RECORDER:
+        return Finding("ok", "recorded at the C library, in child processes too")
+    return Finding(
+        "off",
+        "only Python's are seen, so a call that can reach a native reader or runs a program needs "
+        "accept=. The recorder needs Linux with glibc, and a C compiler at install.",
+    )
+
+
 _CHECKS: dict[str, Callable[[], Finding]] = {
     "versions": _python,
     "packages": _packages,
@@ -166,6 +179,7 @@ _CHECKS: dict[str, Callable[[], Finding]] = {
     "remote": _remote,
     "compiler": _compiler,
     "opencl": _opencl,
+    "reads": _reads,
     "call path": _call_path,
     "numba": _numba,
     "jax": _jax,

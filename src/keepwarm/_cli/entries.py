@@ -169,6 +169,10 @@ def _branches(entry: Entry) -> Iterator[tuple[str, list[tuple[str, str]]]]:
         yield "checked at each hit", conditions
 
 
+# Marks of the format, and the state in which a hit leaves a random generator.
+_NOT_CHECKED = ("observed ", "state ", "leaves ")
+
+
 def _flattened(conditions: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, state in conditions.items():
         if name.endswith(" .") and name.partition(" ")[0] in _BOOKKEEPING:
@@ -177,5 +181,5 @@ def _flattened(conditions: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield from _flattened(state)
         elif isinstance(state, list):
             yield name, ", ".join(map(str, state))
-        else:
+        elif not name.startswith(_NOT_CHECKED):
             yield name, re.sub("(?<=^[0-9a-f]{8})[0-9a-f]{24}", "", str(state))

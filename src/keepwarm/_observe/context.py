@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -32,6 +33,7 @@ lock = threading.RLock()
 log: Any = None
 """Loaded at the first miss."""
 _scopes: WeakValueDictionary[int, Scope] = WeakValueDictionary()
+_WHOSE = operator.itemgetter(7, 8)
 _numbers = itertools.count(1)
 
 
@@ -172,7 +174,7 @@ def _tells_tasks_apart() -> bool:
 def drain() -> None:
     """Hand the log's events to the scopes that they concern."""
     with lock:
-        for (owner, flags), group in itertools.groupby(log.drain(), key=lambda event: event[7:9]):
+        for (owner, flags), group in itertools.groupby(log.drain(), key=_WHOSE):
             batch = list(group)
             for scope in _concerned(owner, flags):
                 if scope.events is not None:

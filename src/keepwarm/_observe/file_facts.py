@@ -18,6 +18,7 @@ INPUTS = words("access dataset file journal link listing mode path size times tr
 OUTPUTS = frozenset({"output", "made", "appended"})
 # Looks at a path that only prepare for writing it.
 _PREPARATIONS = ("path", "link", "access", "mode")
+_NEVER_DATA = ("__pycache__", "__KMP_", "ld.so.")
 _SQLITE_SCRATCH = ("-shm", "-journal")
 _SQLITE = ("-wal", *_SQLITE_SCRATCH)
 
@@ -52,6 +53,8 @@ class FileFacts:
         self._inside = os.path.join(folder, "")
         self._store = os.path.join(settings().dir, "")
         self._is_data: dict[str, bool] = {}
+        self._plain_folders: dict[str, str] = {}
+        self._unplaced: list[tuple[str, str]] = []
         self._looks: dict[tuple[str, str], Look] = {}
         self._written: dict[str, Written] = {}
         self._removed: dict[str, str] = {}
@@ -80,7 +83,7 @@ class FileFacts:
             folder, _, name = absolute.rpartition(os.sep)
             if (is_data := self._is_data.get(folder)) is None:
                 is_data = self._is_data[folder] = self._holds_data(folder + os.sep)
-            if not is_data or name.startswith(("__pycache__", "sem.", "__KMP_", "ld.so.")):
+            if not is_data or absolute.startswith("/dev/shm/sem.") or name.startswith(_NEVER_DATA):
                 return None
         # Through a link, "a/../b" is not "b".
         return absolute, path if os.pardir in path else normal
@@ -93,8 +96,36 @@ class FileFacts:
             )
             or folder.startswith(self._store)
             or housekeeping.BYTECODE in folder
+            or housekeeping.OF_POOLS in folder
             or any(part in folder for part in housekeeping.INSTALLED)
         )
+
+    def read(self, path: str, mode: int, stamp: Stamp, checksum: int) -> None:
+        """`locate` and `look` for a regular file, with a short way for the many that are plain."""
+        folder, _, name = path.rpartition(os.sep)
+        prefix = self._plain_folders.get(folder)
+        key = "file", path
+        if (
+            prefix is None
+            or self._written
+            or self._removed
+            or key in self._looks
+            or "-" in name[-8:]
+        ):
+            if place := self.locate(path):
+                self.look("file", place, mode, stamp, checksum)
+                if place[1] == path and os.pardir not in path:
+                    self._plain_folders[folder] = place[0].removesuffix(name)
+        elif not name.startswith(_NEVER_DATA):
+            self._looks[key] = prefix + name, mode, stamp, checksum, ""
+            self._unplaced.append(key)
+
+    def _place_with(self, stamp: tuple[int, ...]) -> Place | None:
+        for key in self._unplaced:
+            absolute, _, its_stamp, _, _ = self._looks[key]
+            self._places.setdefault(its_stamp[:2], (absolute, key[1]))
+        self._unplaced.clear()
+        return self._places.get(stamp[:2])
 
     def look(
         self, kind: str, place: Place, mode: int = 0, stamp: Stamp = NO_STAMP, checksum: int = 0
@@ -119,9 +150,7 @@ class FileFacts:
 
     def _is_beside_a_database(self, absolute: str) -> bool:
         database = absolute.rpartition("-")[0]
-        return database in self._written or any(
-            place[0] == database for place in self._places.values()
-        )
+        return database in self._written or os.path.isfile(database)
 
     def _is_own_work(self, kind: str, absolute: str, moment: int = 0) -> bool:
         written = self._written.get(absolute)
@@ -167,10 +196,10 @@ class FileFacts:
         if path.endswith(_SQLITE) and os.path.isfile(database := path.rpartition("-")[0]):
             status = os.stat(database)
             self.use(database, status.st_mode, files.stamp_of(status))
-            if place := self._places.get((status.st_dev, status.st_ino)):
+            if place := self._place_with((status.st_dev, status.st_ino)):
                 self.look("journal", (place[0] + "-wal", place[1] + "-wal"))
             return
-        if not (place := self._places.get(stamp[:2])) and (place := self.locate(path)):
+        if not (place := self._place_with(stamp)) and (place := self.locate(path)):
             self.knows_folder = True
         if place and not (is_glance and place[0] in self._maybe_unread):
             self.look("file", place, mode, stamp)
@@ -180,7 +209,7 @@ class FileFacts:
 
     def use_field(self, subject: str, state: str, is_users: bool) -> None:
         kind, *identity = subject.split()
-        place = self._places.get(tuple(map(int, identity)))
+        place = self._place_with(tuple(map(int, identity)))
         # A library that copies a file or lists a folder has no use for the times themselves.
         # Nor has a traceback, which looks at the source.
         if place and (is_users or not (place[0].endswith(".py") or os.path.isdir(place[0]))):
@@ -230,8 +259,20 @@ class FileFacts:
                     self._written[target[0] + rest] = written._replace(spelled=target[1] + rest)
 
     def finish(self) -> Iterator[tuple[str, str]]:
+        is_only_reading = not self._written and not self._removed
         for (kind, spelled), look in self._looks.items():
-            state = self._state_of(kind, spelled, look)
+            if (
+                kind == "file"
+                and is_only_reading
+                and look[1]
+                and not look[3]
+                and os.pardir not in spelled
+            ):
+                state = files.content_if_still(look[0], look[2]) or self._state_of(
+                    kind, spelled, look
+                )
+            else:
+                state = self._state_of(kind, spelled, look)
             if state is not None:
                 yield f"{kind} {spelled}", state
                 if self.knows_folder and spelled.startswith(self._inside):

@@ -14,7 +14,8 @@ from keepwarm._observe.events import MUTED, NO_STAMP
 from keepwarm._observe.log import HAS_RECORDER, log
 from keepwarm._observe.wrapping import Function, Target
 
-CODE = (".py", ".pyc", ".py'", ".pyc'")
+CODE = (".py", ".pyc")
+JUDGED_BY_CALLER = (*CODE, "random", ".py'", ".pyc'")
 """Ends of paths, as text or as the repr of bytes. Only the stack tells a read from a traceback."""
 _stat, _lstat, _getcwd = os.stat, os.lstat, os.getcwd
 
@@ -56,7 +57,9 @@ def _on_open(frame: FrameType | None, path: Any, mode: object, flags: int) -> No
     if (text := _text_of(path)) is None:
         return
     writes = flags & os.O_WRONLY or flags & os.O_TRUNC
-    if text.endswith(CODE) and not writes:
+    if text in ("/dev/random", "/dev/urandom"):
+        log.note(events.UNCHECKED, "randomness", f"{callers.place_of(frame)}\treads {text}")
+    elif text.endswith(CODE) and not writes:
         if _is_for_a_tool(frame):
             return
         if housekeeping.BYTECODE in text:  # A module that is loaded by its path.

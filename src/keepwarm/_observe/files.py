@@ -17,6 +17,9 @@ from keepwarm._config import settings
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._store import LocalStore
 
+if sys.platform == "linux":
+    import fcntl
+
 ABSENT, FILE, FOLDER, SPECIAL = "absent", "file", "folder", "special"
 
 _DIGEST_LENGTH = 32
@@ -29,7 +32,7 @@ _MOST_REMEMBERED = 500_000
 # By then the kernel has written a dirty page out, and the next write to it moves the times.
 _DIRTY_SECONDS = 120
 _SIGURG = 23
-_kept_open: dict[tuple[int, int], int] = {}
+_kept_open: dict[tuple[int, ...], int] = {}
 _digests: dict[tuple[int, ...], str] = {}
 
 
@@ -96,12 +99,29 @@ def stamp_of(status: os.stat_result) -> tuple[int, int, int, int, int]:
 
 def has_settled(status: os.stat_result) -> bool:
     """Whether another write would move the file's times, which tick more slowly than the clock."""
-    tick = 0.05 if status.st_ctime_ns % 1_000_000_000 else 2.0
-    return time.time() - status.st_ctime > tick
+    return _is_old(status.st_ctime_ns)
+
+
+def _is_old(nanoseconds: int) -> bool:
+    return time.time() - nanoseconds / 1e9 > (0.05 if nanoseconds % 1_000_000_000 else 2.0)
 
 
 def content_of(path: str) -> str:
     return content_with(path, _status(path))
+
+
+def content_if_still(path: str, stamp: tuple[int, ...]) -> str | None:
+    """The quick way for a small file that is expected to have this stamp. None if it fails."""
+    if stamp[2] >= _NOTED_FROM or stamp in _digests:
+        return None
+    try:
+        digest, is_still = _hash(path, stamp)
+    except OSError:
+        return None
+    if is_still and len(_digests) < _MOST_REMEMBERED and _is_old(stamp[4]):
+        _digests[stamp] = digest
+        return digest
+    return None
 
 
 def content_with(path: str, status: os.stat_result | None) -> str:
@@ -118,7 +138,7 @@ def content_with(path: str, status: os.stat_result | None) -> str:
     digest = store.note(note) if store else ""
     if len(digest) != _DIGEST_LENGTH:
         try:
-            digest, is_still = _hash(path, status)
+            digest, is_still = _hash(path, stamp)
         except OSError as fault:
             return f"unreadable ({fault.errno})"
         if not settled or not is_still:
@@ -154,29 +174,29 @@ def _machine() -> str:
     return os.uname().nodename if hasattr(os, "uname") else ""
 
 
-def _hash(path: str, status: os.stat_result) -> tuple[str, bool]:
+def _hash(path: str, stamp: tuple[int, ...]) -> tuple[str, bool]:
     """The digest, and whether any later write will move the file's times."""
     # Read, not mapped: a mapped file that someone truncates kills the process.
-    hasher, size, is_database = blake3(), min(status.st_size + 1, _CHUNK), False
-    kept = _kept_open.pop((status.st_dev, status.st_ino), None)
+    hasher, size, is_database = blake3(), min(stamp[2] + 1, _CHUNK), False
+    kept = _kept_open.pop(stamp[:2], None)
     descriptor = kept or os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
-        is_still = not _may_be_mapped(descriptor, status)
+        is_still = not _may_be_mapped(descriptor, stamp[3] / 1e9)
         if kept:
             os.lseek(descriptor, 0, os.SEEK_SET)
         chunk = os.read(descriptor, size)
         is_database = chunk.startswith(b"SQLite format") or chunk[8:12] == b"DUCK"
         while chunk:
             hasher.update(chunk)
-            chunk = os.read(descriptor, size)
-        is_still = is_still and stamp_of(os.fstat(descriptor)) == stamp_of(status)
+            chunk = os.read(descriptor, size) if len(chunk) != stamp[2] else b""
+        is_still = is_still and stamp_of(os.fstat(descriptor)) == stamp
     finally:
         # Closing any descriptor of a file drops all of the process's locks on it.
-        if is_database and sum(os.path.samestat(each, status) for _, each in _open_files()) > 1:
-            _kept_open[status.st_dev, status.st_ino] = descriptor
+        if is_database and sum(stamp_of(each)[:2] == stamp[:2] for _, each in _open_files()) > 1:
+            _kept_open[stamp[:2]] = descriptor
         else:
             os.close(descriptor)
-    return hasher.hexdigest()[:_DIGEST_LENGTH], is_still
+    return hasher.hexdigest(_DIGEST_LENGTH // 2), is_still
 
 
 def _open_files() -> Iterator[tuple[int, os.stat_result]]:
@@ -195,12 +215,10 @@ def open_files_marked(mark: bytes) -> Iterator[str]:
                 yield os.readlink(f"/proc/self/fd/{descriptor}")
 
 
-def _may_be_mapped(descriptor: int, status: os.stat_result) -> bool:
+def _may_be_mapped(descriptor: int, modified: float) -> bool:
     """A write through a memory map to a page that is dirty already moves no time."""
     if sys.platform != "linux":
-        return "mmap" in sys.modules and time.time() - status.st_mtime < _DIRTY_SECONDS
-    import fcntl
-
+        return "mmap" in sys.modules and time.time() - modified < _DIRTY_SECONDS
     try:
         # A lease is refused while anyone has the file open for writing. One that is broken sends
         # a signal, so choose one that does nothing.
@@ -208,7 +226,7 @@ def _may_be_mapped(descriptor: int, status: os.stat_result) -> bool:
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except OSError:  # Or it is another user's, or the file system has no leases.
-        return time.time() - status.st_mtime < _DIRTY_SECONDS
+        return time.time() - modified < _DIRTY_SECONDS
     return False
 
 

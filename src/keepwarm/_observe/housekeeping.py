@@ -31,6 +31,7 @@ FOLDERS = (
 DATA_AMONG_THEM = ("/dev/shm/", "/run/media/", "/run/secrets/", "/run/user/")
 INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 BYTECODE = f"{os.sep}__pycache__"
+OF_POOLS = f"{os.sep}pymp-"
 
 # These read source files to show them.
 TOOLS = words(
@@ -94,7 +95,7 @@ def is_housekeeping(variable: str) -> bool:
 
 def is_own_socket(name: str) -> bool:
     """Whether a local socket is a process pool's, a display's or the system log's."""
-    return any(part in name for part in ("/pymp-", "@listener-", "/dev/log", ".X11-unix", "nvidia"))
+    return any(part in name for part in (OF_POOLS, "@listener-", "/dev/log", ".X11-unix", "nvidia"))
 
 
 # They read the clock to time themselves or to stamp files.

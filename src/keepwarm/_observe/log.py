@@ -5,7 +5,9 @@ from __future__ import annotations
 import importlib
 import itertools
 import os
+import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from keepwarm._observe import events, files
@@ -73,6 +75,9 @@ class PythonLog:
 
     def stacks(self) -> dict[int, list[Any]]:
         return {}
+
+    def add_audit_hook(self, hook: Callable[[str, Any], None], events: object) -> None:
+        sys.addaudithook(hook)
 
     def is_inherited(self) -> bool:
         return False

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _LOOKS = {events.STAT: "path", events.LINK: "link", events.ACCESS: "access", events.TREE: "tree"}
 _STDIN = ("/dev/stdin", "/dev/tty", "/dev/fd/0", "/proc/self/fd/0")
+_JUDGED_APART = (".py", ".pyc", *_STDIN)
 _DEVICES = ("/dev/", "/proc/self/fd/")
 
 
@@ -45,14 +46,16 @@ class ManifestBuilder:
         self._accepted: frozenset[str] = frozenset()
 
     def add(self, found: Iterable[Any]) -> None:
-        locate, look = self.files.locate, self.files.look
+        read, reads = self.files.read, events.READ
         for event in found:
             _, kind, text, detail, number, mode, stamp, owner, _, process = event
-            if kind == events.READ and stat.S_ISREG(mode) and not process:  # By far the most.
-                if not text.endswith((".py", ".pyc")) and (place := locate(text, detail)):
-                    look("file", place, mode, stamp, number)
-                elif text in _STDIN:
-                    self.unchecked("stdin", "\treads standard input")
+            # By far the most.
+            if (
+                kind == reads
+                and stat.S_ISREG(mode)
+                and not (detail or process or text.endswith(_JUDGED_APART))
+            ):
+                read(text, mode, stamp, number)
             elif handle := _HANDLERS.get(kind):
                 self._accepted = self._observer.accepted_inside.get(owner, frozenset())
                 handle(self, Event(*event))
@@ -67,7 +70,7 @@ class ManifestBuilder:
         if path in _STDIN and not (event.process and path == "/dev/tty"):
             self._use(event._replace(number=events.IS_STDIN | events.READS))
         elif path in ("/dev/random", "/dev/urandom"):
-            if event.owner:
+            if event.process:  # SQLite, for one, reads it for names.
                 self.unchecked("randomness", f"{self._place}\treads {path}")
         elif stat.S_ISFIFO(mode):
             if event.stamp[:2] not in self._pipes:
@@ -147,7 +150,9 @@ class ManifestBuilder:
 
     def _use(self, event: Event) -> None:
         bits, mode, identity = event.number, event.mode, event.stamp[:2]
-        is_a_channel = event.owner and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+        # A worker's queues are those of the call that it works for.
+        is_a_channel = (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)) and not self._observer.is_worker
+        is_a_channel = is_a_channel and bool(event.owner)
         is_ours = not event.process or identity == self._observer.stdin
         if bits & events.IS_STDIN and is_ours and identity not in self._pipes:
             if event.owner:

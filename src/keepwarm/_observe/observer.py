@@ -82,6 +82,7 @@ class Observer(Scope):
         super().__init__(terms)
         self.events = []
         self.reach = Reach(walk) if walk else None
+        self.is_worker = walk is None
         self.own = walk.own if walk else self.own
         self.reports: Reports | None = None
         self.generators = GeneratorWatch()
@@ -268,19 +269,19 @@ class Observer(Scope):
 
                 yield from blind_spots.facts_of_reach(reach, HAS_RECORDER)
 
-    def _facts(self, in_worker: bool = False) -> dict[str, str]:
+    def _facts(self) -> dict[str, str]:
         from keepwarm._observe.file_facts import working_folder
 
         builder, self._built = self._builder(), None
         builder.adopt(of_reach := dict(self._facts_of_reach()))
         hand_up({k: v for k, v in of_reach.items() if k.startswith(("settings ", "arguments "))})
         found = builder.finish()
-        for fact, state in self.generators.facts(can_check=not in_worker):
+        for fact, state in self.generators.facts(can_check=not self.is_worker):
             found.setdefault(fact, state)
         if self.folder != working_folder():
             found["fault ."] = "it changed the working folder"
         if context.log.losses() != self._losses:
-            found["fault ."] = "it did more with files than can be recorded"
+            found["fault ."] = "it read more than can be recorded"
         for fact, then in self._remembered.items():
             kind = fact.partition(" ")[0]
             if kind in ("until", "since"):
@@ -301,7 +302,7 @@ class Observer(Scope):
         """In a worker: all that the process which works in `folder` has to know."""
         from keepwarm._observe.file_facts import INPUTS, OUTPUTS
 
-        found = self._facts(in_worker=True)
+        found = self._facts()
         for fact in list(found) if folder != self.folder else ():
             kind, _, subject = fact.partition(" ")
             if kind in INPUTS or kind in OUTPUTS:

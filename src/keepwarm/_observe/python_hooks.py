@@ -30,6 +30,7 @@ from keepwarm._observe import (
     wrapping,
 )
 from keepwarm._observe.events import MUTED
+from keepwarm._observe.file_hooks import JUDGED_BY_CALLER
 from keepwarm._observe.log import HAS_RECORDER, log
 from keepwarm._observe.wrapping import Function, Target
 
@@ -91,7 +92,7 @@ _AUDITED: dict[str, Callable[..., None]] = {
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if _is_installed and event in _AUDITED:
         # The recorder sees the rest, and this is on the way of every open().
-        if event == "open" and HAS_RECORDER and not str(arguments[0]).endswith(file_hooks.CODE):
+        if event == "open" and HAS_RECORDER and not str(arguments[0]).endswith(JUDGED_BY_CALLER):
             return
         if log.owner() != MUTED:
             try:
@@ -102,7 +103,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 @functools.cache
 def _add_audit_hook() -> None:
-    sys.addaudithook(_audit)
+    log.add_audit_hook(_audit, frozenset(_AUDITED))
 
 
 def _muted(original: Function) -> Function:

@@ -37,6 +37,12 @@
 #pragma weak PyFrame_GetGlobals
 #pragma weak PyFrame_GetLasti
 #pragma weak Py_AddPendingCall
+#pragma weak PySys_AddAuditHook
+#pragma weak PyObject_CallFunctionObjArgs
+#pragma weak PyUnicode_FromString
+#pragma weak PyUnicode_AsUTF8AndSize
+#pragma weak PyTuple_GetItem
+#pragma weak PySequence_Contains
 #if PY_VERSION_HEX < 0x030D0000
 #pragma weak _PyThreadState_UncheckedGet
 #pragma weak _PyArg_ParseTuple_SizeT
@@ -228,13 +234,53 @@ static PyObject *get_stacks(PyObject *module, PyObject *unused)
     return stacks;
 }
 
+static PyObject *audit_callback, *audited;
+
+static bool ends_with(const char *text, size_t length, const char *end)
+{
+    return length >= strlen(end) && !strcmp(text + length - strlen(end), end);
+}
+
+/* Spares each open(), and all that happens between misses, a call of Python code. */
+static int on_audit(const char *event, PyObject *arguments, void *unused)
+{
+    if (!WATCHING || (!is_watched_here() && is_preloaded)) return 0;
+    PyObject *path = strcmp(event, "open") ? NULL : PyTuple_GetItem(arguments, 0);
+    if (path && PyUnicode_Check(path)) {
+        Py_ssize_t length;
+        const char *text = PyUnicode_AsUTF8AndSize(path, &length);
+        if (!text) PyErr_Clear();
+        /* As JUDGED_BY_CALLER in file_hooks.py. */
+        else if (!ends_with(text, length, ".py") && !ends_with(text, length, ".pyc") && !ends_with(text, length, "random")) return 0;
+    }
+    if (!strncmp(event, "sys._getframe", 13) || !strncmp(event, "object.", 7) || !strcmp(event, "builtins.id")) return 0;
+    PyObject *name = PyUnicode_FromString(event);
+    int outcome = name ? PySequence_Contains(audited, name) : -1;
+    if (outcome > 0) {
+        PyObject *result = PyObject_CallFunctionObjArgs(audit_callback, name, arguments, NULL);
+        outcome = result ? 0 : -1;
+        Py_DecRef(result);
+    }
+    Py_DecRef(name);
+    return outcome;
+}
+
+static PyObject *add_audit_hook(PyObject *module, PyObject *arguments)
+{
+    if (!PyArg_ParseTuple(arguments, "OO", &audit_callback, &audited)) return NULL;
+    Py_IncRef(audit_callback);
+    Py_IncRef(audited);
+    return PySys_AddAuditHook(on_audit, NULL) ? NULL : PyBool_FromLong(true);
+}
+
 static PyObject *is_inherited(PyObject *module, PyObject *unused) { return PyBool_FromLong(ancestor_count); }
 
 static PyMethodDef methods[] = {
     {"start", start, METH_NOARGS}, {"stop", stop, METH_NOARGS}, {"set_owner", set_owner, METH_O},
     {"owner", get_owner, METH_NOARGS}, {"mark", mark, METH_NOARGS}, {"note", note, METH_VARARGS},
     {"drain", drain, METH_NOARGS}, {"losses", losses, METH_NOARGS}, {"checksum", checksum, METH_VARARGS},
-    {"stacks", get_stacks, METH_NOARGS}, {"is_inherited", is_inherited, METH_NOARGS}, {NULL},
+    {"stacks", get_stacks, METH_NOARGS}, {"is_inherited", is_inherited, METH_NOARGS},
+    {"add_audit_hook", add_audit_hook, METH_VARARGS}, {NULL},
 };
 
 static PyModuleDef_Slot slots[] = {

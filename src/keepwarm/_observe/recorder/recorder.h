@@ -64,7 +64,9 @@ struct record {
 };
 
 /* Only the pages between tail and head take up memory. */
-#define RING_SIZE ((uint64_t)1 << 28)
+#ifndef RING_SIZE
+#define RING_SIZE ((uint64_t)1 << 30)
+#endif
 struct log {
     _Atomic uint64_t head, tail, watchers, losses;
     char padding[65536 - 32];

@@ -122,6 +122,22 @@ def _loading(original: Function) -> Function:
     return load_state_dict
 
 
+def _starting_to_load_data(original: Function) -> Function:
+    """A DataLoader draws a seed for its workers even if it has none."""
+    from keepwarm._observe.generators import pass_over
+
+    def watched(self: Any, loader: Any) -> None:
+        torch, before = sys.modules["torch"], generator_state()
+        twin = torch.Generator().set_state(torch.default_generator.get_state())
+        original(self, loader)
+        torch.empty((), dtype=torch.int64, device="cpu").random_(generator=twin)
+        drew_only_that = torch.equal(twin.get_state(), torch.default_generator.get_state())
+        if drew_only_that and not loader.num_workers:
+            pass_over({"torch": before}, {"torch": generator_state()})
+
+    return watched
+
+
 def hooks() -> Iterator[Target]:
     from keepwarm._observe.generators import seeding, setting_state
 
@@ -132,3 +148,4 @@ def hooks() -> Iterator[Target]:
     for name in _INITIALISERS.split():
         yield "torch.nn.init", "", name, _initialising
     yield "torch.nn.modules.module", "Module", "load_state_dict", _loading
+    yield "torch.utils.data.dataloader", "_BaseDataLoaderIter", "__init__", _starting_to_load_data
