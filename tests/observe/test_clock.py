@@ -60,6 +60,7 @@ TIME_OF_DAY = [
     "random.seed(time.time()); return random.random()",
     "out = {}; out['at'] = time.time(); return out",
     "Path('out.txt').write_text(time.ctime())",
+    "Path(f'{time.time_ns()}.txt').touch()",
     "return Stamped()",
     "import pandas; return pandas.Timestamp.now()",
     "import pandas; return pandas.to_datetime('today')",

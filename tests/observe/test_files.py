@@ -161,3 +161,18 @@ def test_a_path_in_depends_on_counts_before_it_exists_and_stays_secret(space, ca
     assert not any(b"s3cret" in path.read_bytes() for path in cache_dir.rglob("*.json"))
     space.write("in/year=2020 (new)/part", "")
     assert not f.is_cached()
+
+
+def test_permissions_that_a_call_set_must_still_be_there(space, define):
+    f = define("os.chmod('a', 0o755)")
+    space.write("a", "")
+    for _ in range(2):
+        os.chmod("a", 0o644)
+        f()
+        assert f.is_cached() and os.stat("a").st_mode & 0o777 == 0o755
+
+
+def test_a_write_to_a_file_that_was_opened_before_the_call_is_not_skipped(define, refusal):
+    f = define("print(x, file=OUT)", "OUT = open('rows.txt', 'w')")
+    assert "it writes to rows.txt" in refusal(f)
+    sys.modules["work"].OUT.close()

@@ -209,3 +209,15 @@ def test_a_user_with_no_home_runs_uncached_with_one_warning(project):
     project.write("main.py", source)
     done = project.run()
     assert done.stdout == "2 3 ['main.py']\n" and done.stderr.count("Set KEEPWARM_DIR") == 1
+
+
+def test_work_that_is_left_in_a_thread_pool_stops_the_store(define, refusal):
+    support = "import concurrent.futures\nPOOL = concurrent.futures.ThreadPoolExecutor(1)"
+    assert "leaves work running" in refusal(define("POOL.submit(time.sleep, 0.5)", support))
+
+
+def test_the_hash_of_a_text_hits_only_under_the_same_seed(project):
+    project.write(
+        "main.py", "import keepwarm\nprint(keepwarm.memoize(lambda: hash('a'))() == hash('a'))"
+    )
+    assert [project.output(PYTHONHASHSEED=seed) for seed in (1, 2)] == ["True", "True"]

@@ -29,7 +29,11 @@ LIBRARY = """
         }
         return NULL;
     }
-    static void on_signal(int number) { int saved = errno; access("from-a-signal", F_OK); errno = saved; }
+    static void on_signal(int number) {
+        int saved = errno;
+        access("from-a-signal", F_OK);
+        errno = saved;
+    }
     int look_in_threads(void) {
         pthread_t threads[4];
         void *fault;
@@ -41,7 +45,11 @@ LIBRARY = """
         for (int i = 0; i < 4; i++) pthread_join(threads[i], &fault), faults += fault != NULL;
         return faults;
     }
-    int errno_after_open(const char *path) { errno = EDOM; close(open(path, O_RDONLY)); return errno; }
+    int errno_after_open(const char *path) {
+        errno = EDOM;
+        close(open(path, O_RDONLY));
+        return errno;
+    }
     void flood(const char *path) {
         for (int i = 0; i < 2000; i++) unlink(path);
     }
@@ -72,8 +80,10 @@ EXERCISE = """
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
     subprocess.run(["cat", "from-a-program"], stderr=subprocess.DEVNULL)
-    os.system("test -e 'from-a-shell'")
-    assert {"from-a-fork", "from-a-program", "from-a-shell"} <= set(texts())
+    assert {"from-a-fork", "from-a-program"} <= set(texts())
+    if sys.argv[2] != "thread":  # dash crashes under ThreadSanitizer, recorder or no recorder.
+        os.system("test -e 'from-a-shell'")
+        assert "from-a-shell" in texts()
 
     assert not log.losses()
     if sys.argv[2] != "plain":  # Those are built with a small ring.

@@ -196,9 +196,12 @@ class Flow:
 
     def _of_call(self, node: ast.AST, call: ast.Call, body: Body, frames: list[Frame]) -> int:
         name = _name_of(call.func)
+        # A call whose value is dropped is made for what it does, such as seeding or writing.
+        is_dropped = isinstance(body.parents.get(call), ast.Expr)
         if node is call.func:
             is_date = name == ".strftime" and _formats_a_date(call.args[0] if call.args else None)
-            return min(self._of(call, body, frames), DATE if is_date else TIME_OF_DAY)
+            used = TIME_OF_DAY if is_dropped else self._of(call, body, frames)
+            return min(used, DATE if is_date else TIME_OF_DAY)
         helper = frames[0].namespace.get(name)
         if type(helper) is FunctionType and callers.is_users(helper.__globals__):
             inner, frame = _body_of(code_of(helper)), Frame(code_of(helper), helper.__globals__, -1)
@@ -214,8 +217,6 @@ class Flow:
             return HARMLESS
         if isinstance(call.func, ast.Attribute) and call.func.attr in _COLLECTORS:
             return self._of_target(call.func.value, body, frames)
-        # A call whose value is dropped is made for what it does, such as seeding or writing.
-        is_dropped = isinstance(body.parents.get(call), ast.Expr)
         return TIME_OF_DAY if is_dropped else self._of(call, body, frames)
 
     _returned = False
@@ -360,7 +361,10 @@ def _facts_of(
         if verdict == DATE and not has_other_zone:
             yield f"date {'utc' if is_utc else 'local'}", ""
         elif verdict:
-            yield _time_of_day(frames[0].code, call.lineno)
+            # A dataclass's __init__ is made from text.
+            is_generated = frames[0].code.co_filename == "<string>" and len(frames) > 1
+            frame = frames[is_generated]
+            yield _time_of_day(frame.code, frame.span()[0] if is_generated else call.lineno)
 
 
 def _time_of_day(code: CodeType, line: int | None) -> tuple[str, str]:

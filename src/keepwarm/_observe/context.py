@@ -53,6 +53,8 @@ class Scope:
         """None where nobody will ask."""
         self.accepted_inside: dict[int, frozenset[str]] = {}
         """By the number of a scope inside this one: what it and those between accept."""
+        self.futures: set[Any] = set()
+        """Those that it gave to thread pools and that have not ended."""
         self.queued_work = self.uses_pools = self.is_async = self.has_helpers = False
         self._is_lingering = False
         _scopes[self.number] = self

@@ -342,6 +342,8 @@ class FileFacts:
                 state = None
         if state is None:
             self.fault = f"{facts.label_of(f'{kind} {spelled}')} changed while it ran"
+            if absolute in self._written or absolute in self._removed:
+                self.fault += ": it writes what it read. Give the output another name."
         return state
 
     def _is_in_a_scratch_folder(self, absolute: str) -> bool:

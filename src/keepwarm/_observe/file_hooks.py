@@ -84,6 +84,11 @@ def _on_library(frame: FrameType | None, path: Any) -> None:
         log.note(events.FACT, f"file {text}", "")
 
 
+def _on_chmod(frame: FrameType | None, path: Any, *unused: object) -> None:
+    if (text := _text_of(path)) and not any(part in text for part in housekeeping.INSTALLED):
+        log.note(events.FACT, f"permissions {text}", "")
+
+
 def _on_mkdir(frame: FrameType | None, path: Any, *unused: Any) -> None:
     with context.unobserved_block():
         is_new = not os.path.lexists(path)
@@ -202,7 +207,11 @@ def _all_fields(original: Function) -> Function:
     return watched
 
 
-AUDITED: dict[str, Callable[..., None]] = {"open": _on_open, "ctypes.dlopen": _on_library}
+AUDITED: dict[str, Callable[..., None]] = {
+    "open": _on_open,
+    "ctypes.dlopen": _on_library,
+    "os.chmod": _on_chmod,
+}
 TARGETS: list[Target] = [
     ("os", "", "stat", _looking(events.STAT)),
     ("os", "", "lstat", _looking(events.LINK)),

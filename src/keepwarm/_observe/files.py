@@ -6,9 +6,9 @@ import marshal
 import os
 import stat
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
+from time import time  # By name: the user's tests may patch the module.
 from typing import Any
 
 from blake3 import blake3
@@ -103,7 +103,7 @@ def has_settled(status: os.stat_result) -> bool:
 
 
 def _is_old(nanoseconds: int) -> bool:
-    return time.time() - nanoseconds / 1e9 > (0.05 if nanoseconds % 1_000_000_000 else 2.0)
+    return time() - nanoseconds / 1e9 > (0.05 if nanoseconds % 1_000_000_000 else 2.0)
 
 
 def content_of(path: str) -> str:
@@ -218,7 +218,7 @@ def open_files_marked(mark: bytes) -> Iterator[str]:
 def _may_be_mapped(descriptor: int, modified: float) -> bool:
     """A write through a memory map to a page that is dirty already moves no time."""
     if sys.platform != "linux":
-        return "mmap" in sys.modules and time.time() - modified < _DIRTY_SECONDS
+        return "mmap" in sys.modules and time() - modified < _DIRTY_SECONDS
     try:
         # A lease is refused while anyone has the file open for writing. One that is broken sends
         # a signal, so choose one that does nothing.
@@ -226,7 +226,7 @@ def _may_be_mapped(descriptor: int, modified: float) -> bool:
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except OSError:  # Or it is another user's, or the file system has no leases.
-        return time.time() - modified < _DIRTY_SECONDS
+        return time() - modified < _DIRTY_SECONDS
     return False
 
 

@@ -304,6 +304,8 @@ class ManifestBuilder:
                 self.unchecked(what, why)
         for fact, then in list(found.items()):
             found[fact] = self._settled(fact, then)
+            if fact.startswith("permissions ") and found[fact] == files.ABSENT:
+                del found[fact]
         found.update(self.files.finish())
         for what, why in self._unchecked.values():
             found.setdefault(f"unchecked {what}", why)

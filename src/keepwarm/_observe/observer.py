@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from time import monotonic
+from time import time as now  # By name: the user's tests may patch the module.
 from typing import TYPE_CHECKING, Any, Self
 
 from keepwarm._config import ACCEPTABLE
@@ -64,7 +66,7 @@ def passing_through(terms: Terms) -> AbstractContextManager[object]:
     """For a function that runs uncached. Its terms still hold for the cached calls around it."""
     if not context.served():
         return nullcontext()
-    hand_up(dict(map(facts.declared, terms.paths)) | terms.expiry(time.time()))
+    hand_up(dict(map(facts.declared, terms.paths)) | terms.expiry(time.time() if terms.ttl else 0))
     return _PassingThrough(terms)
 
 
@@ -87,13 +89,15 @@ class Observer(Scope):
         self.reports: Reports | None = None
         self.generators = GeneratorWatch()
         # As the call found them.
-        self.created = time.time()
+        self.created = time.time() if terms.ttl else now()
         self.folder = working_folder()
         self.arguments = list(map(str, sys.argv))
         self.settings = self.current_settings()
         self._set_by_imports: dict[str, dict[str, str]] = {}
         self._raw_environment = dict(vars(os.environ)["_data"])
         self._environment: dict[str, str] | None = None
+        outputs = self.reach.output_files() if self.reach else ()
+        self._outputs = [(file, _position_in(file)) for file in outputs]
         self._losses = context.log.losses()
         self._remembered: dict[str, str] = {}
         self._fault = ""
@@ -138,9 +142,9 @@ class Observer(Scope):
 
     def pass_over_settings(self, before: dict[str, dict[str, str]]) -> None:
         """What an import sets is the library's own business."""
-        for library, now in self.current_settings().items():
+        for library, current in self.current_settings().items():
             if self._expected_settings(library) == before.get(library, {}):
-                self._set_by_imports[library] = now
+                self._set_by_imports[library] = current
 
     def _expected_settings(self, library: str) -> dict[str, str]:
         return self._set_by_imports.get(library, self.settings.get(library, {}))
@@ -148,11 +152,11 @@ class Observer(Scope):
     def mark(self) -> int:
         """A point in the call, for `inputs_between`."""
         log = context.log
-        if self._probes < _FREE_PROBES or time.monotonic() > self._next_probe:
+        if self._probes < _FREE_PROBES or monotonic() > self._next_probe:
             from keepwarm._observe.events import DREW
 
             self._probes += 1
-            self._next_probe = time.monotonic() + _SECONDS_PER_PROBE
+            self._next_probe = monotonic() + _SECONDS_PER_PROBE
             if self.generators.has_moved():
                 previous = log.set_owner(self.number)
                 log.note(DREW, "", "")
@@ -178,7 +182,10 @@ class Observer(Scope):
         builder.add(span)
         found = builder.finish()
         if any(event[1] == DREW for event in span):
-            found.setdefault("unchecked randomness", "\tuses state that was filled by random draws")
+            # After a hit, the next call to need that state would draw again.
+            cause = "\tdraws random numbers in a helper that keeps its result"
+            found.setdefault("unchecked randomness", cause)
+            self._remembered.setdefault("unchecked randomness", cause)
         for what in self.terms.own_acceptance():
             if found.pop(f"unchecked {what}", None):
                 found |= self.terms.expiry(self.created)
@@ -239,10 +246,10 @@ class Observer(Scope):
     def changed_settings(self) -> dict[str, str]:
         """The libraries' settings that the call left changed, each with the call's place."""
         found = {}
-        for library, now in self.current_settings().items():
+        for library, current in self.current_settings().items():
             then = self._expected_settings(library)
-            for name in {*now, *then}:
-                if now.get(name) != then.get(name):
+            for name in {*current, *then}:
+                if current.get(name) != then.get(name):
                     found[f"{library}.{name}"] = self._place()
         return found
 
@@ -258,6 +265,8 @@ class Observer(Scope):
         if reach := self.reach:
             for library in reach.libraries_with_settings(rules.WITH_SETTINGS):
                 yield f"settings {library}", ""
+            if reach.uses_salted_hashes():
+                yield "hashes .", ""
             if reach.uses_command_line():
                 yield "arguments 0", ""
             for module in reach.modules_looked_up():
@@ -274,12 +283,20 @@ class Observer(Scope):
 
         builder, self._built = self._builder(), None
         builder.adopt(of_reach := dict(self._facts_of_reach()))
-        hand_up({k: v for k, v in of_reach.items() if k.startswith(("settings ", "arguments "))})
+        hand_up(
+            {
+                k: v
+                for k, v in of_reach.items()
+                if k.startswith(("settings ", "arguments ", "hashes "))
+            }
+        )
         found = builder.finish()
         for fact, state in self.generators.facts(can_check=not self.is_worker):
             found.setdefault(fact, state)
         if self.folder != working_folder():
-            found["fault ."] = "it changed the working folder"
+            found["fault ."] = (
+                "it changes the working folder, which a hit would not do. Use contextlib.chdir."
+            )
         if context.log.losses() != self._losses:
             found["fault ."] = "it read more than can be recorded"
         for fact, then in self._remembered.items():
@@ -290,6 +307,17 @@ class Observer(Scope):
                 )
             elif found.setdefault(fact, then) != then and kind not in ("unchecked", "fault"):
                 self._fault = _loaded_before(fact)
+        if any(not each.done() for each in self.futures.copy()):
+            found["fault ."] = (
+                "it leaves work running in a thread pool, which a hit would not start"
+            )
+        for file, position in self._outputs:
+            # What it wrote may lie in Python's buffer, where the recorder does not see it.
+            if position is not None and position != _position_in(file):
+                found["fault ."] = (
+                    f"it writes to {file.name}, which was opened before it, and a hit would not. "
+                    "Open the file inside the call, or name it in ignore= if it is only a log."
+                )
         if self._fault:
             found.setdefault("fault .", self._fault)
         with context.lock:
@@ -337,10 +365,19 @@ class Observer(Scope):
         if not self.terms.has_options:
             option = f"KEEPWARM_ACCEPT={','.join(wanted)}"
         remedy = _REMEDIES.get(wanted[0], "") if len(wanted) == 1 and self.terms.has_options else ""
+        if "keeps its result" in causes[0]:
+            remedy = ", or give that helper a generator of its own"
         return (
             f"{f'at {place} ' if place else ''}it {' and '.join(causes)}, which a hit could not "
             f"check. Use {option} to store it all the same{remedy}."
         )
+
+
+def _position_in(file: Any) -> int | None:
+    try:
+        return None if file.readable() or file.fileno() <= 2 else int(file.tell())
+    except (OSError, ValueError):  # Such as a pipe.
+        return None
 
 
 def _loaded_before(fact: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import sys
 from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -20,6 +21,7 @@ _KEEP_PAGES = {
     "netCDF4": b"\x89HDF",
     "tables": b"\x89HDF",
 }
+_WRITERS = frozenset({io.TextIOWrapper, io.BufferedWriter, io.FileIO})
 _MOST_MEMBERS = 10_000
 
 
@@ -95,6 +97,20 @@ class Reach:
         for library, mark in _KEEP_PAGES.items():
             if library in sys.modules and (may_hold_any or library in self.modules & {"duckdb"}):
                 yield from files.open_files_marked(mark)
+
+    def output_files(self) -> list[Any]:
+        """Those that are open for writing, other than standard output and standard error."""
+        found = (value for _, _, value in self.bindings)
+        files = {id(each): each for each in (*found, *self.held()) if type(each) in _WRITERS}
+        standard = map(id, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
+        return [files[each] for each in files.keys() - set(standard)]
+
+    def uses_salted_hashes(self) -> bool:
+        """The hash of a text differs in each process, which `__hash__` is used to."""
+        return "hash" in self.names and any(
+            ["hash"] in summary.global_uses and function.__name__ != "__hash__"
+            for function, summary in self.functions
+        )
 
     def uses_command_line(self) -> bool:
         is_spelled = "argv" in self.names or "argv" in self.texts

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 from typing import Any
 
-from keepwarm._observe import context
+from keepwarm._observe import callers, context
 from keepwarm._observe.events import MUTED
 from keepwarm._observe.log import log
 from keepwarm._observe.wrapping import Function, Target
@@ -39,9 +40,16 @@ def _starting(original: Function) -> Function:
 
 def _submitting(original: Function) -> Function:
     def submit(executor: object, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if scope := working_scope():
-            function = functools.partial(context.work_for, scope, function)
-        return original(executor, function, *args, **kwargs)
+        if not (scope := working_scope()):
+            return original(executor, function, *args, **kwargs)
+        task = functools.partial(context.work_for, scope, function)
+        future = original(executor, task, *args, **kwargs)
+        # A library may well leave its own work behind, such as a prefetch.
+        if callers.user_asks(sys._getframe(1)):
+            for each in scope.chain():
+                each.futures.add(future)
+                future.add_done_callback(each.futures.discard)
+        return future
 
     return submit
 

@@ -11,10 +11,10 @@ import itertools
 import json
 import os
 import sys
-import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from time import monotonic, sleep, time_ns
 from types import FunctionType
 from typing import Any
 
@@ -63,10 +63,10 @@ class Reports:
             yield facts, (started, finished)
 
     def take_last(self) -> Iterator[tuple[dict[str, str], tuple[int, int]]]:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = monotonic() + _PATIENCE_SECONDS
         yield from self.take()
-        while self._unfinished and time.monotonic() < deadline:
-            time.sleep(0.005)
+        while self._unfinished and monotonic() < deadline:
+            sleep(0.005)
             yield from self.take()
         if self._unfinished:
             cause = "leaves a process running, or ends one before it can tell what it read"
@@ -100,7 +100,7 @@ class Watched:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         from keepwarm._observe.observer import Observer
 
-        task, started = f"{os.getpid()} {next(_tasks)}", time.time_ns()
+        task, started = f"{os.getpid()} {next(_tasks)}", time_ns()
         self._report(task)
         observer = Observer(None, Terms())
         observer.own = self._own
@@ -113,7 +113,7 @@ class Watched:
                 facts = observer.facts_for_parent(self._folder) | doubts
             except Exception as fault:
                 facts = {"fault .": f"observing a worker raised {fault!r}"}
-            self._report(task, started, time.time_ns(), facts)
+            self._report(task, started, time_ns(), facts)
 
     def _doubts(self) -> Iterator[tuple[str, str]]:
         """An older worker has the code and the globals that it began with, or has since loaded."""

@@ -97,7 +97,7 @@ static bool is_unsettled(const struct stat *found)
 static bool will_create(int folder, const char *path, int flags)
 {
     bool is_missing = false;
-    if (flags & O_CREAT && !(flags & O_TRUNC)) NOTE(is_missing = path && faccessat(folder, path, F_OK, 0));
+    if (flags & O_CREAT && (flags & O_EXCL || !(flags & O_TRUNC))) NOTE(is_missing = path && faccessat(folder, path, F_OK, 0));
     return is_missing;
 }
 
@@ -111,6 +111,8 @@ static void note_open(int folder, const char *path, int flags, bool is_new, int 
         note_path(reads && errno != EISDIR ? READ : STAT, folder, path, errno == ENOENT && is_pythons);
         return;
     }
+    /* Once the file is there, the same call fails. */
+    if (flags & O_EXCL && is_new) emit_at(folder, (struct event){STAT, path});
     struct event event = {READ, path, .status = status_of(&found)};
     if (flags & O_PATH || S_ISDIR(found.st_mode)) event.kind = STAT;
     else if (flags & O_APPEND && (flags & O_ACCMODE) == O_WRONLY) event.kind = APPEND, event.number = is_new;
