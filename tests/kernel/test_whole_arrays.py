@@ -145,6 +145,21 @@ PROGRAMS = {
         del c
         return d + v
     """,
+    "a loop's first turn may change a type": """
+        total, best, wide, last = 0, None, f[0], None
+        for i in range(n + 1):
+            total += m[i] * 2
+            wide = wide + m[i]
+            if i == n - 1:
+                break
+        for e in v:
+            if best is None or e > best:
+                best = e
+        for row in m[:0]:
+            w[0] += 1 if last is None else last[0]
+            last = row
+        return total, best, wide
+    """,
     "lists": """
         stack, count = [n], 0
         a = []
@@ -213,6 +228,12 @@ def test_errors_are_numpys_and_come_before_any_store():
             np.linalg.inv(np.zeros((2, 2)))""")
     given = named_arguments()
     agree(function, *((given["v"], given["k"], case) for case in range(11)))
+
+
+def test_a_loop_with_no_turn_cannot_change_a_type():
+    kernel = jit(defined("def f(m):\n total = 0\n for row in m: total += row\n return total"))
+    with pytest.raises(ValueError, match="a loop in f has no turn"):
+        kernel(np.ones((0, 2)))
 
 
 def test_endless_recursion_raises():

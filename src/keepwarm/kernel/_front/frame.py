@@ -15,7 +15,7 @@ from keepwarm._introspection import cells_of
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared, conform_to, warn_of_unseen_locals
 from keepwarm.kernel._arguments import kind_of_array
-from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.conversions import (
     cast,
@@ -128,6 +128,10 @@ class Unit:
 
 UNKNOWN = Known(object())
 """The value of a name whose assignment had an error."""
+
+
+class Clash(KernelError):
+    """Paths meet on which a name has values of different kinds."""
 
 
 class Spoilt(Exception):
@@ -375,7 +379,8 @@ class Frame:
             if isinstance(node, ast.Name) and node.id == name and node.lineno == last.line
         )
         refusal = Refusal(problem, "Give the two values different names.")
-        return self.definition.error(refusal, next(places, self.definition.node))
+        error = self.definition.error(refusal, next(places, self.definition.node))
+        return Clash(str(error)) if isinstance(error, KernelError) else error
 
     def lead(self, edge: Edge, goal: Names) -> None:
         """Move a path's values to where `goal` has them."""

@@ -15,7 +15,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import calls, elementwise, mixed
 from keepwarm.kernel._front.builder import Unreachable
-from keepwarm.kernel._front.conversions import as_index, cast, named_type, truth
+from keepwarm.kernel._front.conversions import as_index, cast, named_type, resolve, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import (
     NONE,
@@ -185,7 +185,7 @@ def _call_ufunc(frame: Frame, entry: Entry, args: list[Value], keywords: dict[st
         (out,) = out.members
     if dtype != NONE:
         kind = scalar_of(named_type(dtype).dtype)
-        if entry.function.resolve_dtypes((*[kind.dtype] * count, None))[-1] != kind.dtype:
+        if resolve(entry.function, *[ir.Const(0, kind)] * count)[-1] != kind:
             raise Refusal(f"{entry.function.__name__} does not give {kind}", "Use .astype().")
 
         def converted(each: ir.Expr) -> ir.Expr:

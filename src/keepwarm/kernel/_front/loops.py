@@ -11,7 +11,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import expressions, iteration, parallel, reductions, statements
 from keepwarm.kernel._front.builder import Unreachable
-from keepwarm.kernel._front.frame import Binding, Edge, Frame, Names, Turn
+from keepwarm.kernel._front.frame import Binding, Clash, Edge, Frame, Names, Turn
 from keepwarm.kernel._front.names import assigned_names
 from keepwarm.kernel._front.values import Group, Mixed, Number, Range, Series, Value
 from keepwarm.kernel._logic import negation, test
@@ -54,12 +54,53 @@ def run_for(frame: Frame, node: ast.For) -> None:
     else:
         if span.is_parallel:
             reductions.find(frame, node)  # What is refused must not depend on who calls.
-        with frame.builder.into([]) as run:
-            loop, turn, frame.names = count(span)
-            frame.builder.emit(loop)
+        names, returns = dict(frame.names), len(frame.returns)
+        try:
+            with frame.builder.into([]) as run:
+                loop, turn, frame.names = count(span)
+                frame.builder.emit(loop)
+        except Clash:
+            if span.is_parallel or frame.unit.is_fused:
+                raise
+            frame.names = names
+            del frame.returns[returns:]
+            _run_peeled(frame, node, iteration.series_of(frame, source))
+            return
     with frame.builder.into(run):
         ends = [frame.edge()]
     _finish(frame, node, turn, run, ends)
+
+
+def _run_peeled(frame: Frame, node: ast.For, series: Series) -> None:
+    """With the first turn apart, as it makes an array of `total = 0`, or a number of None."""
+    builder, liveness = frame.builder, frame.definition.liveness
+    first, counter, before = Turn(ir.Label(), ir.Label()), ir.Var("turn", INT), dict(frame.names)
+
+    def take(index: ir.Expr) -> None:
+        statements.assign_each(frame, [node.target], series.item(index))
+
+    frame.heads.clear()
+    branch = ir.If(test("gt", series.length, ir.ZERO), [], [])
+    with builder.into(branch.body):
+        with builder.into([]) as body:
+            backs = _run_turn(frame, node, first, lambda: take(ir.ZERO))
+        builder.emit(ir.Block(body, first.end))
+        frame.meet(backs, liveness.at_head[node])
+        rest = Range(ir.ONE, series.length, ir.ONE)
+        loop, turn, frame.names = _counted(frame, node, counter, lambda: take(counter), rest)
+        builder.emit(loop)
+        ends = [frame.edge()]
+    with builder.into(branch.orelse):
+        try:
+            frame.joined([ends[0].names, before], liveness.before_else[node])
+            ends.append(Edge(before, builder.gap()))
+        except Clash:
+            name = frame.definition.name
+            text = f"a loop in {name} has no turn, and its first is needed to set a variable's type"
+            builder.check(ir.FALSE, ValueError, text)
+    builder.emit(whole := ir.Block([], first.after))
+    with builder.into(whole.body):
+        _finish(frame, node, replace(turn, breaks=turn.breaks + first.breaks), [branch], ends)
 
 
 def _counted(

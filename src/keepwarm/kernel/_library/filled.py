@@ -237,6 +237,8 @@ def _copy_in_c_order(frame: Frame, a: Value, /, order: Value = _C) -> Value:
 
 
 @NEW.primitive(np.ndarray.fill, changes_first=True)
-def _fill_with(frame: Frame, a: View, value: Value, /) -> Value:
+def _fill_with(frame: Frame, a: Value, value: Value, /) -> Value:
+    if not isinstance(a, View):
+        raise Refusal(f"fill changes an array, and has {describe(a)}", "Assign the value instead.")
     elementwise.write(frame, a, mixed.as_element(value) if isinstance(value, View) else value)
     return NONE
