@@ -9,6 +9,9 @@ import pytest
 
 import keepwarm
 from keepwarm import KeepwarmWarning, explain, memoize
+from keepwarm._observe.log import HAS_RECORDER
+
+needs_recorder = pytest.mark.skipif(not HAS_RECORDER, reason="programs cannot be watched")
 
 # NAME is computed, so that only observation can find the file.
 NAME = "'DATA.TXT'.lower()"
@@ -57,6 +60,8 @@ def function_of(space, body, support=""):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize("body", READS.values(), ids=READS)
 def test_an_edit_to_a_file_that_was_read_is_a_miss(space, outcome, body):
+    if "native(" in body and not HAS_RECORDER:
+        pytest.skip("programs cannot be watched")
     space.write("data.txt", "1")
     f = function_of(space, body, SUPPORT)
     assert [outcome(f) for _ in range(3)] == [("miss", "1"), ("hit", "1"), ("hit", "1")]
@@ -171,6 +176,7 @@ def test_a_module_that_was_reached_by_name_counts(space, outcome, reach):
         assert outcome(function_of(space, f"return {reach}", support), "in") == (expected, value)
 
 
+@needs_recorder
 def test_a_database_and_a_data_set_count(space, outcome):
     work = space.load("""
         import sqlite3, subprocess
@@ -242,7 +248,11 @@ def test_a_file_that_is_fetched_if_missing_is_an_output(space, outcome):
 
 
 @pytest.mark.parametrize(
-    "change", ["Path(NAME).write_text(old + '1')", "os.system('echo 1 >> ' + NAME)"]
+    "change",
+    [
+        "Path(NAME).write_text(old + '1')",
+        pytest.param("os.system('echo 1 >> ' + NAME)", marks=needs_recorder),
+    ],
 )
 def test_a_call_whose_input_changed_meanwhile_is_not_stored(space, change):
     space.write("data.txt", "0")
@@ -334,6 +344,7 @@ def test_a_debugger_or_coverage_changes_nothing(project, tool):
     assert project.output() == "ran\ntwo"
 
 
+@needs_recorder
 def test_other_files_in_a_folder_that_a_call_picks_from_do_not_count(space, outcome):
     body = "return (Path('data') / 'a.csv').read_text() + native(f'data/{x}' + '.bin')"
     f = function_of(space, body, SUPPORT)
@@ -346,6 +357,7 @@ def test_other_files_in_a_folder_that_a_call_picks_from_do_not_count(space, outc
     assert f() == "12"
 
 
+@needs_recorder
 def test_a_folder_among_the_settings_counts_only_for_the_steps_that_use_it(space):
     work = space.load("""
         import dataclasses, subprocess
@@ -363,6 +375,7 @@ def test_a_folder_among_the_settings_counts_only_for_the_steps_that_use_it(space
     assert work.scale.is_cached(work.Config()) and not work.count.is_cached(work.Config())
 
 
+@needs_recorder
 def test_what_native_code_wrote_under_a_given_name_must_still_be_there(space, outcome):
     space.write("out/old.txt", "")
     f = function_of(space, "subprocess.run(['touch', Path('out') / 'new.png'])", SUPPORT)

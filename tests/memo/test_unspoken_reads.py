@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.memo.test_observation import needs_recorder
+
 pandas = pytest.importorskip("pandas")
 
 # Each gives 2 while K is 1, and 1 once it is 2.
@@ -130,6 +132,7 @@ FORMATS = {
 }
 
 
+@needs_recorder
 @pytest.mark.parametrize(("module", "write", "read"), FORMATS.values(), ids=FORMATS)
 def test_a_file_that_native_code_opens_by_a_computed_name(space, outcome, module, write, read):
     pytest.importorskip("pyarrow" if module == "pandas" else module)
@@ -153,6 +156,7 @@ def test_a_file_that_native_code_opens_by_a_computed_name(space, outcome, module
     assert [outcome(work.both, 4), outcome(work.both, 4)] == [("miss", 4), ("hit", 4)]
 
 
+@needs_recorder
 def test_a_native_library_that_the_call_itself_imports(project):
     h5py = pytest.importorskip("h5py")
     project.write(

@@ -77,10 +77,10 @@ DATE = [
 
 
 @pytest.mark.parametrize("body", TIMING)
-def test_timing_a_step_is_stored(define, body):
-    f = define(body, SUPPORT if "Stamped" in body else SUPPORT.partition("class Stamped")[0])
-    if "now()" in body.replace(".now()", ""):
-        pytest.importorskip("keepwarm._observe._recorder")  # Only it sees who calls a helper.
+def test_timing_a_step_is_stored(define, request, body):
+    if body.startswith("t = now()"):  # Only the recorder sees who calls a helper.
+        request.getfixturevalue("recorder")
+    f = define(body, SUPPORT)
     f()
     assert f.is_cached()
 

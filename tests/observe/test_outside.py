@@ -187,7 +187,9 @@ ORDINARY = [
 
 
 @pytest.mark.parametrize("body", ORDINARY)
-def test_ordinary_code_is_stored(space, define, body):
+def test_ordinary_code_is_stored(space, define, request, body):
+    if "ctypes" in body:
+        request.getfixturevalue("recorder")
     f = define(body)
     for turn in range(2):
         f(turn)

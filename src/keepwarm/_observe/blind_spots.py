@@ -25,6 +25,13 @@ _READ_THROUGH_PYTHON = words(
     "statsmodels torch tornado wrapt xxhash"
 )
 _SEEN_BY_VERSION_0_1 = frozenset({"h5py", "polars", "polars_runtime_32", "pyarrow"})
+# pandas and xarray load these by themselves.
+_ENGINES = {
+    "pyarrow": words("read_feather read_orc read_parquet to_feather to_orc to_parquet"),
+    "HDF5": words(
+        "HDFStore load_dataset open_dataarray open_dataset open_mfdataset read_hdf to_hdf to_netcdf"
+    ),
+}
 _NATIVE_IN_TORCH = frozenset({"save", "from_file", "jit"})
 _BY_MODULE = {
     "network": "aiohttp boto3 botocore fsspec ftplib grpc http httpx huggingface_hub psycopg "
@@ -45,7 +52,12 @@ _doubts: WeakKeyDictionary[Walk, dict[str, str]] = WeakKeyDictionary()
 
 
 def _native_readers(reach: Reach) -> Iterator[str]:
-    for name in sorted(reach.packages - _READ_THROUGH_PYTHON):
+    for name, uses in _ENGINES.items():
+        if not uses.isdisjoint(reach.names):
+            yield name
+    # pandas keeps texts in Arrow's arrays, and those read nothing.
+    as_values = set() if reach.imports("pyarrow") else {"pyarrow"}
+    for name in sorted(reach.packages - _READ_THROUGH_PYTHON - as_values):
         package = distribution_named(name)
         if isinstance(package, Distribution) and re.search(
             rb"\.(so|pyd|dylib),", package.read("RECORD")

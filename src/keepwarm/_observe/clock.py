@@ -117,6 +117,9 @@ def _is_reading(node: ast.AST, namespace: dict[str, Any]) -> bool:
         type(namespace.get(name)) is type(each) and namespace[name] == each for each in _READERS
     ):
         return True
+    if name == ".time" and isinstance(node.func, ast.Attribute):  # A datetime has one too.
+        home = _name_of(node.func.value)
+        return namespace.get(home) is time or home.strip("._") == "time"
     name = name.lstrip(".")
     if name == "strftime":  # A method of a date reads no clock.
         return (

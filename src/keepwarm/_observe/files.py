@@ -112,7 +112,7 @@ def content_of(path: str) -> str:
 
 def content_if_still(path: str, stamp: tuple[int, ...]) -> str | None:
     """The quick way for a small file that is expected to have this stamp. None if it fails."""
-    if stamp[2] >= _NOTED_FROM or stamp in _digests:
+    if stamp[2] >= _NOTED_FROM or stamp in _digests or sys.platform == "win32":
         return None
     try:
         digest, is_still = _hash(path, stamp)
@@ -132,7 +132,7 @@ def content_with(path: str, status: os.stat_result | None) -> str:
         return known
     if status.st_size > _HASHED_UP_TO:
         return short_digest(stamp[1:])
-    settled = has_settled(status)
+    settled = has_settled(status) and sys.platform != "win32"  # There ctime is that of creation.
     store = LocalStore(settings().dir) if status.st_size >= _NOTED_FROM else None
     note = short_digest((_machine(), stamp, "no writer")) if store else ""
     digest = store.note(note) if store else ""

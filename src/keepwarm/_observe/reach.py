@@ -68,6 +68,18 @@ class Reach:
     def texts(self) -> set[str]:
         return {text for _, summary in self.functions for text in summary.texts}
 
+    def imports(self, package: str) -> bool:
+        """Whether the user's code itself names the package, or something from it."""
+        for function, summary in self.functions:
+            homes = [each.module for each in summary.imports]
+            for name, *_ in summary.global_uses:
+                value = function.__globals__.get(name)
+                is_module = issubclass(type(value), ModuleType)
+                homes.append(str(getattr(value, "__name__" if is_module else "__module__", "")))
+            if any(home.partition(".")[0] == package for home in homes):
+                return True
+        return False
+
     def extensions(self) -> Iterator[str]:
         """The user's own modules that are written in C."""
         for name in sorted(self.modules):
