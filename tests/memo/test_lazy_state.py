@@ -46,6 +46,16 @@ LAZY = {
     "unbound": f"def model():\n global M\n try: M\n except NameError: M = {READ}\n return M",
     "import": "np = M = None\ndef model():\n global np, M\n"
     f" if np is None:\n  import numpy as np\n  M = {READ}\n return np.abs(M)",
+    "helper": "class H:\n def __init__(s): s.m = s.t = None\n"
+    f" def load(s): s.m = [{READ}]; s.t = len(s.m) - 1\n"
+    " def get(s):\n  if s.m is None: s.load()\n  return s.m[s.t]\nmodel = H().get",
+    "helper and flag": "class H:\n def __init__(s): s.ready = False\n"
+    f" def load(s): s.m = {READ}; s.ready = True\n"
+    " def get(s):\n  if not s.ready: s.load()\n  return s.m\nmodel = H().get",
+    "global helper": f"M = T = None\ndef load():\n global M, T\n M = [{READ}]; T = 0\n"
+    "def model():\n if M is None: load()\n return M[T]",
+    "flag and table": "ready, T = False, {}\ndef setup():\n global ready\n if ready: return\n"
+    f" T.update(m={READ})\n ready = True\ndef model():\n setup()\n return T['m']",
     "cache": f"@functools.cache\ndef model(): return {READ}",
     "lru_cache": f"@functools.lru_cache(4)\ndef model(): return {READ}",
 }
@@ -266,6 +276,12 @@ NOT_LAZY = {
     "def f(x):\n g(0).append(x)\n return sum(g(0))",
     "cached value changed": "g = functools.cache(lambda k: [])\n"
     "def f(x):\n g(0).append(x)\n return sum(g(0))",
+    "helper, read before": "W = None\ndef load():\n global V, W\n V = W = 1\n"
+    "def f(x):\n first = W\n if V is None: load()\n return first",
+    "helper with the argument": "def fit(x):\n global V\n V = x\n"
+    "def f(x):\n if V is None: fit(x)\n return V",
+    "helper with a local": "def fit(x):\n global V\n V = x\n"
+    "def f(x):\n y = x + 1\n if not V: fit(y)\n return V",
     "from self, for all": "class C:\n def __init__(s, x): s.x = x\n def m(s):\n  global V\n"
     "  if V is None: V = s.x\n  return V\ndef f(x): return C(x).m()",
 }
@@ -295,6 +311,26 @@ def test_a_lazy_global_that_the_script_goes_on_to_read_is_not_skipped(project):
         """,
     )
     assert [project.run().stdout.strip() for _ in range(2)] == ["1 5", "1 5"]
+
+
+def test_a_cache_that_the_script_holds_by_another_name_is_not_private(project):
+    project.write(
+        "main.py",
+        """
+        import keepwarm
+        def make(cache):
+            @keepwarm.memoize
+            def f(k):
+                if k not in cache:
+                    cache[k] = k * 2
+                return cache[k]
+            return f
+        results = {}
+        make(results)(1)
+        print(results)
+        """,
+    )
+    assert [project.run().stdout.strip() for _ in range(2)] == ["{1: 2}"] * 2
 
 
 def test_a_lazy_attribute_counts_once_what_it_was_loaded_from_has_changed(space, outcome):
@@ -390,3 +426,18 @@ def test_a_loader_is_itself_again_after_the_call_and_keeps_its_lines_meanwhile(s
     assert traceback.extract_tb(caught.tb)[-1].line == "M = 1 / k"
     assert type(work.model)(cloudpickle.loads(work.send()), {"M": None})(2) == 0.5
     assert work.model.__code__ is code
+
+
+DEFAULTS = {
+    "argument": "class C:\n rate = None\n def __init__(s): s.rate = None\n"
+    "def f(c):\n if c.rate is None: c.rate = [2]\n return 1",
+    "field": "@dataclasses.dataclass\nclass C:\n rate: object = None\n def get(s):\n"
+    "  if s.rate is None: s.rate = 2\n  return s.rate\ndef f(c): return c.get()",
+}
+
+
+@pytest.mark.parametrize("source", DEFAULTS.values(), ids=DEFAULTS)
+def test_filling_in_a_setting_is_a_change(space, source):
+    work = space.load("import dataclasses\n" + source)
+    with pytest.warns(KeepwarmWarning, match=r"changes argument c\.rate"):
+        keepwarm.memoize(work.f)(work.C())

@@ -44,7 +44,8 @@ def refuse(name: str, cause: UncacheableError) -> None:
         raise CacheMissError(message) from cause
     if settings().strict:
         raise UncacheableError(message) from cause
-    warn_once(message, topic=re.sub(r"0x[0-9a-f]+", "", message))
+    # Another address, or another item of the same container, is no news.
+    warn_once(message, topic=re.sub(r"0x[0-9a-f]+|(?<=\w)\[.*?\]", "", message))
 
 
 class Lookup(Generic[T]):

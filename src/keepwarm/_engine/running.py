@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
+from time import perf_counter
 from typing import TypeVar
 
 from keepwarm._engine.counting import count_miss
 from keepwarm._engine.job import Job
 from keepwarm._engine.lookup import Lookup, refuse
+from keepwarm._engine.mocked import mocked_function
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._observe.context import unobserved
@@ -27,15 +28,18 @@ def look_up_or_build(job: Job[T]) -> tuple[T, Entry | None]:
     lookup, report = try_lookup(job)
     if lookup:
         return lookup.fetch_or_build()
-    started = time.perf_counter()
+    started = perf_counter()
     value = unobserved(job.build)()
-    report(time.perf_counter() - started)
+    report(perf_counter() - started)
     return value, None
 
 
 def try_lookup(job: Job[T]) -> tuple[Lookup[T] | None, Callable[[float], None]]:
     """A lookup. Or else None, and what to call with the seconds that the uncached work took."""
     if job.settings().mode == "off":
+        return None, lambda seconds: None
+    if name := mocked_function():
+        refuse(job.name, UncacheableError(f"{name} is a mock, and keepwarm needs the real one"))
         return None, lambda seconds: None
     try:
         return Lookup(job), lambda seconds: None
@@ -52,8 +56,8 @@ def run_step(job: Job[T]) -> tuple[T, bool]:
     with lookup.sole_builder():
         if hit := lookup.fetch_uncounted():
             return hit.value, False
-        started = time.perf_counter()
+        started = perf_counter()
         value = job.build()
         if lookup.settings.writes:
-            lookup.save(value, time.perf_counter() - started)
+            lookup.save(value, perf_counter() - started)
         return value, True

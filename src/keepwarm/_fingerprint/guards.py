@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Mapping, Sized
 from operator import is_
-from types import CellType
+from types import CellType, SimpleNamespace
 from typing import Any
 
+from blake3 import blake3
+
 from keepwarm._introspection import Unbound, cell_value
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, obj: object) -> Any:
+        raise pickle.PicklingError
+
+
+def digest_of_plain(value: object) -> bytes | None:
+    """A quick sign that built-in containers of atoms are unchanged. None for any other value."""
+    if type(value) not in (dict, list, tuple):
+        return None
+    hasher = blake3()
+    try:
+        _PlainPickler(SimpleNamespace(write=hasher.update), protocol=4).dump(value)
+    except (pickle.PicklingError, RuntimeError):
+        return None
+    return hasher.digest()
 
 
 class Guards:

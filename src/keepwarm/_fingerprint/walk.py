@@ -14,7 +14,7 @@ from keepwarm._fingerprint import rules
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.classes import visit_class
 from keepwarm._fingerprint.functions import visit_function
-from keepwarm._fingerprint.guards import Guards
+from keepwarm._fingerprint.guards import Guards, digest_of_plain
 from keepwarm._fingerprint.modules import visit_module
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.packages import (
@@ -240,7 +240,14 @@ class Walk:
                 f"one with keepwarm.register(),{ignore} or keep it out of the function's reach."
             ) from culprit.__cause__
         if opaque:
-            self.guards.contents.append(lambda: self._still_gives(value, token))
+            # An argument is checked once at most, and a global table at each call.
+            plain = None if place.startswith("argument ") else digest_of_plain(value)
+            self.guards.contents.append(
+                lambda: (
+                    (plain is not None and plain == digest_of_plain(value))
+                    or self._still_gives(value, token)
+                )
+            )
         return token
 
     def bind(self, name: str, value: object) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from keepwarm import _codecs
@@ -23,6 +23,7 @@ from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts, Walk, digest_of_text
 from keepwarm._fingerprint.rules.attributes import left_out
 from keepwarm._memo.effects import KEPT, NO_EFFECTS, Effects, as_written
+from keepwarm._memo.interrupts import noting_interrupts
 from keepwarm._memo.keys import Keys
 from keepwarm._memo.options import Options, paths_among
 from keepwarm._observe import hand_up, passing_through, replay, unobserved
@@ -196,6 +197,12 @@ class Call(Job[Any]):
                 refuse_changes(run, changes, options.allow_mutation)
             missing = run.observer.found_missing() if options.outputs else set()
             self.conditions = run.conditions()
+            has_written = any(name.startswith("output ") for name in self.conditions)
+            if options.allow_mutation is not True and run.state.has_drawn(has_written):
+                raise UncacheableError(
+                    "it draws on a pyplot figure that stays open, which a hit would not do. Return "
+                    "the data, or close the figure. If a hit may skip it, pass allow_mutation=True."
+                )
             self.effects = self.effects._replace(moves=run.state.moves())
             if options.outputs:
                 self.conditions, files = self.outputs().take(self.conditions, missing)
@@ -237,8 +244,9 @@ class Call(Job[Any]):
     @contextmanager
     def running(self) -> Iterator[None]:
         """`watching` and `conclude`, for a body that runs in one go."""
+        interrupted = functools.partial(self.give_up, "it was interrupted, and may not be finished")
         try:
-            with self.watching():
+            with noting_interrupts(interrupted) if self.walk else nullcontext(), self.watching():
                 if not (self.keys.options.replay and self.run):
                     yield
                     return

@@ -13,10 +13,10 @@ import dis
 import functools
 import re
 from collections import Counter, defaultdict
-from types import CodeType, MemberDescriptorType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
-from keepwarm._introspection import Unbound, codes_in
+from keepwarm._introspection import Unbound, cell_value, cells_of, codes_in
 
 # Each instruction is one letter. A lower-case one stores what its capital loads.
 _LETTERS = {
@@ -49,7 +49,8 @@ class Counting(NamedTuple):
     """As CodeSummary lists them."""
     path: list[str]
     """The variable, and the attributes that lead from it to the int or to its container."""
-    item: object = Unbound
+    item: object
+    line: int | None
 
 
 class Writes(NamedTuple):
@@ -76,7 +77,8 @@ def _add_writes(code: CodeType, found: Writes) -> None:
         if not any(step.is_jump_target for step in steps[match.start() + 1 : match.end()]):
             counting.update(range(*match.span()))
             if uses:
-                found.countings.append(Counting(match[0][0] == "G", uses, path, item))
+                line = getattr(steps[match.end() - 1].positions, "lineno", None)
+                found.countings.append(Counting(match[0][0] == "G", uses, path, item, line))
 
     for match in _VARIABLE.finditer(text):
         if (name := values[match.start()]) == values[match.end() - 1]:
@@ -109,23 +111,32 @@ def writes_in(code: CodeType) -> Writes:
     return found
 
 
-def is_counter(value: Any, path: list[str], item: Any) -> bool:
-    """Whether plain attributes lead to an int, so that adding runs none of the user's code."""
+def count_of(function: FunctionType, counting: Counting) -> int | None:
+    """None unless plain attributes lead to an int, so that adding runs none of the user's code."""
+    variable, *path = counting.path
+    item: Any = counting.item
+    value: Any
+    if counting.is_global:
+        value = function.__globals__.get(variable)
+    else:
+        value = cell_value(cell) if (cell := cells_of(function).get(variable)) is not None else None
     for name in path:
         descriptor = None if isinstance(value, ModuleType) else getattr(type(value), name, None)
         if type(descriptor) is MemberDescriptorType:
             value = getattr(value, name, Unbound)
         elif hasattr(descriptor, "__get__"):
-            return False
+            return None
         else:
             owners = value.__mro__ if isinstance(value, type) else (value, *type(value).__mro__)
             namespaces = (getattr(owner, "__dict__", {}) for owner in owners)
             value = next((each[name] for each in namespaces if name in each), Unbound)
-    if item is Unbound:
-        return type(value) is int
-    if type(value) is list:
-        return type(item) is int and -len(value) <= item < len(value) and type(value[item]) is int
-    is_plain = type(value) in (dict, Counter) or (
-        type(value) is defaultdict and value.default_factory is int
-    )
-    return is_plain and type(value.get(item, 0)) is int
+    if item is not Unbound:
+        if type(value) is list and type(item) is int and -len(value) <= item < len(value):
+            value = value[item]
+        elif type(value) in (dict, Counter) or (
+            type(value) is defaultdict and value.default_factory is int
+        ):
+            value = value.get(item, 0)
+        else:
+            return None
+    return value if type(value) is int else None

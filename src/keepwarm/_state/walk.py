@@ -15,7 +15,7 @@ from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.packages import Package, package_of
 from keepwarm._fingerprint.rules import Cursor
 from keepwarm._fingerprint.values import Hashed
-from keepwarm._introspection import Unbound, cell_value, cells_of, code_of, is_importable
+from keepwarm._introspection import Unbound, code_of, is_importable
 from keepwarm._state.lazy.fills import (
     MOST_CHECKED_AT_ONCE,
     Source,
@@ -176,17 +176,14 @@ class StateWalk(CallWalk):
     ) -> tuple[list[list[str]], Collection[str]]:
         if not summary.sets_beyond_locals:
             return summary.global_uses, ()
-        from keepwarm._state.counters import is_counter, writes_in
+        from keepwarm._state.counters import count_of, writes_in
 
-        writes, cells = writes_in(code_of(function)), cells_of(function)
+        writes = writes_in(code_of(function))
         global_uses, free_uses = list(summary.global_uses), list(summary.free_uses)
-        for is_global, counted, (variable, *path), item in writes.countings:
-            if is_global:
-                uses, value = global_uses, function.__globals__.get(variable, Unbound)
-            else:
-                uses, value = free_uses, cell_value(cells[variable]) if variable in cells else None
-            if is_counter(value, path, item):
-                for use in (each for each in counted if each in uses):
+        for counting in writes.countings:
+            if count_of(function, counting) is not None:
+                uses = global_uses if counting.is_global else free_uses
+                for use in (each for each in counting.uses if each in uses):
                     uses.remove(use)
         # Setting a global to what it is already changes nothing, but only while it is that.
         for target in writes.other_targets:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,10 +11,12 @@ from typing import Any
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.calls import libraries, reflection
 from keepwarm._state.changes import Change, Snapshot
+from keepwarm._state.figures import open_drawings
 from keepwarm._state.lazy import lookups
 from keepwarm._state.lazy.fills import CacheTable, Reads, tables
 from keepwarm._state.lazy.loads import LoadLog
 from keepwarm._state.lazy.watching import Probes
+from keepwarm._state.tallies import Tallies
 from keepwarm._state.walk import Pin, StateWalk
 
 Rewalk = Callable[[dict[int, Pin]], StateWalk]
@@ -34,6 +37,8 @@ class StateWatch:
         self.snapshot = Snapshot(walk)
         self.log = LoadLog(walk, reads, aside)
         self.probes = Probes(walk)
+        self._tallies = Tallies(walk)
+        self._drawings = open_drawings()
         self.conditions: dict[str, str] = {}
         self._hits = [
             (c, c.cache_info().hits) for each in walk.lineage() for c in each.caches.values()
@@ -51,11 +56,14 @@ class StateWatch:
         log, after = self.log, self.walk
         log.end()
         self._note_unseen_lookups()
-        changes = [] if log.are_lookups_sound() else [Change("", "an entry of a cache")]
+        changes = [] if log.are_lookups_sound() else [self._change_to_a_cache()]
         try:
             if log.has_loaded or changes or not all(each.guards.hold() for each in after.lineage()):
                 after = self._again(self.walk.all_pins())
                 changes = self.snapshot.changes(after) or changes or self._left_for_others(after)
+            sources = {fill.source for fill in log.made}
+            sources.update(*(each.sources() for each in self.walk.all_hidden()))
+            changes += [each for each in self._tallies.changes(sources) if each not in changes]
             if not changes:
                 self._remember_inputs(after)
             self.conditions = libraries.conditions_of(after) | reflection.conditions_of(self.walk)
@@ -67,6 +75,27 @@ class StateWatch:
         for fill in log.made if changes else ():
             fill.source.is_dropped = True
         return changes
+
+    def _change_to_a_cache(self) -> Change:
+        tables = (table for _, table, _ in self.log.looked_up.values())
+        dropped = (each for table in tables for each in table.sources.values() if each.is_dropped)
+        for loader in filter(None, (each.loader() for each in dropped)):
+            place = (
+                f"{os.path.basename(loader.__code__.co_filename)}:{loader.__code__.co_firstlineno}"
+            )
+            return Change("", f"an entry of the cache of {loader.__qualname__}", "", place)
+        return Change("", "an entry of a cache")
+
+    def has_drawn(self, has_written_files: bool) -> bool:
+        """A new figure that the call has saved or shown is only output."""
+        before, now = self._drawings, open_drawings()
+        if any(now.get(number, axes) != axes for number, axes in before.items()):
+            return True
+        return not (
+            now.keys() <= before.keys()
+            or has_written_files
+            or any("show" in summary.names for _, summary in self.walk.all_functions())
+        )
 
     def lookups_with(self, inner: dict[str, str]) -> dict[str, str]:
         return lookups.condition_for(self.log.looked_up.values(), inner)
@@ -101,7 +130,7 @@ class StateWatch:
         sources = {fill.source for fill in (*self.log.made, *self.log.used)}
         if not any(source.site for source in sources):
             return []
-        from keepwarm._state.lazy.uses import later_reader
+        from keepwarm._state.lazy.uses import later_reader, other_name
 
         reached = [function for function, _ in after.all_functions()]
         loaders: dict[int, Any] = {id(each.site): each for each in sources if each.site}
@@ -109,7 +138,9 @@ class StateWatch:
             later_reader(each.loader(), each.site, after.entry, reached)
             for each in loaders.values()
         )
-        return [Change("", name) for name in names if name]
+        caches = {id(holder) for holder, table, _ in self.log.looked_up.values()}
+        known = {slot.name for each in loaders.values() for slot in each.site.slots}
+        return [Change("", name) for name in (*names, other_name(caches, known)) if name]
 
 
 def position_of(pin: Pin) -> object:

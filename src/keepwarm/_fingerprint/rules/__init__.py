@@ -30,6 +30,7 @@ _LIBRARIES = {
     **{name: name for name in ("polars", "pyarrow", "scipy", "torch", "transformers", "xarray")},
     **dict.fromkeys(("flax", "jax", "jaxlib"), "jax"),
     **dict.fromkeys(("loguru", "rich", "tqdm"), "output"),
+    "jinja2": "jinja2",
     "PIL": "pillow",
 }
 # All that the pickles of their own classes leave out is caches and handles.

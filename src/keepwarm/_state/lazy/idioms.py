@@ -31,6 +31,8 @@ class Site(NamedTuple):
     """The parameter, such as `self`, that holds the slot and from which it is loaded."""
     parameters: frozenset[str]
     """Others that it is loaded from. Every caller has to give them the same value."""
+    fills_more: bool = False
+    """Whether it calls something for no result, which may fill more beside the slots."""
 
 
 class Analysis(NamedTuple):
@@ -102,13 +104,17 @@ def _site_at(block: list[ast.stmt], scope: Scope) -> Site | None:
     slots, if_filled, if_empty = paths
     if _returns(if_filled) and not _returns(if_empty):
         if_empty, length = if_empty + block[length:], len(block)
+        if scope.ends_the_function(block[-1]) and not _returns(if_empty):
+            if_empty = [*if_empty, ast.Return(None)]
     statements = block[:length]
     aliases |= dict(filter(None, (_alias_in(each, scope) for each in if_filled)))
     stored = [slot for target in stores_in(if_empty) if (slot := scope.slot_of(target))]
+    fills_more = slots[0].kind != "item" and any(map(_call_in, if_empty))
     if not set(slots) <= set(stored):
-        if len(slots) > 1 or not slots[0].is_tested_for_members:
+        if len(slots) == 1 and slots[0].is_tested_for_members:
+            slots, stored = [slots[0]._replace(kind="members")], []
+        elif not fills_more:
             return None
-        slots, stored = [slots[0]._replace(kind="members")], []
     beside = (each for each in stored if each.kind == "variable" or each.holder == slots[0].holder)
     slots = list(dict.fromkeys([*slots, *beside]))
     if any(each.kind != "variable" and each.holder != slots[0].holder for each in slots):
@@ -119,7 +125,13 @@ def _site_at(block: list[ast.stmt], scope: Scope) -> Site | None:
     owner = slots[0].owner if slots[0].owner in inputs else None
     if not inputs <= set(scope.parameters) or (owner and any(not s.owner for s in slots)):
         return None
-    return Site(statements, slots, owner, frozenset(inputs - {owner}))
+    return Site(statements, slots, owner, frozenset(inputs - {owner}), fills_more)
+
+
+def _call_in(statement: ast.stmt) -> ast.Call | None:
+    """The first call that is a statement, in it or under its locks and conditions."""
+    values = (each.value for each in _statements_in(statement) if isinstance(each, ast.Expr))
+    return next((each for each in values if isinstance(each, ast.Call)), None)
 
 
 def _paths_of(statement: ast.stmt, scope: Scope, aliases: dict[str, Slot]) -> _Paths | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._introspection import Unbound, cells_of, instance_dict
+from keepwarm._state.lazy.beside import EmptyBeside, with_more_slots
 from keepwarm._state.lazy.checks import Holdings, are_as_loaded
 from keepwarm._state.lazy.fills import (
     MEMBERS,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 Place = tuple[Any, Any]
 """A holder and a key."""
 _CONTAINERS = (dict, list, set)
+_CODE = (FunctionType, type, threading.local)
 
 
 class LoadLog:
@@ -132,7 +134,17 @@ class LoadLog:
 class Load:
     """The `with` block around one run of a lazy load."""
 
-    __slots__ = ("_before", "_loader", "_logs", "_owner", "_places", "_site", "_start")
+    __slots__ = (
+        "_before",
+        "_empty",
+        "_holder",
+        "_loader",
+        "_logs",
+        "_owner",
+        "_places",
+        "_site",
+        "_start",
+    )
 
     def __init__(
         self,
@@ -141,22 +153,46 @@ class Load:
         site: Site | None,
         places: list[Place],
         owner: object,
+        holder: object = None,
     ) -> None:
         self._logs, self._loader, self._site = logs, loader, site
-        self._places, self._owner = places, owner
+        self._places, self._owner, self._holder = places, owner, holder
 
     def __enter__(self) -> None:
         self._before = [_state_at(*place) for place in self._places]
         self._start = self._logs[0].reads.mark(), len(self._logs[0].used)
+        may_fill_more = self._site and self._site.fills_more and _is_empty(self._before[0])
+        self._empty = EmptyBeside(self._namespace()) if may_fill_more else None
+
+    def _namespace(self) -> Any:
+        assert self._site
+        is_attribute = self._site.slots[0].kind == "attribute"
+        return self._places[0][0] if is_attribute else self._loader.__globals__
+
+    def _add_what_else_was_filled(self) -> None:
+        assert self._site and self._empty
+        known = {each.name for each in self._site.slots} | {key for _, key in self._places}
+        names = []
+        for name, (holder, key), was in self._empty.filled():
+            fill = (table := tables.get(id(holder))) and table.fills.get(key)
+            if name not in known and not (fill and fill.identity == id(self._empty.now(name))):
+                names.append((name, key is MEMBERS))
+                self._places.append((holder, key))
+                self._before.append(was)
+        self._site = with_more_slots(self._site, tuple(names))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if kind is None:
             with self._logs[0].containing_faults():
+                if self._empty and _state_at(*self._places[0]) is not self._before[0]:
+                    self._add_what_else_was_filled()
                 self.end([_state_at(*place) for place in self._places])
 
     def end(self, values: list[Any]) -> None:
         site, source = self._site, None
         is_keyed = site is not None and site.slots[0].kind == "item"
+        if site and _sets_a_default(self._loader, site, self._holder, values):
+            return
         for (holder, key), was, value in zip(self._places, self._before, values, strict=True):
             table = tables.get(id(holder))
             if value is was or (key is MEMBERS and (was or not value)):
@@ -185,6 +221,19 @@ class Load:
         for log in self._logs:
             log.is_tainted |= bool(fill and fill.source.is_dropped)
             log.note_use(holder, table, key)
+
+
+def _sets_a_default(loader: FunctionType, site: Site, holder: object, values: list[Any]) -> bool:
+    """As `if cfg.rate is None: cfg.rate = 0.1` does, where `repr` and `vars` show the field."""
+    slot = site.slots[0]
+    if slot.kind != "attribute" or slot.name.startswith("_") or isinstance(holder, _CODE):
+        return False
+    owner = loader.__qualname__.rpartition(".")[0]
+    is_its_own = any(base.__qualname__ == owner for base in type(holder).__mro__)
+    if slot.owner and not is_its_own:
+        return True
+    is_a_field = not is_its_own or slot.name in getattr(holder, "__dataclass_fields__", ())
+    return is_a_field and all(is_immutable(each) or hasattr(each, "__fspath__") for each in values)
 
 
 def source_for(

@@ -72,6 +72,9 @@ class Scope:
         self._stores = [each for each in stores_in(tree.body) if isinstance(each, ast.Name)]
         self.locals = ({each.id for each in self._stores} - outer) | set(self.parameters)
 
+    def ends_the_function(self, statement: ast.stmt) -> bool:
+        return statement is self._tree.body[-1]
+
     def locals_among(self, nodes: Iterable[ast.expr]) -> set[str]:
         return {node.id for node in nodes if isinstance(node, ast.Name)} & self.locals
 

@@ -55,6 +55,7 @@ class _Scan:
             id(site.statements[0]): site
             for site in analysis.sites
             if any(each.name == slot.name and each.kind == slot.kind for each in site.slots)
+            or (site.fills_more and proof.is_guarded_like(site))
         }
         self.fills = bool(self._block(analysis.tree.body, frozenset()))
 
@@ -128,8 +129,14 @@ def _class_of(function: FunctionType) -> str:
 
 class _Proof:
     def __init__(
-        self, loader: FunctionType, slot: Slot, functions: list[FunctionType], classes: list[type]
+        self,
+        loader: FunctionType,
+        site: Site,
+        slot: Slot,
+        functions: list[FunctionType],
+        classes: list[type],
     ) -> None:
+        self._site = site
         self.loader, self.slot, self._classes = loader, slot, classes
         self.has_one_key = slot.kind != "item" or isinstance(slot.key_node, ast.Constant)
         self.fillers: set[str] = set()
@@ -141,6 +148,10 @@ class _Proof:
             for each in functions
             if each.__name__ not in _FOR_DISPLAY and not is_generated(each)
         ]
+
+    def is_guarded_like(self, site: Site) -> bool:
+        """Whether a site makes the same test and the same calls as that which filled the slot."""
+        return list(map(ast.dump, site.statements)) == list(map(ast.dump, self._site.statements))
 
     def may_share_instances(self, function: FunctionType) -> bool:
         wanted = {_class_of(function), _class_of(self.loader)}
@@ -244,7 +255,7 @@ def is_proved(
         return False
     callers = {*functions, *_functions_beside(loader)} if site.parameters else ()
     return all(_is_given_one_value(loader, name, callers) for name in site.parameters) and all(
-        _Proof(loader, slot, functions, classes).holds(entry) for slot in site.slots
+        _Proof(loader, site, slot, functions, classes).holds(entry) for slot in site.slots
     )
 
 
@@ -266,6 +277,17 @@ def later_reader(
             loads_it_itself = loader.__name__ in code.co_names and loader is not entry
             if not loads_it_itself and _uses_value(code, slot, is_at_home):
                 return slot.name
+    return None
+
+
+def other_name(caches: Collection[int], known: Collection[str]) -> str | None:
+    """A global by which code around the call holds one of these dicts, which is thus not private."""
+    frame: FrameType | None = sys._getframe()
+    while caches and (frame := frame and frame.f_back):
+        for name in frame.f_code.co_names:
+            value = frame.f_globals.get(name)
+            if id(value) in caches and isinstance(value, dict) and name not in known:
+                return name
     return None
 
 

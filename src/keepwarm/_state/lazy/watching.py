@@ -14,6 +14,7 @@ from keepwarm._fingerprint.bytecode import ATOMS, CodeSummary
 from keepwarm._fingerprint.rules import Alias
 from keepwarm._introspection import Unbound, code_of, instance_dict
 from keepwarm._process import after_fork
+from keepwarm._state.lazy.beside import with_a_flag
 from keepwarm._state.lazy.fills import CacheTable, Fill, Source, Table, is_immutable, tables
 from keepwarm._state.lazy.loads import Load, LoadLog, holder_of_attributes, places_of, source_for
 from keepwarm._state.walk import StateWalk
@@ -29,7 +30,7 @@ _MOST_PROBED_RUNS = 2000
 _ASK_FOR_ATTRIBUTES = frozenset(
     {"AttributeError", "NameError", "getattr", "globals", "hasattr", "vars", "__dict__"}
 )
-_IN_PLACE = frozenset({"add", "append", "extend", "setdefault", "update"})
+_IN_PLACE = frozenset({"add", "append", "extend", "setdefault", "update", "setattr", "__setattr__"})
 _CONTAINERS = (dict, list, set)
 _UNWATCHED = nullcontext()
 
@@ -121,6 +122,9 @@ class _Loader:
         if not (logs := current_logs()) or not (function := self.function()):
             return _UNWATCHED
         site = self._sites[index]
+        names = self._names[index]
+        if site.fills_more and site.slots[0].kind == "members" and type(holder) not in _CONTAINERS:
+            site, holder = with_a_flag(site), owner
         if site.slots[0].kind != "variable" and not any(log.can_reach(holder) for log in logs):
             return _UNWATCHED
         if (
@@ -129,7 +133,7 @@ class _Loader:
             and not _is_default(function, holder)
         ):
             return _UNWATCHED  # It fills an argument.
-        if not (places := places_of(function, site, self._names[index], holder, keys)):
+        if not (places := places_of(function, site, names, holder, keys)):
             return _UNWATCHED
         if (
             site.slots[0].kind == "item"
@@ -137,7 +141,7 @@ class _Loader:
             and (table := tables.get(id(holder)))
         ):
             self.count_run(logs[0], holder, table, next(iter(table.sources.values()), None))
-        return Load(logs, function, site, places, owner)
+        return Load(logs, function, site, places, owner, holder)
 
     def _at_call(self, *arguments: Any) -> Any:
         cached = self.cached and self.cached()
@@ -220,10 +224,14 @@ def _may_be_filled(value: Any) -> bool:
     return value is Unbound or kind is object or issubclass(kind, dict)
 
 
+def _sets(summary: CodeSummary) -> bool:
+    return summary.sets_beyond_locals or not _IN_PLACE.isdisjoint(summary.names)
+
+
 def _may_load(function: FunctionType, summary: CodeSummary, empty: set[str]) -> bool:
     names = {*summary.names, *code_of(function).co_freevars}
-    if not summary.sets_beyond_locals and names.isdisjoint(_IN_PLACE | {"setattr", "__setattr__"}):
-        return False
+    if not _sets(summary):  # A helper may do it.
+        return not names.isdisjoint(empty)
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     return not (names.isdisjoint(empty) and names.isdisjoint(_ASK_FOR_ATTRIBUTES)) or any(
         type(each) in _CONTAINERS for each in defaults
@@ -275,19 +283,16 @@ def _wanted(walk: StateWalk) -> Iterator[tuple[object, Callable[[], _Swap | None
     compiled = {
         id(function) for each in walk.lineage() for _, function, _ in each.compiled.values()
     }
-    functions, empty = walk.all_functions(), None
+    functions = walk.all_functions()
+    settable = {name for _, summary in functions if _sets(summary) for name in summary.names}
+    empty = _names_of_empty_things(walk) if any(_sets(each) for _, each in functions) else set()
     for function, summary in functions:
-        if id(function) not in caches:
-            if id(function) in compiled or not (
-                summary.sets_beyond_locals
-                or _IN_PLACE.intersection(summary.names)
-                or "setattr" in summary.names
-            ):
-                continue
-            empty = _names_of_empty_things(walk) if empty is None else empty
-            if not _may_load(function, summary, empty):
-                continue
-        yield id(function), functools.partial(_swap_of_code, function, caches.get(id(function)))
+        if id(function) in caches or (
+            id(function) not in compiled
+            and _may_load(function, summary, empty if _sets(summary) else empty & settable)
+        ):
+            cached = caches.get(id(function))
+            yield id(function), functools.partial(_swap_of_code, function, cached)
     for descriptor in _cached_properties(walk):
         yield (
             id(descriptor),
