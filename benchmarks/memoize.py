@@ -159,6 +159,21 @@ def growing_cache():
     return Ratio("A miss with 3,000 in a private cache / with 100", late, early, at_most=1.5)
 
 
+def embed(texts):
+    return np.random.default_rng(len(texts)).random((len(texts), 384), dtype=np.float32)
+
+
+def batch_overhead():
+    cached = keepwarm.memoize(embed, batch="texts")
+    texts = [f"The text of document number {number}" for number in range(100_000)]
+    cached(texts)
+    times = []
+    for turn in range(ROUNDS):
+        texts[turn::100] = [f"{text}, revised" for text in texts[turn::100]]
+        times.append(seconds_of(cached, texts) - seconds_of(embed, texts[turn::100]))
+    return f"100,000 embeddings, 1% new: {statistics.median(times):.2f} s of overhead (at most 2)"
+
+
 def warm_script(folder):
     for name, setup in SETUPS.items():
         (folder / f"with_{name}.py").write_text(SCRIPT.format(setup=setup))
@@ -186,6 +201,7 @@ def main(folder):
     two = {name: decorators[name] for name in ("keepwarm", "joblib")}
     report(hits("100,000 dataclasses", two, length_of, rows, at_least=2))
     report(growing_cache())
+    print(batch_overhead())
     report(miss(), warm_script(folder))
 
 

@@ -281,7 +281,7 @@ def later_reader(
 
 
 def other_name(caches: Collection[int], known: Collection[str]) -> str | None:
-    """A global by which code around the call holds one of these dicts, which is thus not private."""
+    """A global by which the calling code holds one of these dicts, which is thus not private."""
     frame: FrameType | None = sys._getframe()
     while caches and (frame := frame and frame.f_back):
         for name in frame.f_code.co_names:
