@@ -35,11 +35,22 @@ def test_clear_asks_before_it_takes_all_and_spares_what_is_not_keepwarms(
     assert command.json("clear", "--yes")["entries"] == 4
 
 
+def test_clear_leaves_nothing_of_what_it_takes(pipeline, command, cache_dir):
+    assert list(cache_dir.glob("v1/notes/*"))
+    command("clear", "fit")
+    assert len(list(cache_dir.glob("v1/entries/*"))) == 1
+    assert len(list(cache_dir.glob("v1/notes/*"))) <= 1
+    command("clear", "--yes")
+    assert not [*cache_dir.glob("v1/entries/*"), *cache_dir.glob("v1/notes/*")]
+
+
 def test_trim_drops_what_was_used_longest_ago(pipeline, command, cache_dir):
     (load,) = command.json("list", "load")
     os.utime(next(cache_dir.glob(f"v1/entries/*/{load['key']}")), (0, 0))
-    size = command.json("stats")["size"]
-    assert size == sum(row["size"] for row in command.json("list"))
+    stats = command.json("stats")
+    size = stats["size"] + stats["size_of_hints"]
+    counted = [*cache_dir.glob("v1/entries/**/*"), *cache_dir.glob("v1/notes/*")]
+    assert size >= sum(path.stat().st_blocks * 512 for path in counted)
     assert command.json("trim") == {"keys": 0, "freed": 0, "size": size}
     assert command.json("trim", "--max-size", f"{size - 1}B")["keys"] == 1
     assert "such as 5GB" in command("trim", "--max-size", 5, status=2)

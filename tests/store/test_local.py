@@ -7,6 +7,7 @@ import pytest
 import keepwarm
 from keepwarm._events import Tally
 from keepwarm._store import Address, DamageError, LocalStore, Record, journal
+from keepwarm._store.local import BLOCK
 from keepwarm._store.record import _frame, decode, entry_for
 from keepwarm._store.trim import remove, trim
 
@@ -59,7 +60,7 @@ def test_the_store_is_private_tagged_and_readable_as_json(store, cache_dir):
 def test_trimming_drops_the_least_recently_used_and_nothing_foreign(store, cache_dir):
     group = cache_dir / "v1/entries" / address(0).group
     for number in range(4):
-        write(store, address(number), record(), [bytes(10_000)])
+        write(store, address(number), record(), [bytes(100_000)])
         os.utime(group / address(number).key, (number, number))
     foreign = [group / address(1).key / "notes.txt", cache_dir / "v1/tmp/notes.txt"]
     abandoned = cache_dir / "v1/tmp" / ("0" * 32)
@@ -69,7 +70,7 @@ def test_trimming_drops_the_least_recently_used_and_nothing_foreign(store, cache
     os.utime(group / address(1).key, (1, 1))
     store.touch(next(store.entries(address(0))))
 
-    write(store, address(4), record(), [bytes(10_000)], max_size=35_000)
+    write(store, address(4), record(), [bytes(100_000)], max_size=400_000)
     assert [number for number in range(5) if list(store.entries(address(number)))] == [0, 3, 4]
     assert all(path.exists() for path in foreign)
     assert not abandoned.exists()
@@ -89,7 +90,7 @@ def test_trimming_sweeps_what_killed_writers_left_and_spares_what_living_ones_wr
         path.write_bytes(b"x")
     for path in [*old, unfinished, *whole.glob("*.json")]:
         os.utime(path, (0, 0))
-    assert trim(store.root, UNLIMITED)[:2] == (0, len(old))
+    assert trim(store.root, UNLIMITED)[:2] == (0, len(old) * BLOCK)
     assert [path for path in [*old, unfinished, *fresh] if path.exists()] == fresh
     assert store.read(next(store.entries(address(1)))) == [b"kept"]
 
@@ -116,9 +117,18 @@ def test_one_keys_old_entries_do_not_empty_the_store(store):
     write(store, address(0), record(), [b"small"])
     for day in range(8):
         made = record(file=str(day))._replace(created=float(day))
-        write(store, address(1), made, [bytes([day]) * 20_000], max_size=100_000)
+        write(store, address(1), made, [bytes([day]) * 200_000], max_size=1_000_000)
         assert present(store, 2) == [0, 1]
     assert sorted(entry.record.created for entry in store.entries(address(1))) == [6, 7]
+
+
+def test_small_results_stay_within_the_limit_on_disk(cache_dir):
+    keepwarm.configure(max_size="300 kB")
+    same = keepwarm.memoize(lambda x: x)
+    assert list(map(same, range(40))) == list(range(40))
+    counted = [*cache_dir.glob("v1/entries/**/*"), *cache_dir.glob("v1/notes/*")]
+    assert sum(path.stat().st_blocks * 512 for path in counted) <= 300_000
+    assert 15 <= len(list(cache_dir.rglob("*.json"))) < 40
 
 
 def test_a_key_that_cannot_fit_takes_no_other_with_it(store):
@@ -141,9 +151,9 @@ def test_a_key_that_cannot_be_deleted_does_not_stop_the_trim(store, monkeypatch)
 
     monkeypatch.setattr("keepwarm._store.trim.remove", remove_but_the_first)
     for number in range(3):
-        write(store, address(number), record(), [bytes(10_000)])
+        write(store, address(number), record(), [bytes(100_000)])
         os.utime(os.path.join(store.root, "entries", *address(number)), (number, number))
-    trim(store.root, 25_000)
+    trim(store.root, 250_000)
     assert present(store, 3) == [0, 2]
 
 

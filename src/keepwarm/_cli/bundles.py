@@ -11,7 +11,7 @@ from keepwarm._cli.choosing import json_option, keys_for, local_store, with_choi
 from keepwarm._config import settings
 from keepwarm._store import DamageError, catalog
 from keepwarm._store.catalog import Choice, Key
-from keepwarm._store.local import room_in
+from keepwarm._store.local import footprint, room_in
 from keepwarm._store.record import NEEDS, size_on_disk
 
 
@@ -100,10 +100,10 @@ def import_(file: str, as_json: bool) -> None:
                 bundle, signer, lambda: bar.update(task, completed=bundle.tell())
             )
             size = sum(map(size_on_disk, entries))
-            if size > (room := room_in(current.max_size)):
+            if (needed := sum(map(footprint, entries))) > (room := room_in(current.max_size)):
                 raise output.failure(
-                    f"{file} holds {output.size_in_words(size)}, and the store is trimmed to "
-                    f"{output.size_in_words(room)}. Raise KEEPWARM_MAX_SIZE."
+                    f"{file} takes {output.size_in_words(needed)} on disk, and the store is "
+                    f"trimmed to {output.size_in_words(room)}. Raise KEEPWARM_MAX_SIZE."
                 )
             written = bundles.unpack(bundle, signer, local_store(), current.max_size)
             count = sum(1 for _ in bar.track(written, len(entries), description="Importing"))

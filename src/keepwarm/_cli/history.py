@@ -12,13 +12,12 @@ from keepwarm._cli import output
 from keepwarm._cli.choosing import (
     backend_option,
     json_option,
-    keys_for,
     local_store,
     no_such_function,
 )
 from keepwarm._config import settings
 from keepwarm._events import Tally
-from keepwarm._store import catalog, journal
+from keepwarm._store import catalog, journal, trim
 from keepwarm._store.catalog import Choice
 
 _TOTALS = ("entries", "size", "hits", "misses", "seconds_saved")
@@ -38,10 +37,17 @@ def stats(functions: tuple[str, ...], backend: str | None, as_json: bool) -> Non
     choice = Choice(functions, backend)
     entries: Counter[journal.Function] = Counter()
     sizes: Counter[journal.Function] = Counter()
-    for key in (key for key in keys_for(choice) if key.entries):
-        entries[key.entries[0].record[:2]] += len(key.entries)
-        sizes[key.entries[0].record[:2]] += key.usage.size
-    tallies = {function: Tally() for function in entries} | _tallies(choice)
+    store, tallies = local_store(), _tallies(choice)
+    groups = list(catalog.groups(store))
+    known = {*journal.read(store), *(function for function, _ in groups)}
+    for name in functions:
+        if not any(Choice((name,)).takes_function(*each) for each in known):
+            raise no_such_function(name, known)
+    for function, group in output.tracked(groups, "Reading the store"):
+        for usage in trim.usages_in(group) if choice.takes_function(*function) else ():
+            entries[function] += usage.records
+            sizes[function] += usage.size
+    tallies = {function: Tally() for function in entries} | tallies
     rows: list[dict[str, Any]] = [
         {
             "function": function[1],
@@ -57,11 +63,10 @@ def stats(functions: tuple[str, ...], backend: str | None, as_json: bool) -> Non
     ]
     rows.sort(key=lambda row: (-row["seconds_saved"], row["function"]))
     totals = {name: sum(row[name] for row in rows) for name in _TOTALS}
-    current = settings()
+    current, hints = settings(), trim.size_of_hints(store.root)
     if as_json:
-        output.print_json(
-            {"dir": current.dir, "max_size": current.max_size, **totals, "functions": rows}
-        )
+        about = {"dir": current.dir, "max_size": current.max_size, "size_of_hints": hints}
+        output.print_json({**about, **totals, "functions": rows})
         return
     if not os.path.isdir(local_store().root):
         output.say(f"There is no store in {current.dir} yet.")
@@ -70,8 +75,9 @@ def stats(functions: tuple[str, ...], backend: str | None, as_json: bool) -> Non
         headings = ["~Function", "Back end", ">Entries", ">Size", ">Hits", "~Misses", ">Saved"]
         output.print_table(headings, map(_cells, rows))
         output.say("")
+    used = totals["size"] + (0 if functions or backend else hints)
     output.say(
-        f"{output.entries_in_words(totals['entries'])}, {output.size_in_words(totals['size'])} of "
+        f"{output.entries_in_words(totals['entries'])}, {output.size_in_words(used)} of "
         f"{output.size_in_words(current.max_size)}, in {current.dir}"
     )
     output.say(

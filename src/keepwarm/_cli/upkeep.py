@@ -14,6 +14,23 @@ from keepwarm._store import trim as trimming
 from keepwarm._store.catalog import Choice, Key
 from keepwarm._store.record import checked_chunks
 
+# Deleting mostly waits: for a file server, or for a disk that discards each block as it is freed.
+_THREADS, _JOBS_IN_A_BATCH = 32, 16
+
+
+def _delete(jobs: list[trimming.Job]) -> Iterator[int]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    batches = [jobs[at : at + _JOBS_IN_A_BATCH] for at in range(0, len(jobs), _JOBS_IN_A_BATCH)]
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        with output.progress() as bar:
+            done = pool.map(lambda batch: [job() for job in batch], batches)
+            for results in bar.track(done, len(batches), description="Deleting"):
+                yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
 
 @click.command(short_help="Delete entries, by function, back end or age.")
 @with_choice
@@ -27,15 +44,21 @@ def clear(choice: Choice, everything: bool, yes: bool, as_json: bool) -> None:
     """
     if everything and choice != Choice():
         raise click.UsageError("--all cannot be combined with a function, a back end or an age")
-    keys, store = keys_for(choice), local_store()
-    count, size = sum(len(key.entries) for key in keys), sum(key.usage.size for key in keys)
+    store, is_all = local_store(), choice in (Choice(), Choice(("*",)))
+    if is_all:  # No record need be read.
+        found = (
+            key for group in trimming.groups_in(store.root) for key in trimming.usages_in(group)
+        )
+        keys = list(output.tracked(found, "Reading the store"))
+    else:
+        keys = [key.usage for key in keys_for(choice)]
+    count, size = sum(key.records for key in keys), sum(key.size for key in keys)
     amount = f"{output.entries_in_words(count)} ({output.size_in_words(size)})"
-    if choice in (Choice(), Choice(("*",))) and keys and not yes:
+    if is_all and keys and not yes:
         question = output.text(f"Delete all {amount} in {settings().dir}?").plain
         click.confirm(question, abort=True, err=True)
-    for key in output.tracked(keys, "Deleting"):
-        key.remove()
-    if choice.unused_for is None and choice.used_within is None:
+    trimming.clear(store.root, keys, is_all, _delete)
+    if choice.unused_for is None and choice.used_within is None and not choice.label:
         journal.fold(store, forgets=choice.takes_function)
     if as_json:
         output.print_json({"entries": count, "freed": size})
@@ -59,9 +82,7 @@ def trim(max_size: int | None, as_json: bool) -> None:
     The entries used longest ago go first. It is safe while programs use the store.
     """
     limit = max_size or settings().max_size
-    with output.progress() as bar:
-        bar.add_task("Trimming", total=None)
-        done = trimming.trim(local_store().root, limit)
+    done = trimming.trim(local_store().root, limit, _delete)
     if as_json:
         output.print_json(done._asdict())
     else:

@@ -17,7 +17,7 @@ from keepwarm._events import Miss, warn_of_disk_fault, warn_once
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._observe.context import unobserved, unobserved_block
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Record
-from keepwarm._store.local import room_in
+from keepwarm._store.local import largest_result
 from keepwarm._store.record import entry_for
 
 if TYPE_CHECKING:
@@ -253,7 +253,7 @@ class Lookup(Generic[T]):
             self._decline(UncacheableError(f"storing it raised {type(fault).__name__}: {fault}"))
             return
         size = sum(memoryview(segment).nbytes for segment in segments)
-        if size > (room := room_in(self.settings.max_size)):
+        if size > (room := largest_result(self.settings.max_size)):
             limit = f"it is larger than max_size allows, which is {room:,} bytes"
             self._decline(UncacheableError(limit))
             return

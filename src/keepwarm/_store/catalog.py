@@ -59,7 +59,7 @@ class Key(NamedTuple):
 def keys(store: LocalStore, choice: Choice) -> Iterator[Key]:
     """A key with no sound record has no name, so a choice by name or back end passes it over."""
     by_name = choice.functions or choice.backend
-    for group in trim.ours(os.path.join(store.root, "entries")):
+    for group in trim.groups_in(store.root):
         for key in _keys_in(store, group, choice.key_prefix):
             if key.entries and not choice.takes_function(*key.entries[0].record[:2]):
                 break  # The whole group is one function's.
@@ -70,14 +70,20 @@ def keys(store: LocalStore, choice: Choice) -> Iterator[Key]:
 
 def functions(store: LocalStore) -> Iterator[tuple[str, str]]:
     """The back end and name of each function that has an entry."""
-    for group in trim.ours(os.path.join(store.root, "entries")):
+    return (function for function, _ in groups(store))
+
+
+def groups(store: LocalStore) -> Iterator[tuple[tuple[str, str], str]]:
+    """Each function that has an entry, and its folder. One record of each is read."""
+    for group in trim.groups_in(store.root):
         if entry := next((e for key in _keys_in(store, group, "") for e in key.entries), None):
-            yield entry.record[:2]
+            yield entry.record[:2], group
 
 
 def _keys_in(store: LocalStore, group: str, prefix: str) -> Iterator[Key]:
+    name = os.path.basename(group)
     for folder in trim.ours(group):
-        address = Address(os.path.basename(group), os.path.basename(folder))
+        address = Address(name, folder[len(group) + 1 :])
         if address.key.startswith(prefix):
             with suppress(FileNotFoundError):  # Trimmed meanwhile.
                 found = list(store.entries(address))

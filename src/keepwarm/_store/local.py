@@ -21,6 +21,9 @@ from io import FileIO
 from keepwarm._store import record as layout
 from keepwarm._store.record import Address, DamageError, Entry, GoneError, Segment
 
+BLOCK = 4096
+"""What most file systems give to a folder, or to the smallest file."""
+
 _RECENT_KEYS = 16
 _RETRIES = 4
 _KEY_LENGTH = 64
@@ -45,8 +48,31 @@ def room_in(max_size: int) -> int:
     return int(max_size * (1 - _TRIM_AFTER))
 
 
+def in_blocks(size: int) -> int:
+    return size + -size % BLOCK
+
+
+def footprint(entry: Entry) -> int:
+    """About what a new key adds to the store: data, a record, a folder and a note."""
+    return _footprint(layout.padded_size(entry), len(layout.encode(entry)))
+
+
+def _footprint(data: int, record: int) -> int:
+    return in_blocks(data) + in_blocks(record) + 2 * BLOCK
+
+
+def largest_result(max_size: int) -> int:
+    """A larger one would be trimmed at once. Its function has a folder and a hint too."""
+    return max(0, room_in(max_size) - _footprint(BLOCK, 2 * BLOCK) - 2 * BLOCK)
+
+
 def _is_record(name: str) -> bool:
     return len(name) == _RECORD_NAME_LENGTH and name.endswith(".json")
+
+
+def _size_of_variants(entries: list[Entry]) -> int:
+    data = {entry.data: in_blocks(sum(entry.sizes)) for entry in entries}
+    return sum(data.values()) + BLOCK * len(entries)
 
 
 def listing(folder: str) -> list[str]:
@@ -68,8 +94,9 @@ class LocalStore:
         for name in listing(folder):
             if _is_record(name):
                 try:
-                    with open(os.path.join(folder, name), "rb") as file:
-                        yield layout.decode(file.read(), address)
+                    with FileIO(f"{folder}{os.sep}{name}") as file:
+                        content = file.readall()
+                    yield layout.decode(content, address)
                 except FileNotFoundError:
                     continue  # Trimmed since the listing.
                 except DamageError as damage:
@@ -129,7 +156,7 @@ class LocalStore:
             self._drop_data(address, replaced)
         recent = [address.key, *(key for key in self.recent(address.group) if key != address.key)]
         self._write_hint(self._folder(address.group, "recent"), "\n".join(recent[:_RECENT_KEYS]))
-        self._keep_within(max_size, added=sum(entry.sizes) + len(encoded))
+        self._keep_within(max_size, added=_footprint(sum(entry.sizes), len(encoded)))
 
     def _make_room(self, address: Address, variant: str, room: float) -> set[str]:
         """Drop a key's damaged and oldest records. Gives the data that may now be unused."""
@@ -138,7 +165,7 @@ class LocalStore:
         sound.sort(key=lambda entry: entry.record.created, reverse=True)
         others = [entry for entry in sound if layout.variant_of(entry.record) != variant]
         del others[_MOST_VARIANTS - 1 :]
-        while others and sum({each.data: sum(each.sizes) for each in others}.values()) > room:
+        while others and _size_of_variants(others) > room:
             others.pop()
         kept = {layout.variant_of(entry.record) for entry in others}
         self._drop_records(address, names, but={*kept, variant})
