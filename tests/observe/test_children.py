@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -56,6 +57,14 @@ def test_the_program_and_its_environment_count(recorder, space, define, outcome)
         assert [outcome(f), outcome(f)] == [("miss", text + rate), ("hit", text + rate)]
     os.environ["RATE"] = "3"
     assert f() == "c3"
+
+
+def test_pythons_own_variables_count_only_for_python(recorder, define):
+    f = define("return subprocess.call([x, '-S', '-c', ''])")
+    os.environ["PYTHONHASHSEED"] = "1"
+    f("true"), f(sys.executable)
+    os.environ["PYTHONHASHSEED"] = "2"
+    assert f.is_cached("true") and not f.is_cached(sys.executable)
 
 
 def test_a_child_cannot_tell_that_it_is_watched(recorder, define):
