@@ -103,6 +103,29 @@ def test_tasks_side_by_side_keep_their_own_reads(space, port):
     assert work.f.is_cached("a") and not work.f.is_cached("b")
 
 
+def test_calls_that_interleave_under_another_event_loop_miss_no_read(space):
+    work = space.load("""
+        import types
+        @types.coroutine
+        def pause(): yield
+        @memoize
+        async def f(name):
+            await pause()
+            return Path(name).read_text()
+    """)
+    for name in "ab":
+        space.write(name, "1")
+    tasks = [work.f(name) for name in "ab"]
+    for task in tasks:
+        task.send(None)
+    for task in tasks:
+        with pytest.raises(StopIteration):
+            task.send(None)
+    assert work.f.is_cached("a")
+    space.write("a", "2")
+    assert not work.f.is_cached("a")
+
+
 @pytest.mark.parametrize("read", ["input()", "sys.stdin.readline()", "next(iter(sys.stdin))"])
 def test_standard_input_is_not_stored(define, refusal, monkeypatch, read):
     monkeypatch.setattr(sys, "stdin", io.StringIO("1\n"))

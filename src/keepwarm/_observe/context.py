@@ -160,7 +160,7 @@ def _load_log() -> Any:
 
 def _is_entered_by_a_coroutine() -> bool:
     frame = sys._getframe().f_back
-    while frame and str(frame.f_globals.get("__name__")).startswith("keepwarm."):
+    while frame and str(frame.f_globals.get("__name__")).startswith(("keepwarm.", "contextlib")):
         if frame.f_code.co_flags & (COROUTINE | ASYNC_GENERATOR):
             return True
         frame = frame.f_back
