@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from keepwarm.jax import _internals
 from keepwarm.jax._jit import cached
 
 
@@ -17,10 +18,14 @@ def _is_jaxs_own(module: object) -> bool:
 
 
 def install() -> None:
-    """Replace the public name only. `jax.numpy` reaches jit by another, and stays as it is."""
+    """Replace the public name. `jax.numpy` reaches jit by another, and has only the second key."""
     original: Any = jax.jit
     if hasattr(original, "__keepwarm_original__"):
         return
+    if _internals.KNOWN:
+        from keepwarm.jax._eager import machine_code_for
+
+        _internals.compiling.answer_requests(machine_code_for)
 
     @functools.wraps(original)
     def jit(*function: Any, **options: Any) -> Any:

@@ -18,12 +18,13 @@ from keepwarm._engine.watched import WatchedRun, outside_conditions, unmet_condi
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts, dotted_name
+from keepwarm._fingerprint.guards import Guards
 from keepwarm._observe import Terms, passing_through, replay
 from keepwarm._store import Record
 from keepwarm.jax import _environment, _picklers, _trace
 from keepwarm.jax._internals import compiling, dispatch
 from keepwarm.jax._overrides import overrides, settings
-from keepwarm.jax._program import Program, ProgramJob, check_single_host
+from keepwarm.jax._program import SEVERAL_HOSTS, Program, ProgramJob, is_on_several_hosts
 from keepwarm.jax._references import References
 from keepwarm.jax._walk import TraceWalk
 
@@ -58,6 +59,7 @@ class CallJob(Job[Ready]):
         """Stays true if the trace raises."""
         self.compiled = False
         self.key = ""
+        self.guards: Guards | None = None
         self.payload: Payload | None = None
         self._obstacle: str | None = None
         """Why the trace that was made cannot stand for later ones."""
@@ -66,7 +68,8 @@ class CallJob(Job[Ready]):
         return self._overrides.settings()
 
     def parts(self) -> Parts:
-        check_single_host()
+        if is_on_several_hosts():
+            raise NotAnExecutableError(SEVERAL_HOSTS)
         if not self._call.has_only_arrays():
             raise NotAnExecutableError(_ONLY_JAX_RUNS)
         self._walk = TraceWalk.for_call(self._call)
@@ -74,6 +77,7 @@ class CallJob(Job[Ready]):
         if (tag := self._overrides.tag) is not None:
             self._walk.bind("the tag", tag)
         self._references = References(self._walk)
+        self.guards = self._walk.guards
         return self._walk.parts
 
     def build(self) -> Ready:
@@ -82,6 +86,7 @@ class CallJob(Job[Ready]):
         self._run = observer = WatchedRun(walk, again, Terms(self.name, has_options=False))
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
+        replays = _trace.FirstUse.replays
         lowered = self._lower(doubtful[0] if doubtful else now, observer)
         job = ProgramJob(lowered)
         meaning = _trace.meaning_of(job.parts().key(), lowered)
@@ -90,6 +95,8 @@ class CallJob(Job[Ready]):
             fresh = self._lower(_trace.Epoch(walk), observer)
             same = _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) == meaning
             self._obstacle = None if same else _STALE_CALLEE
+        if _trace.FirstUse.replays != replays:
+            self._obstacle = self._obstacle or _STALE_CALLEE
         return self._compile(job, meaning)
 
     def _side_effect(self) -> str | None:
@@ -116,7 +123,8 @@ class CallJob(Job[Ready]):
             return lowered
 
     def _compile(self, job: ProgramJob, meaning: str) -> Ready:
-        program, self.compiled = run_step(job)
+        code, self.compiled = run_step(job)
+        program = job.program(code)
         self.key = job.parts().key()
         compiled = program.compiled
         runner = dispatch.Runner(

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import jax
 
 from keepwarm._config import Settings
-from keepwarm._engine import Job, Payload, UnusableEntryError, run
+from keepwarm._engine import Job, Payload, UnusableEntryError, refuse, run
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm.jax import _internals, _public
 from keepwarm.jax._overrides import settings
 
 _FORMAT = 1
+SEVERAL_HOSTS = "JAX is running on several hosts"
 
 serialized: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 """The code of each `Compiled` that was handed out, which cannot be serialized a second time."""
@@ -26,14 +27,19 @@ class Program(NamedTuple):
     """The serialized machine code, or why there is none."""
 
 
-class ProgramJob(Job[Program]):
+class MachineCode(NamedTuple):
+    loaded: Any
+    serialized: bytes | str
+    """Or why it cannot be."""
+
+
+class CodeJob(Job[MachineCode]):
     backend = "jax"
 
-    def __init__(self, lowered: jax.stages.Lowered, tag: object = None) -> None:
-        self._lowered = lowered
+    def __init__(self, request: _internals.compiling.Request, tag: object = None) -> None:
         self._tag = tag
-        self.request = _internals.compiling.request_of(lowered)
-        self.name = self.request.name
+        self.request = request
+        self.name = request.name
         self._parts: Parts | None = None
 
     def settings(self) -> Settings:
@@ -41,7 +47,6 @@ class ProgramJob(Job[Program]):
 
     def parts(self) -> Parts:
         if self._parts is None:
-            check_single_host()
             walk = Walk()
             walk.bind("the lowered program", (_FORMAT, self.request.key()))
             # On GPUs, JAX's key leaves out which ones.
@@ -50,36 +55,48 @@ class ProgramJob(Job[Program]):
             self._parts = walk.parts
         return self._parts
 
-    def build(self) -> Program:
-        machine_code = self.request.compile()
-        code: bytes | str
+    def build(self) -> MachineCode:
+        loaded = self.request.compile()
         try:
-            code = _internals.compiling.serialize(machine_code)
+            return MachineCode(loaded, _internals.compiling.serialize(loaded))
         except jax.errors.JaxRuntimeError as fault:
-            code = f"XLA cannot serialize it ({fault})"
-        return Program(_internals.compiling.with_live_frame(self._lowered, machine_code), code)
+            return MachineCode(loaded, f"XLA cannot serialize it ({fault})")
 
-    def dump(self, value: Program) -> Payload:
-        if isinstance(value.code, str):
-            raise UncacheableError(value.code)
-        return Payload([value.code])
+    def dump(self, value: MachineCode) -> Payload:
+        if isinstance(value.serialized, str):
+            raise UncacheableError(value.serialized)
+        return Payload([value.serialized])
 
-    def load(self, segments: list[memoryview]) -> Program:
+    def load(self, segments: list[memoryview]) -> MachineCode:
         code = bytes(segments[0])
         try:
-            machine_code = self.request.load(code)
-        except jax.errors.JaxRuntimeError as fault:
+            return MachineCode(self.request.load(code), code)
+        except (jax.errors.JaxRuntimeError, TypeError) as fault:
             raise UnusableEntryError(f"XLA cannot load it ({fault})") from fault
-        return Program(_internals.compiling.with_live_frame(self._lowered, machine_code), code)
 
-    def matches(self, segments: list[memoryview], value: Program) -> bool:
+    def matches(self, segments: list[memoryview], value: MachineCode) -> bool:
         return True  # The key is the whole program, and compiling twice gives other bytes.
 
 
-def check_single_host() -> None:
+class ProgramJob(CodeJob):
+    """For a program that keepwarm has lowered, or was handed."""
+
+    def __init__(self, lowered: jax.stages.Lowered, tag: object = None) -> None:
+        super().__init__(_internals.compiling.request_of(lowered), tag)
+        self._lowered = lowered
+
+    def build(self) -> MachineCode:
+        with _internals.compiling.reporting_compilation(self._lowered):
+            return super().build()
+
+    def program(self, code: MachineCode) -> Program:
+        compiled = _internals.compiling.with_live_frame(self._lowered, code.loaded)
+        return Program(compiled, code.serialized)
+
+
+def is_on_several_hosts() -> bool:
     # Hosts wait for each other while they compile, so one that hit would leave the rest waiting.
-    if jax.process_count() > 1:
-        raise UncacheableError("JAX is running on several hosts")
+    return bool(jax.process_count() > 1)
 
 
 def compile_lowered(lowered: jax.stages.Lowered, tag: object = None) -> jax.stages.Compiled:
@@ -96,7 +113,15 @@ def compile_lowered(lowered: jax.stages.Lowered, tag: object = None) -> jax.stag
         _public.use_jaxs_own_cache()
     if not _internals.KNOWN or settings().mode == "off":
         return lowered.compile()
-    compiled, code = run(ProgramJob(lowered, tag))
+    try:
+        job = ProgramJob(lowered, tag)
+    except Exception as fault:  # A private function has changed, which may only cost speed.
+        refuse("a lowered program", UncacheableError(f"caching it raised {fault!r}"))
+        return lowered.compile()
+    if is_on_several_hosts():
+        refuse(job.name, UncacheableError(SEVERAL_HOSTS))
+        return lowered.compile()
+    compiled, code = job.program(run(job))
     if isinstance(code, bytes):
         serialized[compiled] = code
     return compiled

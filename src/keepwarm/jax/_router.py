@@ -11,9 +11,14 @@ from keepwarm._engine.counting import count_hit, count_miss
 from keepwarm._errors import KeepwarmError, KeepwarmWarning, UncacheableError
 from keepwarm._events import Miss, Subject
 from keepwarm._fingerprint import dotted_name
+from keepwarm._fingerprint.snapshot import Snapshot
 from keepwarm.jax._call import CallJob, NotAnExecutableError, runner_for
 from keepwarm.jax._internals import dispatch
 from keepwarm.jax._overrides import settings
+from keepwarm.jax._trace import FirstUse
+
+# The arguments are invalid, which JAX says better, or a private function has changed.
+_INVALID_CALL = (AttributeError, OverflowError, TypeError, ValueError)
 
 
 def routed(jitted: Any, adopted: bool) -> Any:
@@ -38,6 +43,7 @@ class _Router:
     def __call__(self, /, *args: Any, **kwargs: Any) -> dispatch.Reply:
         found = self._slot_for(args, kwargs)
         if found is None:
+            self._supply_earlier_trace(args, kwargs)
             return dispatch.leave_to_jax(self._jitted, args, kwargs)
         call, slot = found
         if not slot.settled:
@@ -49,6 +55,17 @@ class _Router:
             count_hit(self._subject(), 0.0, settings())
         return slot.runner(call.leaves)
 
+    def _supply_earlier_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if not (uses := dispatch.first_uses_of(self._jitted)):
+            return
+        try:
+            call = dispatch.Call(self._jitted, args, kwargs)
+            first = uses.get(call.kind_of_trace())
+        except _INVALID_CALL:
+            return
+        if first:
+            first.supply_trace(call)
+
     def _slot_for(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[dispatch.Call, dispatch.Slot] | None:
@@ -57,13 +74,13 @@ class _Router:
         try:
             call = dispatch.Call(self._jitted, args, kwargs)
             return call, call.slot(now.dir, now.mode)
-        except (TypeError, ValueError, OverflowError):
-            return None  # The arguments are invalid, and JAX says it better.
+        except _INVALID_CALL:
+            return None
 
     def _first_call(self, call: dispatch.Call, slot: dispatch.Slot) -> dispatch.Reply:
         job = CallJob(call, self._adopted)
         try:
-            runner = runner_for(job)
+            runner = self._runner_for(job, call)
         except NotAnExecutableError as cause:
             self._refuse(job.name, str(cause))
             slot.settled = True
@@ -84,6 +101,16 @@ class _Router:
             slot.settled = True
             self._refuse(job.name, fault)
         return reply
+
+    def _runner_for(self, job: CallJob, call: dispatch.Call) -> dispatch.Runner:
+        uses, kind = dispatch.first_uses_of(self._jitted), call.kind_of_trace()
+        if first := uses.get(kind):  # With arguments on other devices.
+            with first.snapshot.restored():
+                return runner_for(job)
+        runner = runner_for(job)
+        if job.guards:
+            uses[kind] = FirstUse(Snapshot(job.guards))
+        return runner
 
     def _subject(self) -> Subject:
         return Subject(CallJob.backend, dotted_name(self._jitted), settings().dir)

@@ -19,6 +19,7 @@ from typing import Any
 import jax
 
 from keepwarm._fingerprint import fingerprint
+from keepwarm._fingerprint.snapshot import Snapshot
 from keepwarm.jax import _internals
 from keepwarm.jax._walk import TraceWalk
 
@@ -36,6 +37,26 @@ class Epoch:
 
     def contradicts(self, other: Epoch) -> bool:
         return any(other.digests.get(name, mine) != mine for name, mine in self.digests.items())
+
+
+class FirstUse:
+    """What a function read at a call whose trace JAX would have kept, and does not have."""
+
+    replays = 0
+    """How many traces have been made under outdated values."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._traced_in: set[object] = set()
+
+    def supply_trace(self, call: _internals.dispatch.Call) -> None:
+        """Before a transformed call: see that JAX finds the trace that it would have had."""
+        current = _internals.dispatch.trace_context()
+        if current not in self._traced_in and self.snapshot.is_outdated():
+            FirstUse.replays += 1
+            with self.snapshot.restored():
+                call.jitted.trace(*call.args, **call.kwargs)
+        self._traced_in.add(current)
 
 
 def doubtful_epochs(walk: TraceWalk, now: Epoch, root: object) -> Iterator[Epoch | None]:

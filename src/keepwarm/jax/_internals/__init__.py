@@ -9,7 +9,12 @@ KNOWN = ".".join(jax.__version__.split(".")[:2]) in _VERSIONS
 if KNOWN:
     try:
         from keepwarm.jax._internals import compiling, dispatch, tracing
-    except ImportError:  # A patch release may move things too.
+    except (
+        AttributeError,
+        ImportError,
+        KeyError,
+        TypeError,
+    ):  # A patch release may move things too.
         KNOWN = False
 
 __all__ = ["KNOWN", "compiling", "dispatch", "tracing"]

@@ -12,8 +12,14 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import gc
 import hashlib
+import itertools
+import sys
+import traceback
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -27,37 +33,75 @@ from jax._src.lib import xla_client  # type: ignore[attr-defined]
 Client: type = xla_client.Client
 
 
+_ask_xla = compiler.compile_or_get_cached
+_PARAMETERS = _ask_xla.__code__.co_varnames[: _ask_xla.__code__.co_argcount]
+_NEEDED = ("backend", "computation", "compile_options", "host_callbacks", "executable_devices")
+if not set(_NEEDED).issubset(_PARAMETERS):
+    raise ImportError("JAX asks XLA for code in a new way")
+# From a request up to `Lowered.compile`, with room to spare.
+_MOST_FRAMES_TO_COMPILE = 10
+
+
 class Request(Exception):
     """What JAX asks of XLA. It is raised to stop JAX at that point."""
 
-    def __init__(self, module: Any, name: str, *rest: Any) -> None:
-        tuple_args, to_inputs, to_outputs, callbacks, self._backend, self._devices, given, _ = rest
-        self._module, self._name, self._callbacks = module, name, list(callbacks)
-        self._grid = _grid(self._devices)
-        self._options = pxla.create_compile_options(
-            module, tuple_args, to_inputs, to_outputs, self._backend, self._grid, dict(given)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Takes what `compile_or_get_cached` takes, in an order that differs between releases."""
+        given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        self._backend, self._module, self._options, callbacks, self._devices = (
+            given[name] for name in _NEEDED
         )
-        self.name = str(module.operation.attributes["sym_name"].value)
+        self._callbacks = list(callbacks)
+        self._keyed_devices = given.get("devices", self._devices)
+        self.is_profiled = given.get("pgle_profiler") is not None
+        self.name = str(self._module.operation.attributes["sym_name"].value)
         self.devices = list(self._devices)
 
     def key(self) -> str:
         """The key of JAX's own cache."""
-        return cache_key.get(self._module, self._grid, _keyed(self._options), self._backend)
+        options = _keyed(self._options)
+        return cache_key.get(self._module, self._keyed_devices, options, self._backend)
 
     def compile(self) -> Any:
-        with dispatch.log_elapsed_time(
-            "Finished XLA compilation of {fun_name} in {elapsed_time:.9f} sec",
-            fun_name=self._name,
-            event=dispatch.BACKEND_COMPILE_EVENT,
-        ):
-            return compiler.backend_compile_and_load(
-                self._backend, self._module, self._devices, self._options, self._callbacks
-            )
+        return compiler.backend_compile_and_load(
+            self._backend, self._module, self._devices, self._options, self._callbacks
+        )
 
     def load(self, code: bytes) -> Any:
-        return self._backend.deserialize_executable(
-            code, self._devices, self._options, self._callbacks
-        )
+        return _deserialize(self._backend, code, self._devices, self._options, self._callbacks)
+
+
+def _deserialize(backend: Any, code: bytes, devices: Any, options: Any, callbacks: Any) -> Any:
+    # JAX 0.10.0 takes no callbacks.
+    return backend.deserialize_executable(code, devices, options, *[callbacks] * bool(callbacks))
+
+
+def reporting_compilation(lowered: Any) -> Any:
+    """Logs the time as JAX does around its own requests."""
+    return dispatch.log_elapsed_time(
+        "Finished XLA compilation of {fun_name} in {elapsed_time:.9f} sec",
+        fun_name=lowered._lowering._name,
+        event=dispatch.BACKEND_COMPILE_EVENT,
+    )
+
+
+def answer_requests(answer: Callable[[Request], Any | None]) -> None:
+    """Be asked for the machine code of whatever JAX compiles in order to run it."""
+
+    @functools.wraps(_ask_xla)
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        request = Request(*args, **kwargs)
+        is_jaxs = request.is_profiled or _is_ahead_of_time()
+        machine_code = None if is_jaxs else answer(request)
+        return _ask_xla(*args, **kwargs) if machine_code is None else machine_code
+
+    compiler.compile_or_get_cached = ask
+
+
+def _is_ahead_of_time() -> bool:
+    """Whoever calls `.compile()` may serialize the result, which loaded code does not survive."""
+    frames = itertools.islice(traceback.walk_stack(sys._getframe()), _MOST_FRAMES_TO_COMPILE)
+    return any(frame.f_code.co_qualname == "Lowered.compile" for frame, _ in frames)
 
 
 def _keyed(options: Any) -> Any:
@@ -99,15 +143,36 @@ def _finish(lowered: Any, ask_xla: Callable[..., Any]) -> jax.stages.Compiled:
     )
 
 
-def request_of(lowered: jax.stages.Lowered) -> Request:
-    def stop(*arguments: Any) -> None:
-        raise Request(*arguments)
+def _stop(*args: Any, **kwargs: Any) -> None:
+    raise Request(*args, **kwargs)
 
+
+def _function_in(cache: object, name: str) -> FunctionType:
+    """One of JAX's caches shows the function that it wraps only to the collector."""
+    held = gc.get_referents(cache)
+    return {each.__name__: each for each in held if type(each) is FunctionType}[name]
+
+
+# JAX's last step before XLA, made to raise its request and to log nothing.
+_raise_request = _with_globals(
+    _function_in(pxla._cached_compilation, "_cached_compilation"),
+    compiler=SimpleNamespace(compile_or_get_cached=_stop),
+    dispatch=SimpleNamespace(
+        log_elapsed_time=lambda *args, **kwargs: nullcontext(), BACKEND_COMPILE_EVENT=None
+    ),
+)
+
+
+def _request_raised_by(step: Callable[..., Any], *arguments: Any) -> Request:
     try:
-        _finish(lowered, stop)
+        step(*arguments)
     except Request as request:
         return request.with_traceback(None)
     raise AssertionError("JAX compiled without asking")
+
+
+def request_of(lowered: jax.stages.Lowered) -> Request:
+    return _request_raised_by(_finish, lowered, _raise_request)
 
 
 def with_live_frame(lowered: jax.stages.Lowered, machine_code: Any) -> jax.stages.Compiled:
@@ -128,7 +193,7 @@ def compile_again(compiled: Any) -> Any | None:
         asked = module is not None and arguments[0] == frame.name
         asked = asked and context == config.trace_context()
         if asked and cache(module, *arguments) is frame.xla_executable:
-            return Request(module, *arguments).compile()
+            return _request_raised_by(_raise_request, module, *arguments).compile()
     return None
 
 
@@ -156,12 +221,13 @@ def frame_of(compiled: Any) -> Any:
 
 def load(code: bytes, frame: Any, callbacks: list[Any]) -> Any:
     """An executable, with no lowered program to go by."""
+    # Lowering would have set these pointers. Without them the process crashes.
     if b"lapack_" in code:
-        linalg.initialize_lapack()  # Lowering would have. Without it the process crashes.
+        linalg.initialize_lapack()
+    if b"hybrid_" in code and frame.backend.platform != "cpu":
+        linalg.gpu_solver.initialize_hybrid_kernels()  # type: ignore[attr-defined]
     frame.host_callbacks = frame.keepalive = callbacks
-    frame.xla_executable = frame.backend.deserialize_executable(
-        code, frame.device_list, None, callbacks
-    )
+    frame.xla_executable = _deserialize(frame.backend, code, frame.device_list, None, callbacks)
     return frame.load()
 
 

@@ -29,6 +29,9 @@ _DEBUGGING = (
     config.enable_pgle,
 )
 
+_make_shortcut: Any = pjit._get_fastpath_data
+_SHORTCUT_PARAMETERS = _make_shortcut.__code__.co_varnames[: _make_shortcut.__code__.co_argcount]
+
 Reply = tuple[Any, Any, bool]
 """A call's result, with what the dispatcher needs to make the next such call without Python."""
 
@@ -76,6 +79,7 @@ def forget(front: Any) -> None:
     """What `clear_cache` does to a jitted function."""
     type(front).clear_cache(front)
     _slot.evict_weakref(front._fun)
+    _first_uses.evict_weakref(front._fun)
 
 
 def leave_to_jax(jitted: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Reply:
@@ -107,15 +111,27 @@ class Runner:
 
     def __init__(self, executable: Any, constants: list[Any], out_tree: Any) -> None:
         self._executable = executable
-        self._constants = executable.shard_const_args(constants)
+        self._constants = executable.shard_const_args(constants) if constants else []
         self._out_tree = out_tree
 
     def __call__(self, leaves: list[Any]) -> Reply:
         outputs = self._executable.unsafe_call(*self._constants, *leaves)
-        shortcut = pjit._get_fastpath_data(
-            self._executable, self._out_tree, leaves, outputs, (), (), None, self._constants
-        )
-        return self._out_tree.unflatten(outputs), shortcut, False
+        return self._out_tree.unflatten(outputs), self._shortcut(leaves, outputs), False
+
+    def _shortcut(self, leaves: list[Any], outputs: list[Any]) -> Any:
+        known = {
+            "executable": self._executable,
+            "out_tree": self._out_tree,
+            "args_flat": leaves,
+            "out_flat": outputs,
+            "effects": (),
+            "consts_for_constvars": (),
+            "pgle_profiler": None,
+            "const_args": self._constants,
+        }
+        if not known.keys() >= set(_SHORTCUT_PARAMETERS):
+            return None  # Each call then comes through Python.
+        return _make_shortcut(*map(known.get, _SHORTCUT_PARAMETERS))
 
 
 class Slot:
@@ -128,6 +144,19 @@ class Slot:
 # Like JAX's own caches, it is keyed on the trace context too, is shared by all wrappers of one
 # function, dies with that function, and is emptied by jax.clear_caches().
 _slot: Any = util.weakref_lru_cache(lambda function, *kind_of_call: Slot())
+
+
+_first_uses: Any = util.weakref_lru_cache(lambda function: {}, trace_context_in_key=False)
+
+
+def first_uses_of(jitted: Any) -> dict[object, Any]:
+    """A table that lasts as long as JAX would keep the function's traces."""
+    table: dict[object, Any] = _first_uses(jitted._fun)
+    return table
+
+
+def trace_context() -> object:
+    return config.trace_context()
 
 
 class Leaf(NamedTuple):
@@ -165,6 +194,14 @@ class Call:
         mesh = pjit.get_ctx_mesh(self.jitted._jit_info.use_resource_env)
         found: Slot = _slot(self.jitted._fun, options, self._signature, types, mesh, settings)
         return found
+
+    def kind_of_trace(self) -> object:
+        """Equal for the calls that share one trace under `jax.jit`, transformed or not."""
+        context = tuple(
+            None if type(value).__module__.startswith("keepwarm") else value
+            for value in config.trace_context()
+        )
+        return self._signature, tuple(each.aval for each in self._types), context
 
     def has_only_arrays(self) -> bool:
         return all(type(each.aval) is core.ShapedArray for each in self._types)
