@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 RUN = ("-m", "keepwarm", "run")
@@ -59,27 +57,6 @@ def test_typed_containers_compile_nothing_the_second_time(project):
         + COUNT_COMPILES.format(call=call),
     )
     assert [project.output(*RUN, "main.py") for _ in range(2)] == ["1 True", "1 False"]
-
-
-def test_a_jitclass_still_runs(project):
-    project.write(
-        "main.py",
-        """
-        from numba import int64
-        from numba.experimental import jitclass
-        @jitclass([("value", int64)])
-        class Counter:
-            def __init__(self): self.value = 1
-            def bump(self): self.value += 1
-        counter = Counter()
-        counter.bump()
-        print(counter.value)
-        """,
-    )
-    done = project.run(*RUN, "main.py")
-    assert done.stdout == "2\n"
-    warned = re.findall(r"(\S+) is not cached: it uses a jitclass", done.stderr)
-    assert warned == ["__main__.Counter.__init__", "__main__.Counter.bump"]
 
 
 def test_a_loaded_function_can_be_inspected(project):

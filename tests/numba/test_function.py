@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numba.experimental import jitclass
 
 import keepwarm
 from keepwarm.numba import _versions, jit, njit, prange
@@ -90,30 +89,30 @@ def test_signatures_given_as_numba_types_and_cache_true(cache_dir):
             assert jit(numba.float32(numba.float32), nopython=True, cache=True)(triple)(1) == 3.0
 
 
-@jitclass([("value", numba.int64)])
-class Counter:
-    def __init__(self, value):
-        self.value = value
+def noting_in(seen):
+    def noted(x):
+        with numba.objmode():
+            seen.append(x)
+        return x
+
+    return noted
 
 
-def in_object_mode(x):
-    with numba.objmode(y="int64"):
-        y = int(str(x))
-    return y  # noqa: RET504
+def looked_up(x): ...
 
 
-C_ABS = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(abs)
-CALLBACK = numba.cfunc("int64(int64)")(lambda x: abs(x))
+@numba.extending.overload(looked_up)
+def _(x):
+    c_abs = ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_long)(abs)
+    return lambda x: c_abs(x)
 
 
 @pytest.mark.parametrize(
     ("function", "options", "cause"),
     [
-        (lambda x: Counter(x).value, {}, "jitclass"),
-        (in_object_mode, {}, "object mode"),
+        (noting_in([]), {}, "closes over seen"),
         (lambda x: int(str(x)), {"forceobj": True}, "object mode"),
-        (lambda x: C_ABS(x), {}, "global tests.numba.test_function.C_ABS: ctypes"),
-        (lambda x: CALLBACK(x), {}, "good only in this process"),
+        (lambda x: looked_up(x), {}, "good only in this process"),
     ],
 )
 def test_what_cannot_be_cached_runs_with_one_warning(function, options, cause, cache_dir):

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from keepwarm._engine import UnusableEntryError
-from keepwarm.numba import _entry
+from keepwarm.numba import _callees, _entry
 from keepwarm.numba._history import INHERITED, Compiled, History, own_flags
 from keepwarm.numba._job import FunctionJob
 from keepwarm.numba._kinds import Kind
+from keepwarm.numba._reach import Reach
 from keepwarm.numba._versions import obstacle_in_settings
 
 
@@ -21,8 +22,11 @@ class Loaded(NamedTuple):
     objects: dict[str, Any]
     compiled: Compiled
 
-    def record_in(self, history: History) -> None:
-        history.compiled[self.kinds] = self.compiled
+    def record_in(self, history: History, reach: Reach) -> None:
+        header = _entry.Header.decode(self.segments)
+        callees = _callees.make_up_for(header.callees, reach, self.compiled.root)
+        promised = history.compiled.get(self.kinds, self.compiled)
+        history.compiled[self.kinds] = self.compiled._replace(root=promised.root, callees=callees)
 
 
 class DirectJob(FunctionJob[Loaded]):

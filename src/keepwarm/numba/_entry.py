@@ -29,7 +29,7 @@ class Header(NamedTuple):
     environments: dict[str, bytes]
     """The pickled constants of each function's environment, by its symbol."""
     addresses: dict[str, tuple[str, str]]
-    """What each variable points at: a named "object", "data" or "symbol", or "nothing"."""
+    """What each variable points at: see `loader.address_of`."""
     classes: dict[str, str]
     """Classes that Numba pickled by value into the code, by the id that it tracks them under."""
     constants: dict[bytes, bytes]
@@ -39,6 +39,10 @@ class Header(NamedTuple):
     environment: str = ""
     parameters: bytes = b""
     """The pickled kinds of a declared signature's parameters, if they all have plain ones."""
+    blocks: tuple[tuple[bytes, bytes], ...] = ()
+    """The blocks in object mode, pickled as `constants` are."""
+    callees: tuple[tuple[str, bytes, dict[str, object]], ...] = ()
+    """See `_callees`."""
 
     def encode(self) -> bytes:
         return marshal.dumps(tuple(self), PLAIN_MARSHAL)

@@ -14,7 +14,8 @@ from keepwarm._fingerprint.packages import PYTHON, distribution_named
 from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
 # Changes when entries are laid out differently, or when older ones may be wrong.
-FORMAT = 1
+FORMAT = 2
+_SET_NUM_THREADS = "numba.np.ufunc.parallel.set_num_threads"
 _NO_BEARING_ON_CODE = (
     *("CACHE_", "COLOR_SCHEME", "CUDA_", "DEBUG_CACHE", "DISABLE_CUDA", "DISABLE_JIT"),
     *("DISABLE_PERFORMANCE_WARNINGS", "ENABLE_CUDASIM", "FULL_TRACEBACKS", "FUNCTION_CACHE_SIZE"),
@@ -33,7 +34,8 @@ def add_environment(walk: Walk) -> None:
     for name, value in _settings().items():
         if not name.removeprefix("NUMBA_").startswith(_NO_BEARING_ON_CODE):
             walk.bind(f"setting {name}", value)
-    if "set_num_threads" in walk.names_in_code:  # The one place where the limit is compiled in.
+    # The one function into which the limit is compiled. An overload may import it by name.
+    if "set_num_threads" in walk.names_in_code or _SET_NUM_THREADS in walk.objects:
         walk.bind("setting NUMBA_NUM_THREADS", (os.environ.get("NUMBA_NUM_THREADS"), cpu_count()))
 
 
@@ -53,7 +55,7 @@ def _is_generic() -> bool:
     if not (is_generic := compiles_for_any_processor()):
         warn_once(
             "Numba was already compiling for this processor, so its code is not portable. "
-            "Set KEEPWARM_CPU=portable before the program starts."
+            "Import keepwarm.numba before Numba is first used, or set NUMBA_CPU_NAME=generic."
         )
     return is_generic
 

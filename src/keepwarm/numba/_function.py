@@ -111,12 +111,15 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         """Try the direct route."""
         if self._real is not None or settings().mode == "off" or not may_load_directly():
             return False
+        if History.of(self).has_unusual_promise():
+            return False
+        job = self._job(signature)
         try:
-            hit = Lookup(self._job(signature)).fetch()
+            hit = Lookup(job).fetch()
         except UncacheableError:
             return False  # Numba's route meets the same cause, and reports it.
         if hit:
-            hit.value.record_in(History.of(self))
+            hit.value.record_in(History.of(self), job.reach)
             self._loaded.append(hit.value)
             self._entries[hit.value.kinds] = hit.value.entry
         return hit is not None

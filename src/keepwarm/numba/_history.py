@@ -6,22 +6,27 @@ only the present. So an entry also lists the *leftovers* that went into it, and 
 process that has the same ones.
 
 A leftover is named by its holder and by the *root*, the outermost compilation, that made it.
-A root that was a hit counts as having made what its build would have.
+A root that was a hit counts as having made what its build would have: see `_callees`.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator
+import sys
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
+from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._fingerprint.rules.numba import JITTED
 from keepwarm._fingerprint.rules.numba_registries import OVERLOAD
+from keepwarm._fingerprint.snapshot import Snapshot
 from keepwarm.numba._reach import Reach
 
 Leftovers = frozenset[tuple[str, str]]
 Flags = dict[str, object]
+Arguments = Callable[[], tuple[Any, ...] | None]
+"""Gives Numba's types, and so may import Numba. None if they cannot be had in this process."""
 
 INHERITED: Flags = {"_nrt": True, "error_model": "python", "fastmath": (), "forceinline": False}
 """The options that a callee takes from its caller unless it sets them, with their defaults."""
@@ -37,10 +42,21 @@ class Root(NamedTuple):
     """The files and variables that overloads and intrinsics read while it was compiled."""
 
 
+class Callee(NamedTuple):
+    holder: Any
+    """The history of a function, or a ufunc that was asked for a loop."""
+    arguments: Arguments
+    inherited: Flags
+
+
 class Compiled(NamedTuple):
     root: Root
     inherited: Flags
     has_declared_result: bool = False
+    callees: tuple[Callee, ...] = ()
+    """With theirs in turn."""
+    snapshot: Snapshot | None = None
+    """Set while it is only promised."""
 
 
 class History:
@@ -49,6 +65,42 @@ class History:
     def __init__(self) -> None:
         self.compiled: dict[Hashable, Compiled] = {}
         self.roots: set[str] = set()
+        self.promised_arguments: dict[Hashable, tuple[Any, ...]] = {}
+        self._untyped: list[tuple[Arguments, Compiled]] = []
+        """Promises whose argument types have not been unpickled, which takes Numba."""
+
+    def promise(self, arguments: Arguments, compiled: Compiled) -> None:
+        self._untyped.append((arguments, compiled))
+
+    def file_promises(self) -> None:
+        """Enter them in `compiled`, where the first for each signature is the one that counts."""
+        while self._untyped:
+            from keepwarm.numba._internals.types import kinds_of
+
+            load, promised = self._untyped.pop(0)
+            if (arguments := load()) is None:
+                continue
+            kinds = kinds_of(arguments)
+            if self.compiled.setdefault(kinds, promised) is promised:
+                self.promised_arguments[kinds] = arguments
+
+    def take_back_promises(self) -> None:
+        self._untyped.clear()
+        self.promised_arguments.clear()
+        self.compiled = {kinds: each for kinds, each in self.compiled.items() if not each.snapshot}
+
+    def all_compiled(self) -> list[Compiled]:
+        if "numba" in sys.modules:
+            self.file_promises()
+        return [*self.compiled.values(), *(promised for _, promised in self._untyped)]
+
+    def has_unusual_promise(self) -> bool:
+        """Whether one would come out otherwise if it were compiled now, for a call from Python."""
+        return any(
+            INHERITED | each.inherited != INHERITED or each.snapshot.is_outdated()
+            for each in self.all_compiled()
+            if each.snapshot
+        )
 
     @staticmethod
     def of(holder: Any) -> History:
@@ -90,6 +142,8 @@ class Past:
             if name.startswith((JITTED, OVERLOAD))
         }
         self._reach_of = functools.cache(self._walk_from)
+        self._passing_other = functools.cache(self._find_passing_other)
+        self._is_outdated: dict[str, bool] = {}
 
     @functools.cached_property
     def leftovers(self) -> Leftovers:
@@ -97,7 +151,7 @@ class Past:
         # Code that was built on a leftover still holds it, even if it came from the store.
         names = {History.of(holder): name for name, holder in self._holders.items()}
         for history in names:
-            for compiled in list(history.compiled.values()):
+            for compiled in history.all_compiled():
                 found |= {(names[of], root) for of, root in compiled.root.leftovers if of in names}
         return frozenset(found)
 
@@ -117,7 +171,7 @@ class Past:
     def readings(self) -> Iterator[dict[str, str]]:
         """What was read for code that is linked in as it is, without being read again."""
         for holder in self._holders.values():
-            for compiled in list(History.of(holder).compiled.values()):
+            for compiled in History.of(holder).all_compiled():
                 yield compiled.root.read
 
     def root(self, leftovers: Leftovers, read: dict[str, str]) -> Root:
@@ -137,7 +191,7 @@ class Past:
 
     def _stale_roots(self, name: str) -> Iterator[str]:
         holder = self._holders[name]
-        for root, inherited, has_declared_result in list(History.of(holder).compiled.values()):
+        for root, inherited, has_declared_result, *_ in History.of(holder).all_compiled():
             if (
                 (has_declared_result and _infers_results(holder))
                 or self._has_drifted(name, root)
@@ -155,24 +209,32 @@ class Past:
             )
             return any(not part.startswith(_OF_THE_ROOT_ALONE) for part in (*changed, *settings))
 
-        return differs(self._reach) and differs(self._reach_of(name))
+        if root.name not in self._is_outdated:
+            self._is_outdated[root.name] = differs(self._reach)
+        return self._is_outdated[root.name] and differs(self._reach_of(name))
 
     def _would_inherit(self, name: str, inherited: Flags) -> bool:
         for flag, value in inherited.items():
             if value != self._flags[flag]:
                 return False
-            for other, caller in self._holders.items():
-                passes_another = _flags_set_by(caller).get(flag, value) != value
-                if passes_another and self._reach_of(other).name_of(self._holders[name]):
-                    return False
+            callers = self._passing_other(flag, value)
+            if any(self._reach_of(other).name_of(self._holders[name]) for other in callers):
+                return False
         return True
+
+    def _find_passing_other(self, flag: str, value: object) -> list[str]:
+        holders = self._holders.items()
+        return [name for name, each in holders if _flags_set_by(each).get(flag, value) != value]
 
     def _walk_from(self, name: str) -> Reach:
         holder = self._holders[name]
         members = vars(holder)
         sources = ("py_func", "_defn", "_pyfunc", "_overload_func")
         function = next((getattr(holder, key) for key in sources if key in members), None)
-        return Reach.around(function, {}) if function else self._reach
+        try:
+            return Reach.around(function, {}, caller=self._reach) if function else self._reach
+        except UncacheableError:  # A package stood for the cause when this was an extension.
+            return self._reach
 
 
 def _dispatcher_of(holder: Any) -> Any:

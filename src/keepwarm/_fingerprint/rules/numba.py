@@ -21,6 +21,7 @@ JITTED = "jitted "
 """Starts the name, in `Walk.objects`, of whatever may hold code that Numba has compiled."""
 
 _NAMES = r'@"?[\w.$]*(?:_ZN|\.const\.pickle|globals\.)[^\s,()]*'
+_ADDRESSES = r" at 0x[0-9a-fA-F]+|#[0-9a-f]{8,}"
 # What `numba.jit` fills in by itself.
 _DEFAULTS = {"nopython": True, "boundscheck": None}
 
@@ -112,7 +113,7 @@ def _stencil(stencil: Any, walk: Walk) -> object:
 def _type(numba_type: Any, walk: Walk) -> object:
     kind = type(numba_type)
     state = [
-        (name, re.sub(r" at 0x[0-9a-fA-F]+", "", value) if name == "name" else value)
+        (name, re.sub(_ADDRESSES, "", value) if name == "name" else value)
         for name, value in sorted(vars(numba_type).items())
         if name != "_code" and not isinstance(getattr(kind, name, None), functools.cached_property)
     ]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,17 +35,32 @@ class _Registration(NamedTuple):
     """The callables from outside Numba that give the meaning."""
     details: object
     template: type | None = None
+    subjects: tuple[type, ...] = ()
+    """Classes from outside Numba. If it has any, it applies only where one of them is met."""
 
 
-def follow_registrations(walk: Walk) -> None:
+KnowsType = Callable[[type, Package | None], bool]
+
+
+def follow_registrations(walk: Walk, knows_type: KnowsType | None = None) -> None:
+    """`knows_type` is for a walk that has all the types that the compiler will be given.
+
+    That of a memoized call has not, as its Python may make others.
+    """
     if "numba" not in walk.extensions:
         taken: set[int] = set()
-        walk.extensions["numba"] = lambda: _extend(walk, taken)
+        walk.extensions["numba"] = lambda: _extend(walk, taken, knows_type)
 
 
-def _extend(walk: Walk, taken: set[int]) -> None:
+def _is_out_of_play(found: _Registration, knows_type: KnowsType) -> bool:
+    if all(type(each).__module__.startswith("numba.np.ufunc.") for each in found.code):
+        return True  # The methods that Numba gives a ufunc, which counts where it is reached.
+    return bool(found.subjects) and not any(knows_type(c, _package(c)) for c in found.subjects)
+
+
+def _extend(walk: Walk, taken: set[int], knows_type: KnowsType | None) -> None:
     # These register only once Numba compiles, so a warm start would not see what they add.
-    plugins = _plugins(tuple(sys.path))
+    plugins = installed_plugins()
     for plugin in plugins:
         walk.depend_on(plugin)
         if plugin.is_editable:
@@ -57,6 +72,8 @@ def _extend(walk: Walk, taken: set[int]) -> None:
             continue
         author = _author(registration.code[0])
         package = _package(author)
+        if knows_type and (package in plugins or _is_out_of_play(registration, knows_type)):
+            continue
         is_called = getattr(registration.target, "__name__", None) in walk.names_in_code
         if _is_foreign(registration.target) and registration.attribute is None:
             if not walk.name_of(registration.target) and _is_named(registration.target):
@@ -86,6 +103,11 @@ def _may_be_read(walk: Walk, attribute: str) -> bool:
     known = (sys.modules["numpy"].ndarray, dict, list, set, str, complex)
     is_spelled = not walk.names_in_code.isdisjoint((attribute, "getattr", "hasattr"))
     return is_spelled or any(hasattr(kind, attribute) for kind in known)
+
+
+def installed_plugins() -> list[Distribution]:
+    """The packages that extend Numba through an entry point."""
+    return _plugins(tuple(sys.path))
 
 
 @functools.lru_cache(maxsize=1)
@@ -145,6 +167,17 @@ def _registration(target: object, attribute: str | None, *sources: object) -> _R
     return _Registration(target, attribute, code, texts) if code else None
 
 
+def _about(found: _Registration | None, *subjects: object) -> _Registration | None:
+    """Note the classes among Numba types, classes of such, and classes of values."""
+    classes = (each if isinstance(each, type) else type(each) for each in subjects)
+    return found and found._replace(subjects=tuple(filter(_is_foreign, classes)))
+
+
+def _types_among(*targets: object) -> list[object]:
+    base = sys.modules["numba.core.types"].Type
+    return [t for t in targets if issubclass(t if isinstance(t, type) else type(t), base)]
+
+
 def _from_template(template: Any) -> _Registration | None:
     members = vars(template)
     if "_definition_func" in members:
@@ -154,8 +187,9 @@ def _from_template(template: Any) -> _Registration | None:
         # Numba's decorators put a class of their own over the user's, or around a function.
         bases = [base for base in template.__mro__ if _is_foreign(base) and base is not template]
         methods = [value for value in members.values() if isinstance(value, FunctionType)]
-        return _registration(target, None, *bases, *methods)
+        return _about(_registration(target, None, *bases, *methods), *_types_among(target))
     found = _registration(target, members.get("_attr"), members["_overload_func"])
+    found = _about(found, *_types_among(target))
     details = [members.get(name) for name in _TEMPLATE_DETAILS]
     inline = template._inline._inline
     return found and found._replace(details=(details, inline), template=template)
@@ -165,7 +199,9 @@ def _from_lowering(entry: tuple[Any, ...]) -> _Registration | None:
     implementation, *selector, types = entry
     target = selector[0] if selector else None
     attribute = target if isinstance(target, str) and hasattr(implementation, "attr") else None
-    found = _registration(target, attribute, implementation)
+    # A cast or a constructor may make a type that nothing has named yet, but takes a known one.
+    given = types[:1] if not selector else types
+    found = _about(_registration(target, attribute, implementation), *_types_among(*given))
     return found and found._replace(details=(found.details, types))
 
 
@@ -193,6 +229,9 @@ def _registrations() -> list[_Registration]:
         made = [t for t in getattr(entry[1], "templates", ()) if "_overload_func" not in vars(t)]
         return _from_template(made[0]) if made else None
 
+    def from_class(entry: tuple[Any, Any]) -> _Registration | None:
+        return _about(_registration(None, None, entry[1], entry[0]), entry[0])
+
     typing, lowering = templates.builtin_registry, imputils.builtin_registry
     read("functions", typing.functions, _from_template)
     read("attributes", typing.attributes, _from_template)
@@ -207,5 +246,5 @@ def _registrations() -> list[_Registration]:
         "typeof": typeof_impl.registry,
     }
     for name, table in by_class.items():
-        read(name, list(table.items()), lambda item: _registration(None, None, item[1], item[0]))
+        read(name, list(table.items()), from_class)
     return _found

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from numba.core import targetconfig
+from numba.core import entrypoints
 from numba.core.caching import NullCache
 
 from keepwarm._config import settings
 from keepwarm._engine import run
 from keepwarm._errors import UncacheableError
-from keepwarm.numba._history import INHERITED, Compiled, Flags, History, Root, own_flags
-from keepwarm.numba._internals import wrappers
+from keepwarm.numba import _callees
+from keepwarm.numba._history import INHERITED, Callee, Compiled, History, Root, own_flags
+from keepwarm.numba._internals import inheritance, own_cache, wrappers
 from keepwarm.numba._internals.result import CompileJob
 from keepwarm.numba._internals.types import kinds_of
 
@@ -25,20 +26,36 @@ class _Compilation(NamedTuple):
     function: Any
     root: Root | None
     is_for_the_store: bool
+    callees: dict[object, Callee]
 
 
 in_progress: list[_Compilation] = []
 """Outermost first. Numba compiles under one lock, so this needs none."""
 
 
+def is_jitclass_glue(function: Any) -> bool:
+    """Numba makes these from text, for Python to reach a jitclass through."""
+    names = ("accessor", "ctor", "method", "mutator")
+    return function.__module__ is None and function.__name__ in names
+
+
 def is_numbas_own(function: Any) -> bool:
-    if function.__module__ is None:  # It makes a jitclass's glue from text.
-        return function.__name__ in ("accessor", "ctor", "method", "mutator")
-    return bool(function.__module__.startswith("numba."))
+    return is_jitclass_glue(function) or str(function.__module__).startswith("numba.")
 
 
-def flags_in(flags: Any) -> Flags:
-    return own_flags({name: getattr(flags, name.lstrip("_")) for name in INHERITED})
+def note_callee(holder: Any, arguments: tuple[Any, ...], ufunc: Any = None) -> None:
+    """The function that is being compiled calls this one, which may be the kernel of a ufunc."""
+    if not in_progress:
+        return
+    history, kinds = History.of(holder), kinds_of(arguments)
+    callees = in_progress[-1].callees
+    if compiled := history.compiled.get(kinds):
+        callees.update((id(each), each) for each in compiled.callees)
+    if ufunc is not None:
+        loop = Callee(ufunc, lambda: arguments, inheritance.passed_by_caller())
+        callees.setdefault((id(ufunc), kinds), loop)
+    elif compiled:
+        callees.setdefault((history, kinds), Callee(history, lambda: arguments, compiled.inherited))
 
 
 def obtain(
@@ -48,26 +65,34 @@ def obtain(
     signature: Any,
     compile: Callable[[], Any],
     is_cached: bool,
+    promised_by: Root | None = None,
 ) -> tuple[Any, bool]:
     """A compile result, and whether it came from the store."""
-    caller = targetconfig.ConfigStack.top_or_none()
-    passed = INHERITED if caller is None else flags_in(caller)
+    passed = inheritance.passed_by_caller()
     inherited = {flag: value for flag, value in passed.items() if flag not in own_flags(options)}
     unusual = {flag: value for flag, value in inherited.items() if value != INHERITED[flag]}
-    is_root = not in_progress
+    is_root = not in_progress and not promised_by
     is_cached = is_cached and settings().mode != "off"
-    root = None if is_root else in_progress[0].root
+    root = promised_by or (in_progress[-1].root if in_progress else None)
+    is_left_to_numba = False
 
     def build(job: CompileJob) -> Any:
-        nonlocal root
+        nonlocal root, is_left_to_numba
         if job.is_keyed:
             job.leftovers, job.read = job.past.leftovers, {}
             root = job.past.root(job.leftovers, {}) if is_root else root
-        with _under_way(_Compilation(function, root, is_cached)), _observed(job, root):
-            return compile()
+        is_left_to_numba = not is_cached or not job.is_keyed
+        if not is_left_to_numba and own_cache.of(holder):
+            cause = own_cache.earlier_refusal(job)
+            is_left_to_numba, job.flaw = bool(cause), UncacheableError(cause) if cause else None
+        compilation = _Compilation(function, root, not is_left_to_numba, {})
+        with _under_way(compilation), _observed(job, root), _own_cache_off(holder):
+            result = compile()
+        job.callees = _distinct(compilation.callees.values())
+        return result
 
     job = CompileJob(function, options, signature, unusual, build)
-    if is_cached or (is_root and not is_numbas_own(function)):
+    if is_cached or (is_root and (is_jitclass_glue(function) or not is_numbas_own(function))):
         with suppress(UncacheableError):  # The engine reports it, if the function is cached.
             job.parts()
     # Code that calls back into a compilation under way is stored as part of that one.
@@ -75,17 +100,29 @@ def obtain(
         result = run(job)
     else:
         result = job.build()
-    if is_root and not job.was_built:
-        root = job.past.root(job.leftovers, {})
+    if not job.was_built:
+        root = job.past.root(job.leftovers, {}) if is_root else root
+        job.callees = _callees.make_up_for(job.stored_callees, job.reach, root)
     came_from_numbas_cache = job.was_built and result.metadata is None
     if root and not came_from_numbas_cache:
         root.read.update(job.read)
         declares_result = isinstance(job.signature, str) or job.signature[0] is not None
-        compiled = Compiled(root, inherited, declares_result)
+        compiled = Compiled(root, inherited, declares_result, job.callees)
         History.of(holder).compiled[kinds_of(result.signature.args)] = compiled
-    if is_cached:
+    if not is_left_to_numba:
         wrappers.follow(result, job)
+        if job.flaw and settings().writes and (cache := own_cache.of(holder)):
+            own_cache.note_refusal(job, str(job.flaw))
+            cache.save_overload(signature, result)
     return result, not job.was_built
+
+
+def _distinct(callees: Iterable[Callee]) -> tuple[Callee, ...]:
+    found: dict[object, Callee] = {}
+    for each in callees:
+        if (arguments := each.arguments()) is not None:
+            found.setdefault((id(each.holder), arguments), each)
+    return tuple(found.values())
 
 
 @contextmanager
@@ -108,6 +145,7 @@ def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
         return
     from keepwarm._observe import Observer, Terms
 
+    entrypoints.init_all()  # Or its search of the path would count as read.
     observer = Observer(job.reach, Terms(job.name, follows_code=False, has_options=False))
     try:
         with observer:
@@ -125,8 +163,9 @@ def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
 
 
 @contextmanager
-def own_cache_off(holder: Any, attribute: str) -> Iterator[None]:
+def _own_cache_off(holder: Any) -> Iterator[None]:
     """What Numba's `cache=True` loads may be stale, and must not get into what is stored."""
+    attribute = own_cache.attribute_of(holder)
     cache = getattr(holder, attribute)
     if any(compilation.is_for_the_store for compilation in in_progress):
         setattr(holder, attribute, NullCache())

@@ -34,9 +34,9 @@ def realize(wrapper: Jitted[..., Any], dispatcher: Any) -> None:
         dispatcher._keepwarm_history = History.of(wrapper)
         for loaded in wrapper._loaded:
             with suppress(UnusableEntryError):  # Then it is looked up again, or compiled.
-                patches.add_result(
-                    dispatcher, load_result(loaded.segments, loaded.objects, loaded.kinds)
-                )
+                result = load_result(loaded.segments, loaded.objects, loaded.kinds)
+                patches.add_result(dispatcher, result)
+                dispatcher._cache_hits[tuple(result.signature.args)] += 1
         wrapper._loaded = []
         wrapper._real = dispatcher
         if wrapper._declared is not None:

@@ -7,27 +7,31 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from llvmlite import binding
 from numba.cloudpickle import cloudpickle
-from numba.core import serialize
+from numba.core import serialize, types
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
+from numba.core.types import abstract
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import digest_of_text
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, OBJECT_CODE, Header
-from keepwarm.numba._internals import loader, symbols, threads
+from keepwarm.numba._internals import loader, object_mode, pointers, symbols, threads
+from keepwarm.numba._reach import JITCLASS_INSTANCE
 from keepwarm.numba._versions import may_load_directly
 
 _ENVIRONMENT_PREFIX = "_ZN08NumbaEnv"
 _ADDRESS_PREFIX = "numba.dynamic.globals."
 _PICKLE_PREFIX = ".const.pickledata."
+_JITCLASS_MARK = b"ClassType"
+_PASS_FUNCTIONS_TO_PYTHON = (b"_get_wrapper_address", b"_get_jit_address", object_mode.MARK)
 
 # What the address variables of loaded code hold, by their stored names and by their new ones.
 _loaded_with: dict[str, int] = {}
@@ -37,8 +41,6 @@ _pointing_at: dict[str, int] = {}
 def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes]:
     """The header, object code and bitcode of a compile result's library, or of a loop around it."""
     name, _, (code, bitcode) = library.serialize_using_object_code()
-    if b"LiftedWith" in code:
-        raise UncacheableError("it has a block in object mode")
     module = library._final_module
     functions = [(function.name, function.is_declaration) for function in module.functions]
     variables = {variable.name: variable for variable in module.global_variables}
@@ -55,7 +57,7 @@ def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header,
         if name.startswith(_ENVIRONMENT_PREFIX) and (environment := lookup_environment(name))
     }
     addresses = {
-        name: _target(name, objects, result)
+        name: _target(name, objects, result, code)
         for name in variables
         if name.startswith(_ADDRESS_PREFIX)
     }
@@ -67,11 +69,13 @@ def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header,
         if id(cls) in names and tracked_as.encode() in code
     }
     constants = _constants_with_classes(variables, classes, objects)
-    recipes = symbols.recipes_for(needed) if may_load_directly() else None
+    blocks = tuple(_blocks_in(variables, code, objects))
+    needs_numba = blocks or any(what == "box" for what, _ in addresses.values())
+    recipes = symbols.recipes_for(needed) if may_load_directly() and not needs_numba else None
     header = Header(
         name, needed, sorted(defined), recipes, environments, addresses, classes, constants
     )
-    return header, code, bitcode
+    return header._replace(blocks=blocks), code, bitcode
 
 
 def _number_in(variable: str) -> str:
@@ -82,42 +86,67 @@ def _address_in(variable: str) -> int:
     return _pointing_at.get(variable) or int(_number_in(variable), 16)
 
 
-def _target(variable: str, objects: Mapping[str, Any], result: Any) -> tuple[str, str]:
+def _target(variable: str, objects: Mapping[str, Any], result: Any, code: bytes) -> tuple[str, str]:
     address = _address_in(variable)
     for name, obj in objects.items():
         if id(obj) == address:
             return "object", name
         if isinstance(obj, np.ndarray) and obj.ctypes.data == address:
             return "data", name
+        if pointers.function_address(obj) == address:
+            return "function", name
+        if name.startswith(JITCLASS_INSTANCE) and id(pointers.box_class(obj, False)) == address:
+            return "box", name
     for symbol in symbols.THREADING:  # get_num_threads() calls one through ctypes.
         if binding.address_of_symbol(symbol) == address:
             return "symbol", symbol
-    # Numba makes a dispatcher of an inner function that is passed on, as in `sorted(key=...)`.
+    if export := pointers.find_export(address):
+        return export
+    # An overload may make a dispatcher, and so does Numba of an inner function that is passed on.
     # Its type says all, so the address is used only if the function is handed to Python.
-    dispatchers = (
-        getattr(ty, "_wr", lambda: None)() for ty in list(result.typing_context._globals.values())
-    )
+    known_types = (reference() for reference in list(abstract._typecache))
+    dispatchers = (ty._wr() for ty in known_types if isinstance(ty, types.Dispatcher))
     is_function = address == id(None) or any(id(each) == address for each in dispatchers)
-    if is_function and "Dispatcher" not in str(result.signature.return_type):
+    is_handed_over = "Dispatcher" in str(result.signature.return_type) or any(
+        mark in code for mark in _PASS_FUNCTIONS_TO_PYTHON
+    )
+    if is_function and not is_handed_over:
         return "nothing", ""
     raise UncacheableError(
         "its code holds an address that is good only in this process, "
-        "such as that of a ctypes, cffi or cfunc function"
+        "such as that of a callback which an overload makes"
     )
+
+
+def _pickles_in(variables: dict[str, Any]) -> Iterator[tuple[bytes, bytes]]:
+    """Each with its SHA-1."""
+    for name, variable in variables.items():
+        if name.startswith(_PICKLE_PREFIX) and ".sha1" not in name:
+            text = str(variable).partition(' c"')[2].partition('"')[0].encode()
+            data = re.sub(rb"\\(\\|..)", _unescaped, text)
+            yield hashlib.sha1(data).digest(), data
 
 
 def _constants_with_classes(
     variables: dict[str, Any], classes: dict[str, str], objects: Mapping[str, Any]
 ) -> dict[bytes, bytes]:
-    constants = {}
-    for name, variable in variables.items():
-        if classes and name.startswith(_PICKLE_PREFIX) and ".sha1" not in name:
-            text = str(variable).partition(' c"')[2].partition('"')[0].encode()
-            data = re.sub(rb"\\(\\|..)", _unescaped, text)
-            if any(tracked_as.encode() in data for tracked_as in classes):
-                again = _entry.dumps(serialize.loads(data), objects, serialize.NumbaPickler)
-                constants[hashlib.sha1(data).digest()] = again
-    return constants
+    return {
+        sha1: _entry.dumps(serialize.loads(data), objects, serialize.NumbaPickler)
+        for sha1, data in (_pickles_in(variables) if classes else ())
+        if object_mode.MARK not in data and any(each.encode() in data for each in classes)
+    }
+
+
+def _blocks_in(
+    variables: dict[str, Any], code: bytes, objects: Mapping[str, Any]
+) -> Iterator[tuple[bytes, bytes]]:
+    if object_mode.MARK not in code and _JITCLASS_MARK not in code:
+        return
+    for sha1, data in _pickles_in(variables):
+        if _JITCLASS_MARK in data:
+            raise UncacheableError("its code holds a copy of a jitclass, as in a typed container")
+        if object_mode.MARK in data:
+            yield sha1, object_mode.dump(sha1, data, objects)
 
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:
@@ -127,6 +156,8 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any]) -> Any:
     """The library, linked into Numba's engine and with its environments in place."""
     loader.claim_classes(header, objects)
+    for sha1, block in header.blocks:
+        object_mode.load(sha1, block, objects)
     context = cpu_target.target_context
     codegen = context.codegen()
     _resolve(header, context)
@@ -157,7 +188,7 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     for name, constants in header.environments.items():
         if (environment := lookup_environment(name)) is None:
             # Numba would import the module of each for its globals, which only object mode reads.
-            environment = Environment._memo[name] = Environment({"__name__": __name__})
+            environment = Environment._memo[name] = Environment({"__name__": "builtins"})
             environment.consts[:] = _entry.loads(constants, objects)
             environment.env_name = name
         loader.point(codegen._engine, name, id(environment))

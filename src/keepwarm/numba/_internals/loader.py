@@ -18,7 +18,7 @@ from keepwarm._hooks import when_imported
 from keepwarm._native.dispatch import constant_reader
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import CYCLE_PREFIX, Header
-from keepwarm.numba._internals import symbols
+from keepwarm.numba._internals import pointers, symbols
 
 _SHA1_SIZE = 20
 _READER = "numba_unpickle"
@@ -92,7 +92,15 @@ def address_of(target: tuple[str, str], objects: Mapping[str, Any]) -> int:
         return id(None)
     if what == "symbol":
         return int(binding.address_of_symbol(name))
+    if what == "library export":
+        return pointers.library_export(name)
+    if what == "cython export":
+        return pointers.cython_export(name)
     kept_alive.append(objects[name])
+    if what == "function":
+        return pointers.function_address(objects[name]) or 0
+    if what == "box":
+        return id(pointers.box_class(objects[name], make=True))
     return int(objects[name].ctypes.data) if what == "data" else id(objects[name])
 
 

@@ -1,4 +1,4 @@
-"""The three places where Numba starts its compiler, redirected to `compilation.obtain`."""
+"""The places where Numba starts its compiler, redirected to `compilation.obtain`."""
 
 from __future__ import annotations
 
@@ -13,19 +13,23 @@ from numba.core import bytecode, config, sigutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
 from keepwarm._process import after_fork
 from keepwarm.numba._environment import aim_at_baseline
-from keepwarm.numba._internals import inspection, wrappers
+from keepwarm.numba._history import History, Root
+from keepwarm.numba._internals import inheritance, inspection, wrappers
 from keepwarm.numba._internals.compilation import (
-    flags_in,
     in_progress,
+    is_jitclass_glue,
     is_numbas_own,
+    note_callee,
     obtain,
-    own_cache_off,
 )
+from keepwarm.numba._internals.types import kinds_of
 
 chosen: weakref.WeakSet[Any] = weakref.WeakSet()
 """The functions behind keepwarm's `vectorize`, `guvectorize` and `cfunc`."""
@@ -57,6 +61,10 @@ def install() -> None:
         (CPUDispatcher, "compile", _compile_function),
         (UFuncDispatcher, "_compile_core", _compile_kernel),
         (CFunc, "compile", _compile_callback),
+        (CPUDispatcher, "disable_compile", _disable_compile),
+        (CPUDispatcher, "recompile", _recompile),
+        (DUFunc, "find_ewise_function", _find_loop),
+        (GUFunc, "find_ewise_function", _find_loop),
     ):
         wrappers.patch(owner, name, global_compiler_lock(patch))
 
@@ -70,7 +78,44 @@ def _randomize_symbol_names() -> None:
 def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
     arguments = tuple(sigutils.normalize_signature(signature)[0])
     if arguments in dispatcher.overloads or not dispatcher._can_compile:
-        return original(dispatcher, signature)
+        entry_point = original(dispatcher, signature)
+    else:
+        history = History.of(dispatcher)
+        history.file_promises()
+        promised = history.compiled.get(kinds_of(arguments))
+        if promised and promised.snapshot:
+            with promised.snapshot.restored(), inheritance.passing(promised.inherited):
+                entry_point = _obtain_function(original, dispatcher, arguments, promised.root)
+        else:
+            entry_point = _obtain_function(original, dispatcher, signature, None)
+    note_callee(dispatcher, arguments)
+    return entry_point
+
+
+def _disable_compile(original: Any, dispatcher: Any, val: bool = True) -> None:
+    history = History.of(dispatcher)
+    history.file_promises()
+    if val and dispatcher._can_compile:
+        for arguments in list(history.promised_arguments.values()):
+            dispatcher.compile(arguments)
+    original(dispatcher, val)
+
+
+def _recompile(original: Any, dispatcher: Any) -> None:
+    History.of(dispatcher).take_back_promises()
+    original(dispatcher)
+
+
+def _find_loop(original: Any, ufunc: Any, arguments: Any) -> Any:
+    found = original(ufunc, arguments)
+    if found[0] is not None and not ufunc._frozen:
+        note_callee(ufunc._dispatcher, tuple(arguments), ufunc)
+    return found
+
+
+def _obtain_function(
+    original: Any, dispatcher: Any, signature: Any, promised_by: Root | None
+) -> Any:
     options = dispatcher_options(dispatcher)
     # An overload's implementation has no wrapper, and is stored as part of its caller.
     is_cached = "_keepwarm_wrapper" in vars(dispatcher) or (
@@ -84,8 +129,7 @@ def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
         if is_cached and isinstance(parallel, dict):  # Numba empties the one that it reads.
             dispatcher.targetoptions["parallel"] = dict(parallel)
         try:
-            with own_cache_off(dispatcher, "_cache"):
-                entry_point = original(dispatcher, signature)
+            entry_point = original(dispatcher, signature)
         finally:
             if parallel is not None:
                 dispatcher.targetoptions["parallel"] = parallel
@@ -94,7 +138,7 @@ def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
         )
 
     result, was_loaded = obtain(
-        dispatcher, dispatcher.py_func, options, signature, compile, is_cached
+        dispatcher, dispatcher.py_func, options, signature, compile, is_cached, promised_by
     )
     if was_loaded:
         dispatcher._cache_hits[signature] += 1
@@ -109,11 +153,10 @@ def add_result(dispatcher: Any, result: Any) -> None:
 
 def _compile_kernel(original: Any, kernel: Any, signature: Any, flags: Any, variables: Any) -> Any:
     def compile() -> Any:
-        with own_cache_off(kernel, "cache"):
-            return original(kernel, signature, flags, variables)
+        return original(kernel, signature, flags, variables)
 
     # The flags are whole by now, with those that the kernel inherits.
-    options = options_of({"ufunc": flags.summary(), **flags_in(flags)}, variables)
+    options = options_of({"ufunc": flags.summary(), **inheritance.flags_in(flags)}, variables)
     is_cached = kernel.py_func in chosen or _is_adopted(kernel.py_func)
     if flags.force_pyobject:
         options["forceobj"] = True
@@ -131,9 +174,18 @@ def _compile_callback(original: Any, callback: Any) -> None:
     options = options_of(
         {"cfunc": compiler.pipeline_class, **compiler.targetoptions}, compiler.locals
     )
-    result, was_loaded = obtain(
-        callback, function, options, callback._sig, callback._compile_uncached, True
-    )
+
+    def compile() -> Any:
+        if result := callback._cache.load_overload(
+            callback._sig, callback._targetdescr.target_context
+        ):
+            callback._cache_hits += 1
+            return result
+        result = callback._compile_uncached()
+        callback._cache.save_overload(callback._sig, result)
+        return result
+
+    result, was_loaded = obtain(callback, function, options, callback._sig, compile, True)
     callback._cache_hits += was_loaded
     callback._library = result.library
     callback._wrapper_name = result.fndesc.llvm_cfunc_wrapper_name
@@ -144,6 +196,8 @@ def _is_adopted(function: Any) -> bool:
     if not _adopts_all:
         return False
     # Of Numba's own functions, Python calls the methods of typed containers.
-    return not is_numbas_own(function) or (
-        not in_progress and str(function.__module__).startswith("numba.typed")
+    return (
+        not is_numbas_own(function)
+        or is_jitclass_glue(function)
+        or (not in_progress and str(function.__module__).startswith("numba.typed"))
     )

@@ -13,9 +13,9 @@ from numba.core.registry import cpu_target
 
 from keepwarm._engine import Payload
 from keepwarm._errors import UncacheableError
-from keepwarm.numba import _entry
+from keepwarm.numba import _callees, _entry
 from keepwarm.numba._entry import BITCODE, RESULT, Header
-from keepwarm.numba._history import Flags
+from keepwarm.numba._history import Callee, Flags
 from keepwarm.numba._internals import library
 from keepwarm.numba._internals.types import kinds_of, signature_key
 from keepwarm.numba._job import FunctionJob
@@ -36,16 +36,27 @@ class CompileJob(FunctionJob[Any]):
         self.is_stored = False
         self.was_built = False
         self.flaw: UncacheableError | None = None
+        """Why the code cannot be stored."""
+        self.callees: tuple[Callee, ...] = ()
+        """Those of the build."""
+        self.stored_callees: Sequence[_callees.StoredCallee] = ()
 
     def build(self) -> Any:
         self.was_built = True
         return self._compile(self)
 
     def dump(self, value: Any) -> Payload:
+        try:
+            return self._dump(value)
+        except UncacheableError as cause:
+            self.flaw = cause
+            raise
+
+    def _dump(self, value: Any) -> Payload:
         if self.flaw:
             raise self.flaw
-        if value.objectmode or value.lifted:
-            raise UncacheableError("it has a block in object mode")
+        if value.objectmode or not all(each.can_cache for each in value.lifted):
+            raise UncacheableError("it is compiled in object mode")
         objects, descriptor = self.reach.objects, _light(value.fndesc)
         header, code, bitcode = library.dump(value, value.library, objects)
         if value.library.get_pointer_to_function(descriptor.llvm_cpython_wrapper_name):
@@ -55,6 +66,9 @@ class CompileJob(FunctionJob[Any]):
         if isinstance(self.signature, str):
             kinds = _entry.dumps(kinds_of(value.signature.args), objects, serialize.NumbaPickler)
             header = header._replace(parameters=b"" if b"numba" in kinds else kinds)
+        header = header._replace(
+            callees=_callees.dump(self.callees, objects, serialize.NumbaPickler)
+        )
         generator = None
         if isinstance(returned := value.signature.return_type, types.Generator):
             generator = _light(value.target_context.get_generator_desc(returned))
@@ -77,6 +91,7 @@ class CompileJob(FunctionJob[Any]):
     def load(self, segments: list[memoryview]) -> Any:
         result = load_result(segments, self.reach.objects, self.signature[1:])
         self.is_stored = True
+        self.stored_callees = Header.decode(segments).callees
         return result
 
     def matches(self, segments: list[memoryview], value: Any) -> bool:
