@@ -64,3 +64,34 @@ def test_a_bad_setting_stops_the_installed_command_with_its_name():
     )
     assert done.returncode == 1
     assert done.stderr.startswith("Error: KEEPWARM_MODE is 'fast'")
+
+
+def test_the_summary_lists_misses_by_cost_from_every_process(project):
+    project.write(
+        "main.py",
+        """
+        import logging, subprocess, sys, time, keepwarm
+        logging.basicConfig()
+        unkeyable = (n for n in ())
+        @keepwarm.memoize
+        def kept(): time.sleep(0.1)
+        @keepwarm.memoize
+        def quick(): return bool(unkeyable)
+        @keepwarm.memoize
+        def slow(): time.sleep(0.3); return bool(unkeyable)
+        if sys.argv[1:]:
+            slow()
+        else:
+            kept(), quick()
+            subprocess.run([sys.executable, __file__, "child"])
+            raise SystemExit(7)
+        """,
+    )
+    for _ in range(2):
+        done = project.run("-W", "ignore", *RUN, "--summary", "main.py", check=False)
+    assert done.returncode == 7
+    total, first, second = done.stderr[done.stderr.index("keepwarm: 1 hit saved 0.") :].splitlines()
+    assert "2 misses took" in total
+    assert "__main__.slow: " in first and "generator" in first
+    assert "__main__.quick: " in second
+    assert "INFO:" not in done.stderr
