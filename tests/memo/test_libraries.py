@@ -12,8 +12,8 @@ PROGRAMS = {
     """,
     "beartype": """
         @beartype.beartype
-        def scale(x: int) -> int: return x * KNOB
-        argument, f = 2, lambda x: scale(x)
+        def scale(x: list[int]) -> int: return sum(x) * KNOB
+        argument, f = [2], lambda x: scale(x)
     """,
     "jinja2": """
         environment = jinja2.Environment(loader=jinja2.DictLoader({"a": "{{ x }}" + str(KNOB)}))

@@ -85,3 +85,10 @@ def test_a_change_deep_in_a_large_global_table_is_seen(space):
     assert [work.f(500) for _ in range(3)] == [500] * 3
     work.T[500][0] = 500.0
     assert repr(work.f(500)) == "500.0"
+
+
+def test_a_write_to_a_file_that_is_an_argument_is_not_skipped(space):
+    f = space.load("@memoize\ndef f(file): print('row', file=file)").f
+    with open(space.folder / "rows.txt", "w") as file, pytest.warns(KeepwarmWarning):
+        f(file), f(file)
+    assert (space.folder / "rows.txt").read_text() == "row\nrow\n"

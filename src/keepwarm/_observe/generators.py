@@ -137,6 +137,11 @@ def _watches() -> list[GeneratorWatch]:
     return [observer.generators for observer in context.current_observers()]
 
 
+def is_still_unseeded(library: str) -> bool:
+    watches = _watches()
+    return bool(watches) and all(library in each.unseeded - each._seeded for each in watches)
+
+
 def pass_over(before: States, after: States) -> None:
     for watch in _watches():
         watch.pass_over(before, after)

@@ -9,11 +9,17 @@ from keepwarm._fingerprint.rules import Rule
 if TYPE_CHECKING:
     from keepwarm._fingerprint.walk import Walk
 
+_SAMPLER = "__beartype_getrandbits"
+
 
 def function_stand_in(function: Any, walk: Walk) -> object:
     """A wrapper adds nothing but checks of the annotations."""
-    is_wrapper = function.__code__.co_filename.startswith("<@beartype")
-    return (function.__wrapped__, function.__annotations__) if is_wrapper else None
+    if not function.__code__.co_filename.startswith("<@beartype"):
+        return None
+    defaults = function.__kwdefaults__ or {}
+    if _SAMPLER in defaults:  # As a binding, it is watched while a miss runs.
+        walk.guards.items.append((defaults, _SAMPLER, defaults[_SAMPLER]))
+    return function.__wrapped__, function.__annotations__
 
 
 RULES: dict[type | str, Rule] = {}

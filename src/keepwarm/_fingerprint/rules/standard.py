@@ -126,6 +126,8 @@ def _stream(stream: Any, walk: Walk) -> object:
     if stream is sys.stdout or stream is sys.stderr:
         return Inert
     if stream.closed or not stream.readable():
+        if walk.held is not None:  # A call that writes to it is not stored.
+            walk.held.append(([stream], list))
         return Inert if walk.home_of(type(stream)) else inert(stream, walk)
     if not hasattr(stream, "getvalue"):
         raise TypeError("it is open for reading")

@@ -15,6 +15,7 @@ _WORDS, _WORD, _TOP_BIT = 624, 0xFFFFFFFF, 0x80000000
 _unseeded: weakref.WeakKeyDictionary[Any, tuple[object, Callable[[], None]]]
 _unseeded = weakref.WeakKeyDictionary()
 _hidden: Any = vars(random)["_inst"]
+_spare = random.Random(0)
 
 
 def generator_state() -> object:
@@ -76,6 +77,19 @@ def _giving_state(original: Function) -> Function:
     return watched
 
 
+def _sampling_for_beartype(original: Function) -> Function:
+    """It draws which item of a list to check. Only a seeded program can tell from where."""
+    from keepwarm._observe.generators import is_still_unseeded
+
+    def getrandbits(bits: int) -> Any:
+        is_a_check = sys._getframe(1).f_code.co_filename.startswith("<@beartype")
+        if is_a_check and is_still_unseeded("random"):
+            return _spare.getrandbits(bits)
+        return original(bits)
+
+    return getrandbits
+
+
 def hooks() -> Iterator[Target]:
     from keepwarm._observe.generators import seeding, setting_state, taking_entropy
 
@@ -83,4 +97,5 @@ def hooks() -> Iterator[Target]:
     yield "random", "", "setstate", setting_state("random")
     yield "random", "Random", "seed", _giving_state
     yield "random", "Random", "setstate", _giving_state
+    yield "random", "", "getrandbits", _sampling_for_beartype
     yield "random", "", "_urandom", taking_entropy
