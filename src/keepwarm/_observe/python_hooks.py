@@ -120,13 +120,14 @@ def _muted(original: Function) -> Function:
 def _reading_variable(original: Function) -> Function:
     def watched(self: object, key: Any) -> Any:
         if log.owner() != MUTED and isinstance(key, str | bytes):
-            name = os.fsdecode(key)
-            frame = sys._getframe(1)
-            # A copy of the whole environment reads each variable through a view.
-            is_copied = frame.f_code.co_name in ("__iter__", "copy")
-            is_named = (
-                housekeeping.is_housekeeping(name) and not is_copied and callers.user_asks(frame)
-            )
+            name, is_named = os.fsdecode(key), False
+            if housekeeping.is_housekeeping(name):
+                # Looking at a frame runs the user's audit hooks, which may read variables too.
+                with context.unobserved_block():
+                    frame = sys._getframe(1)
+                    # A copy of the whole environment reads each variable through a view.
+                    is_copied = frame.f_code.co_name in ("__iter__", "copy")
+                    is_named = not is_copied and callers.user_asks(frame)
             if "\0" not in name:
                 log.note(events.VARIABLE, name, "", is_named)
         return original(self, key)
