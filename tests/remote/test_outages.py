@@ -28,7 +28,7 @@ SABOTAGED = """
         update(self, chunk)
 
     hmac.HMAC.update = update
-    value = keepwarm.memoize(lambda: np.full(40_000_000, 43, np.uint8))()
+    value = keepwarm.memoize(lambda: np.full(40_000_000, 43, np.uint8), allow_mutation=['update'])()
     print(json.dumps([int(value.min() + value.max()) // 2, *keepwarm.stats()[:2]]))
 """
 

@@ -1,5 +1,7 @@
 """Servers as people run them: in a cluster, short of memory, and with few rights."""
 
+import random
+
 import pytest
 
 import keepwarm
@@ -41,6 +43,23 @@ def test_the_tail_of_an_evicted_draft_is_not_published(use):
     with link.link_for(settings()).using() as service, pytest.raises(OSError, match="evicted"):
         service.put("entries/a", [bytes(CHUNK), b"tail"], CHUNK, redis.client.flushall)
     assert not redis.names()
+
+
+def test_a_request_is_tried_again_without_moving_the_programs_random_generator(use):
+    from botocore.exceptions import ConnectionClosedError
+
+    faults = [ConnectionClosedError(endpoint_url="")]
+
+    def fail_once(**request):
+        if faults:
+            raise faults.pop()
+
+    use("s3")
+    with link.link_for(settings()).using() as service:
+        service._client.meta.events.register("before-send.s3", fail_once)
+        before = random.getstate()
+        assert (service.names("entries"), faults) == ({}, [])
+    assert random.getstate() == before
 
 
 @pytest.mark.parametrize("status", [403, 429])

@@ -21,12 +21,19 @@ try:
 except ImportError as missing:
     raise MissingExtraError("s3") from missing
 
+_SECONDS_BEFORE_A_RETRY = 0.2
 _SMALLEST_PART = 8 << 20
 _MOST_PARTS = 9000  # S3 takes 10,000.
 
 
 def _status(error: Any) -> int:
     return int(error.response["ResponseMetadata"]["HTTPStatusCode"])
+
+
+def _seconds_until_retry(attempts: int, response: Any, **others: object) -> float | None:
+    """Once. boto3's own retries would draw from the program's global random generator."""
+    may_pass = response is None or response[0].status_code in (429, 500, 502, 503, 504)
+    return _SECONDS_BEFORE_A_RETRY if may_pass and attempts == 1 else None
 
 
 class S3(service.Service):
@@ -37,12 +44,13 @@ class S3(service.Service):
         config = Config(
             connect_timeout=timeout,
             read_timeout=timeout,
-            retries={"mode": "standard", "total_max_attempts": 2},
+            retries={"mode": "standard", "total_max_attempts": 1},
             # Entries are signed already, and many look-alikes refuse boto3's own checksums.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
         self._client = boto3.session.Session().client("s3", config=config)
+        self._client.meta.events.register("needs-retry.s3", _seconds_until_retry)
 
     def _at(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}

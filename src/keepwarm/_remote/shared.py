@@ -248,9 +248,10 @@ class SharedKey:
         return self._link.is_up(writing=True)
 
     def _fits(self, entry: Entry) -> bool:
-        if sum(entry.sizes) <= _SMALL:
-            return True
         with suppress(UnreachableError):
+            with self._link.using(writing=True):  # Here, as no client can be imported at exit.
+                if sum(entry.sizes) <= _SMALL:
+                    return True
             largest = self._link.call(lambda service, pulse: service.largest(), writing=True)
             if largest is None or sum(entry.sizes) <= largest:
                 return True
