@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager, nullcontext
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
-from keepwarm._fingerprint.bytecode import ATOMS, CodeSummary
 from keepwarm._fingerprint.rules import Alias
-from keepwarm._introspection import Unbound, code_of, instance_dict
+from keepwarm._introspection import Unbound, code_of
 from keepwarm._process import after_fork
 from keepwarm._state.lazy.beside import with_a_flag
+from keepwarm._state.lazy.candidates import possible_loaders
 from keepwarm._state.lazy.fills import CacheTable, Fill, Source, Table, is_immutable, tables
 from keepwarm._state.lazy.loads import Load, LoadLog, holder_of_attributes, places_of, source_for
 from keepwarm._state.walk import StateWalk
@@ -27,10 +27,6 @@ current_logs: Callable[[], list[LoadLog]] = list
 
 # A probe takes microseconds, which is many times what a step of a dynamic program does.
 _MOST_PROBED_RUNS = 2000
-_ASK_FOR_ATTRIBUTES = frozenset(
-    {"AttributeError", "NameError", "getattr", "globals", "hasattr", "vars", "__dict__"}
-)
-_IN_PLACE = frozenset({"add", "append", "extend", "setdefault", "update", "setattr", "__setattr__"})
 _CONTAINERS = (dict, list, set)
 _UNWATCHED = nullcontext()
 
@@ -199,45 +195,6 @@ def _probed_code(function: FunctionType, cached: Any) -> CodeType | None:
     return loader.code
 
 
-def _names_of_empty_things(walk: StateWalk) -> set[str]:
-    """Only code that spells one of these can have anything to load."""
-    names: set[Any] = set()
-    for each in walk.lineage():
-        if each.empty_names is None:
-            found: list[tuple[Any, object]] = [item[1:] for item in each.guards.items]
-            found += ((part.rpartition(".")[2], value) for part, value in each.roots.items())
-            for _, _, obj in (*each.hashed.values(), *each.inside_fills.values()):
-                members = obj if type(obj) is dict and len(obj) < 100 else instance_dict(obj)
-                found += members.items() if members else ()
-                found += ((name, None) for name in getattr(type(obj), "__slots__", ()))
-            each.empty_names = {
-                name for name, value in found if type(name) is str and _may_be_filled(value)
-            }
-        names |= each.empty_names
-    return names | {key for each in walk.all_hidden() for key in each.keys if type(key) is str}
-
-
-def _may_be_filled(value: Any) -> bool:
-    kind = type(value)
-    if kind in ATOMS or kind in (list, set, tuple):
-        return not value
-    return value is Unbound or kind is object or issubclass(kind, dict)
-
-
-def _sets(summary: CodeSummary) -> bool:
-    return summary.sets_beyond_locals or not _IN_PLACE.isdisjoint(summary.names)
-
-
-def _may_load(function: FunctionType, summary: CodeSummary, empty: set[str]) -> bool:
-    names = {*summary.names, *code_of(function).co_freevars}
-    if not _sets(summary):  # A helper may do it.
-        return not names.isdisjoint(empty)
-    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    return not (names.isdisjoint(empty) and names.isdisjoint(_ASK_FOR_ATTRIBUTES)) or any(
-        type(each) in _CONTAINERS for each in defaults
-    )
-
-
 def _watched_property(descriptor: Any) -> Alias:
     function = descriptor.func
 
@@ -283,14 +240,9 @@ def _wanted(walk: StateWalk) -> Iterator[tuple[object, Callable[[], _Swap | None
     compiled = {
         id(function) for each in walk.lineage() for _, function, _ in each.compiled.values()
     }
-    functions = walk.all_functions()
-    settable = {name for _, summary in functions if _sets(summary) for name in summary.names}
-    empty = _names_of_empty_things(walk) if any(_sets(each) for _, each in functions) else set()
-    for function, summary in functions:
-        if id(function) in caches or (
-            id(function) not in compiled
-            and _may_load(function, summary, empty if _sets(summary) else empty & settable)
-        ):
+    possible = possible_loaders(walk)
+    for function, _ in walk.all_functions():
+        if id(function) in caches or (id(function) in possible and id(function) not in compiled):
             cached = caches.get(id(function))
             yield id(function), functools.partial(_swap_of_code, function, cached)
     for descriptor in _cached_properties(walk):
