@@ -1,5 +1,9 @@
 """Global generators are inputs and outputs. Fresh randomness stops the store."""
 
+import functools
+import random
+import threading
+
 import pytest
 
 import keepwarm
@@ -45,8 +49,6 @@ def test_seeding_inside_a_call_lasts_after_a_hit(space, outcome, seeding, draw):
 
 def test_a_generator_that_is_put_back_is_left_alone(define, space):
     f = define("old = random.getstate(); seed(1); y = uniform(0, 1); random.setstate(old)", SUPPORT)
-    import random
-
     f()
     random.seed(5)
     state = random.getstate()
@@ -150,3 +152,29 @@ def test_torch(project):
     assert (differ, cold, hits) == ("True", warm, "1")
     assert done.stderr.count("is not cached") == done.stderr.count("untrained is not cached") == 1
     assert project.output() == "7.0 11.0 torch.float32 False"
+
+
+def test_a_draw_by_another_thread_is_not_charged_to_code_that_cannot_draw(define):
+    support = "ASKED, DONE, END = (threading.Semaphore(0) for _ in range(3))"
+    f = define("ASKED.release(); DONE.acquire()", support, "ignore=['ASKED', 'DONE']")
+    work = f.__wrapped__.__globals__
+
+    def draw():
+        work["ASKED"].acquire()
+        work["random"].random()
+        work["DONE"].release()
+        work["END"].acquire()
+
+    work["threading"].Thread(target=draw, daemon=True).start()
+    f()
+    work["END"].release()
+    assert f.is_cached()
+
+
+@pytest.mark.parametrize("draw", [random.random, functools.partial(random.uniform, 0, 1)])
+def test_a_draw_through_an_argument_counts_while_other_threads_run(draw):
+    f, end = keepwarm.memoize(lambda draw: draw()), threading.Event()
+    threading.Thread(target=end.wait, daemon=True).start()
+    random.seed(0)
+    assert f(draw) != f(draw)
+    end.set()

@@ -56,7 +56,7 @@ class Scope:
         self.futures: set[Any] = set()
         """Those that it gave to thread pools and that have not ended."""
         self.queued_work = self.uses_pools = self.is_async = self.has_helpers = False
-        self._is_lingering = False
+        self.has_inner_scopes = self._is_lingering = False
         _scopes[self.number] = self
 
     def chain(self) -> list[Scope]:
@@ -77,6 +77,7 @@ class Scope:
         for scope in self.chain():
             if accepted:
                 scope.accepted_inside[self.number] = accepted
+            scope.has_inner_scopes |= scope is not self
             accepted |= scope.terms.own_acceptance()
         self.is_async = _is_entered_by_a_coroutine()
         self._is_shared = self.is_async and not _tells_tasks_apart()

@@ -89,6 +89,9 @@ class GeneratorWatch:
                 if library in self.unseeded and self.start[library] == before[library]:
                     self.start[library] = state
 
+    def forget_draws(self, libraries: set[str]) -> None:
+        self._drew -= libraries - self._seeded
+
     def has_moved(self) -> bool:
         now, last = states(), self.last_probed
         self.last_probed = now

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import os
 import sys
+import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -278,6 +279,12 @@ class Observer(Scope):
 
                 yield from blind_spots.facts_of_reach(reach, HAS_RECORDER)
 
+    def _has_nested(self) -> bool:
+        """A versioned call inside this one may reach more than this one's key shows."""
+        from keepwarm._observe.events import MANIFEST
+
+        return self.has_inner_scopes or any(event[1] == MANIFEST for event in self.events)
+
     def _facts(self) -> dict[str, str]:
         from keepwarm._observe.file_facts import working_folder
 
@@ -291,6 +298,15 @@ class Observer(Scope):
             }
         )
         found = builder.finish()
+        finds_code = any(fact.startswith(("module ", "package ")) for fact in found)
+        if (
+            self.reach
+            and not finds_code
+            and not self._has_nested()
+            and threading.active_count() > 1
+        ):
+            # Then it was another thread that drew, such as one of Dask's.
+            self.generators.forget_draws(self.reach.generators_out_of_reach())
         for fact, state in self.generators.facts(can_check=not self.is_worker):
             found.setdefault(fact, state)
         if self.folder != working_folder():

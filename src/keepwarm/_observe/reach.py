@@ -22,6 +22,7 @@ _KEEP_PAGES = {
     "tables": b"\x89HDF",
 }
 _WRITERS = frozenset({io.TextIOWrapper, io.BufferedWriter, io.FileIO})
+_BOUND = (BuiltinFunctionType, MethodType)
 _MOST_MEMBERS = 10_000
 
 
@@ -116,6 +117,21 @@ class Reach:
         files = {id(each): each for each in (*found, *self.held()) if type(each) in _WRITERS}
         standard = map(id, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
         return [files[each] for each in files.keys() - set(standard)]
+
+    def generators_out_of_reach(self) -> set[str]:
+        """The global generators that nothing in the key can draw from."""
+        if "random" in self.names or not self.modules.isdisjoint(
+            {"random", "numpy.random", "statistics"}
+        ):
+            return set()
+        owners = (
+            getattr(each, "__self__", None) for _, _, each in self.bindings if type(each) in _BOUND
+        )
+        held = (getattr(each, "__self__", None) for each in self.held() if type(each) in _BOUND)
+        if any("Random" in type(each).__name__ for each in (*owners, *held)):
+            return set()  # As after `from random import random`.
+        libraries = self.packages - {"python"}
+        return {"random"} if libraries <= {"numpy"} else set()
 
     def uses_salted_hashes(self) -> bool:
         """The hash of a text differs in each process, which `__hash__` is used to."""
