@@ -129,6 +129,23 @@ def f(x): return double(x)
     assert "__main__.f is not cached" in runs[0].stderr
 
 
+def test_a_package_with_a_locator_of_its_own_keeps_its_cache(project):
+    project.write(
+        "main.py",
+        """
+import os, numba
+from numba.core import caching
+class Locator(next(c for c in caching.CacheImpl._locator_classes if "InTree" in c.__name__)): ...
+caching.CacheImpl._locator_classes.insert(0, Locator)
+SERIAL = os.getpid()  # The package knows that this has no bearing.
+@numba.njit(cache=True)
+def f(x): return x + 0 * SERIAL
+"""
+        + COMPILED.format(call="f(1)"),
+    )
+    assert [project.output(*RUN, "main.py") for _ in range(2)] == ["1 True", "1 False"]
+
+
 EXTENSION = """
 from numba import types
 from numba.extending import models, overload, overload_attribute, register_model

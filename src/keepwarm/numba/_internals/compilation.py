@@ -72,7 +72,8 @@ def obtain(
     inherited = {flag: value for flag, value in passed.items() if flag not in own_flags(options)}
     unusual = {flag: value for flag, value in inherited.items() if value != INHERITED[flag]}
     is_root = not in_progress and not promised_by
-    is_cached = is_cached and settings().mode != "off"
+    has_other_key = own_cache.is_keyed_by_a_package(holder)
+    is_cached = is_cached and settings().mode != "off" and not has_other_key
     root = promised_by or (in_progress[-1].root if in_progress else None)
     is_left_to_numba = False
 
@@ -92,7 +93,8 @@ def obtain(
         return result
 
     job = CompileJob(function, options, signature, unusual, build)
-    if is_cached or (is_root and (is_jitclass_glue(function) or not is_numbas_own(function))):
+    is_users = is_jitclass_glue(function) or not is_numbas_own(function)
+    if is_cached or (is_root and is_users and not has_other_key):
         with suppress(UncacheableError):  # The engine reports it, if the function is cached.
             job.parts()
     # Code that calls back into a compilation under way is stored as part of that one.

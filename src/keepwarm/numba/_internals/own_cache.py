@@ -20,6 +20,12 @@ def of(holder: Any) -> Any | None:
     return None if isinstance(cache, NullCache) else cache
 
 
+def is_keyed_by_a_package(holder: Any) -> bool:
+    """A package that generates code may bring a locator, with a key for what it generated."""
+    locator = getattr(getattr(of(holder), "_impl", None), "locator", None)
+    return locator is not None and not type(locator).__module__.startswith("numba.")
+
+
 class _Refusal(Job[str]):
     """A note that the code under a key cannot be stored, which shows only once it is compiled."""
 
