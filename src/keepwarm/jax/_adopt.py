@@ -12,6 +12,10 @@ import jax
 from keepwarm.jax import _internals
 from keepwarm.jax._jit import cached
 
+# What the last two jit has no lasting fingerprint: Keras empties its variables during a step, and
+# NumPyro's samplers hold ids. To watch such a trace would only cost time.
+_SECOND_KEY_ONLY = ("jax", "keras", "numpyro")
+
 
 def _is_jaxs_own(module: object) -> bool:
     return str(module).partition(".")[0] == "jax"
@@ -30,7 +34,8 @@ def install() -> None:
     @functools.wraps(original)
     def jit(*function: Any, **options: Any) -> Any:
         jitted = original(*function, **options)
-        if _is_jaxs_own(sys._getframe(1).f_globals.get("__name__")):
+        caller = str(sys._getframe(1).f_globals.get("__name__"))
+        if caller.partition(".")[0] in _SECOND_KEY_ONLY:
             return jitted
         return cached(jitted, adopted=True) if function else functools.partial(jit, **options)
 
