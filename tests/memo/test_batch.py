@@ -55,8 +55,8 @@ SHAPES = {
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_results_come_in_the_functions_kind_of_container(name):
-    if name == "tensor":
-        pytest.importorskip("torch")
+    libraries = {"tensor": "torch", "polars": "polars", "arrow": "pyarrow", "sparse": "scipy"}
+    pytest.importorskip(libraries.get(name, "numpy"))
     shape = SHAPES[name]
     measure, given = lengths(shape)
     for texts in (["a", "bbb"], ["cc", "a", "cc", "bbb"], ["bbb", "cc"]):

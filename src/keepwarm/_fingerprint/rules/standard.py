@@ -239,3 +239,5 @@ RULES: dict[type | str, Rule] = {
     "unittest.mock.NonCallableMock": refused("a mock, which keeps a record of its calls"),
     "weakref.ReferenceType": lambda reference, walk: (type(reference), reference()),
 }
+if sys.version_info >= (3, 14):  # It can no longer be pickled.
+    RULES["itertools.count"] = lambda counter, walk: (type(counter), repr(counter))
