@@ -239,5 +239,5 @@ RULES: dict[type | str, Rule] = {
     "unittest.mock.NonCallableMock": refused("a mock, which keeps a record of its calls"),
     "weakref.ReferenceType": lambda reference, walk: (type(reference), reference()),
 }
-if sys.version_info >= (3, 14):  # It can no longer be pickled.
+if sys.version_info >= (3, 12):  # To pickle it warns, and from 3.14 fails.
     RULES["itertools.count"] = lambda counter, walk: (type(counter), repr(counter))
