@@ -45,9 +45,9 @@ def main():
     compiled = []
 
     def listen(event, seconds, **details):
-        # Eager operations compile too, and are not ours to cache.
+        # JAX reports its own requests too, such as those for eager operations.
         frame = sys._getframe()
-        while frame and frame.f_globals["__name__"] != "keepwarm.jax._internals.compiling":
+        while frame and frame.f_globals["__name__"] != "keepwarm.jax._program":
             frame = frame.f_back
         if frame and event.endswith("backend_compile_duration"):
             compiled.append(event)
