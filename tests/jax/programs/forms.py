@@ -332,7 +332,7 @@ def clock_that_the_trace_does_not_read():
     return Trainer().fit()
 
 
-@scenario
+@traced
 def another_thread_draws():
     asked, drawn, done = (threading.Semaphore(0) for _ in range(3))
 
@@ -466,12 +466,12 @@ def generator_without_a_seed():
     return jit(lambda x: x * 1.5 + 17 * (np.random.default_rng().random() < 1))(X)
 
 
-@traced
+@scenario
 def date():
     return jit(lambda x: x * 1.5 + 18 * (datetime.date.today().year > 0))(X)
 
 
-@traced
+@scenario
 def global_random_state():
     np.random.seed(int(1.5))
     return jit(lambda x: x * np.random.rand())(X), np.random.rand()
