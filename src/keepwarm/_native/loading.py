@@ -10,6 +10,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 
 _loads = itertools.count()
+_CLOSE_ON_EXEC = 1
 
 
 def load_extension(name: str, binary: bytes | memoryview) -> ModuleType:
@@ -51,7 +52,12 @@ def _from_a_file(name: str, binary: bytes | memoryview) -> ModuleType:
 
 
 def _from_memory(name: str, binary: bytes | memoryview) -> ModuleType:
-    with open(os.memfd_create(name), "wb") as file:
+    import ctypes  # conda's Python has no os.memfd_create.
+
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"keepwarm", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with open(descriptor, "wb") as file:
         file.write(binary)
         file.flush()
         # dlopen gives the earlier library for a path that it has seen, and descriptors are used

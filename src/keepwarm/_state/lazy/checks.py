@@ -32,12 +32,19 @@ class Holdings(VersionedWalk):
             walk.add("value", value)
         return walk
 
+    @classmethod
+    def of_fill(cls, value: Any, key: object) -> Holdings:
+        # A walk sees a filled container as empty, and so it may a copy that gets a dead one's id.
+        if key is MEMBERS:
+            value = tuple(value.items() if type(value) is dict else value)
+        return cls.around(value)
+
 
 def digest_of(value: Any, key: object, owner: StateWalk | None = None) -> object:
     """`owner` takes over the guards of the digest, and the fills that were found inside."""
     if key is not MEMBERS and is_immutable(value):
         return hash(value)
-    holdings = Holdings.around(value.copy() if key is MEMBERS else value)
+    holdings = Holdings.of_fill(value, key)
     digest = holdings.parts.key()
     if owner is None:
         holdings.release()

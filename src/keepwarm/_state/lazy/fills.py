@@ -85,6 +85,8 @@ class Table:
         return self.is_keyed and len(self.fills) > MOST_CHECKED_AT_ONCE
 
     def forget_dropped(self) -> None:
+        for source in self.sources.values():
+            source.is_dropped |= source.loader() is None
         if any(source.is_dropped for source in self.sources.values()):
             self.sources = {key: s for key, s in self.sources.items() if not s.is_dropped}
             self.fills = {key: f for key, f in self.fills.items() if not f.source.is_dropped}

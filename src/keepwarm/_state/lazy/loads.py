@@ -90,7 +90,7 @@ class LoadLog:
             fill.digest = hash(value)
         else:
             with self.aside():
-                holdings = Holdings.around(value.copy() if key is MEMBERS else value)
+                holdings = Holdings.of_fill(value, key)
             fill.digest = holdings.parts.key()
             self._loaded.update(holdings.drop_temporaries())
             holdings.release()
