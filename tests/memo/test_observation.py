@@ -390,3 +390,20 @@ def test_a_library_function_can_be_memoized_as_it_is(space, outcome):
     assert [outcome(load, "data.txt") for _ in range(2)] == [("miss", 1), ("hit", 1)]
     space.write("data.txt", "2")
     assert load("data.txt") == 2
+
+
+def test_variables_are_still_seen_after_a_thousand_misses(project):
+    project.write(
+        "main.py",
+        """
+        import os, keepwarm
+        f = keepwarm.memoize(lambda number: os.environ.get("RATE"))
+        for number in range(600):
+            for rate in "ab":
+                os.environ["RATE"] = rate
+                assert f(number) == rate, number
+                [os.environ.get("OTHER") for _ in range(number % 90)]
+        print(keepwarm.stats().misses)
+        """,
+    )
+    assert project.output() == "1200"

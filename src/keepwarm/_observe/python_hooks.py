@@ -119,7 +119,7 @@ def _muted(original: Function) -> Function:
 
 def _reading_variable(original: Function) -> Function:
     def watched(self: object, key: Any) -> Any:
-        if log.owner() != MUTED and isinstance(key, str | bytes):
+        if _is_installed and log.owner() != MUTED and isinstance(key, str | bytes):
             name, is_named = os.fsdecode(key), False
             if housekeeping.is_housekeeping(name):
                 # Looking at a frame runs the user's audit hooks, which may read variables too.

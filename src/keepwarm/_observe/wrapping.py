@@ -14,6 +14,9 @@ Function = Callable[..., Any]
 Target = tuple[str, str, str, Callable[[Any], Any]]
 """A module, a class in it or "", an attribute, and what makes a wrapper of its value."""
 
+# After a class has been changed 1,000 times, CPython 3.13 goes on calling an earlier __getitem__.
+_LEFT_IN_PLACE = [("_Environ", "__getitem__")] if sys.version_info[:2] == (3, 13) else []
+
 _wrapped: dict[tuple[int, str], tuple[Any, object, object]] = {}
 _aliases: dict[int, Alias] = {}
 _made: dict[tuple[int, str], tuple[object, object]] = {}
@@ -31,12 +34,15 @@ def wrap_all(targets: Iterable[Target]) -> None:
         if original is None:
             continue
         known = _made.get(place)
+        if known and known[1] is original:
+            continue
         if known is None or known[0] is not original:
             known = _made[place] = original, _wrapper_for(original, make, bool(class_name))
         wrapper = known[1]
         if isinstance(wrapper, Alias):
             _aliases[id(original)] = wrapper
-        _wrapped[place] = owner, vars(owner).get(name, Unbound), wrapper
+        if (class_name, name) not in _LEFT_IN_PLACE:
+            _wrapped[place] = owner, vars(owner).get(name, Unbound), wrapper
         setattr(owner, name, wrapper)
 
 
