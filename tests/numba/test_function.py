@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keepwarm
+from keepwarm._observe.log import HAS_RECORDER
 from keepwarm.numba import _versions, jit, njit, prange
 from keepwarm.numba._internals.types import kind_of_type
 from keepwarm.numba._kinds import UnknownKindError, kind_of, may_convert
@@ -112,7 +113,8 @@ def _(x):
     [
         (noting_in([]), {}, "closes over seen"),
         (lambda x: int(str(x)), {"forceobj": True}, "object mode"),
-        (lambda x: looked_up(x), {}, "good only in this process"),
+        # Without the recorder, the overload's use of ctypes is the first reason.
+        (lambda x: looked_up(x), {}, "only in this process" if HAS_RECORDER else "reach ctypes"),
     ],
 )
 def test_what_cannot_be_cached_runs_with_one_warning(function, options, cause, cache_dir):
