@@ -11,7 +11,7 @@ from timing import RESULTS
 # The start of a benchmark's label, and what the chart calls it.
 BARS = {
     "1 kernel, warm": "Numba: a warm process, against cache=True",
-    "stumpy, second run": "keepwarm run: stumpy's second run, against python",
+    "stumpy, warm": "keepwarm run: stumpy's second run, against python",
     "transformer, warm": "JAX: a transformer's first result, against JAX's cache",
     "diffrax, warm": "JAX: a Diffrax gradient, against JAX's cache",
     "Repeated small call": "memoize: a small hit, against the best of four",

@@ -125,3 +125,13 @@ JAX = {
         result = weights
     """,
 }
+# Quick parts of the tests that these packages install.
+TEST_SUITES = {
+    "optax": ["optax.transforms._clipping_test", "optax.transforms._combining_test"],
+    "quantecon": [
+        "quantecon.game_theory.tests.test_lemke_howson",
+        "quantecon.markov.tests.test_gth_solve",
+        "quantecon.optimize.tests.test_root_finding",
+        "quantecon.optimize.tests.test_scalar_max",
+    ],
+}

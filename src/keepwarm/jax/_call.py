@@ -40,16 +40,16 @@ class NotAnExecutableError(UncacheableError):
     """Neither key applies, and the call is JAX's to run."""
 
 
-class Ready(NamedTuple):
+class LoadedCall(NamedTuple):
     runner: dispatch.Runner
     program: Program | None = None
     meaning: str = ""
 
 
-class CallJob(Job[Ready]):
+class CallJob(Job[LoadedCall]):
     backend = "jax"
 
-    def __init__(self, call: dispatch.Call, adopted: bool = False) -> None:
+    def __init__(self, call: dispatch.ParsedCall, adopted: bool = False) -> None:
         self._call = call
         self._function = dispatch.function_of(call.jitted)
         self.name = dotted_name(call.jitted)
@@ -80,7 +80,7 @@ class CallJob(Job[Ready]):
         self.guards = self._walk.guards
         return self._walk.parts
 
-    def build(self) -> Ready:
+    def build(self) -> LoadedCall:
         walk, now = self._walk, _trace.Epoch(self._walk)
         again = functools.partial(TraceWalk.for_call, self._call)
         self._run = observer = WatchedRun(walk, again, Terms(self.name, has_options=False))
@@ -107,7 +107,7 @@ class CallJob(Job[Ready]):
             return f"tracing it changes {self._run.describe(changes[0])}"
         return "tracing it moves a stream or a generator on" if self._run.state.moves() else None
 
-    def build_as_jax_would(self) -> Ready:
+    def build_as_jax_would(self) -> LoadedCall:
         return self._compile(ProgramJob(self._lower(None, passing_through(Terms(self.name)))), "")
 
     def _lower(self, epoch: _trace.Epoch | None, *watchers: Any) -> jax.stages.Lowered:
@@ -122,7 +122,7 @@ class CallJob(Job[Ready]):
                 raise NotAnExecutableError(_ONLY_JAX_RUNS)
             return lowered
 
-    def _compile(self, job: ProgramJob, meaning: str) -> Ready:
+    def _compile(self, job: ProgramJob, meaning: str) -> LoadedCall:
         code, self.compiled = run_step(job)
         program = job.program(code)
         self.key = job.parts().key()
@@ -131,13 +131,13 @@ class CallJob(Job[Ready]):
             compiling.executable_of(compiled), compiling.constants_of(compiled), compiled.out_tree
         )
         self._devices = job.request.devices
-        return Ready(runner, program, meaning)
+        return LoadedCall(runner, program, meaning)
 
-    def dump(self, value: Ready) -> Payload:
+    def dump(self, value: LoadedCall) -> Payload:
         assert self.payload
         return self.payload
 
-    def pack(self, value: Ready) -> Payload:
+    def pack(self, value: LoadedCall) -> Payload:
         assert value.program
         compiled, code = value.program
         assert isinstance(code, bytes)
@@ -163,7 +163,7 @@ class CallJob(Job[Ready]):
     def refuses(self, record: Record) -> Miss | None:
         return unmet_condition(record.conditions, Terms(self.name), self._walk)
 
-    def load(self, segments: list[memoryview]) -> Ready:
+    def load(self, segments: list[memoryview]) -> LoadedCall:
         header, code, *pickles = segments
         stored = json.loads(bytes(header))
         if stored["printing"] not in (None, _print_options()):
@@ -182,9 +182,9 @@ class CallJob(Job[Ready]):
         except Exception as fault:
             # Such as a pytree class or a foreign function that only tracing registers.
             raise UnusableEntryError(f"it cannot be loaded without a trace ({fault})") from fault
-        return Ready(dispatch.Runner(executable, constants, out_tree))
+        return LoadedCall(dispatch.Runner(executable, constants, out_tree))
 
-    def matches(self, segments: list[memoryview], value: Ready) -> bool:
+    def matches(self, segments: list[memoryview], value: LoadedCall) -> bool:
         stored: str = json.loads(bytes(segments[0]))["meaning"]
         return stored == value.meaning
 
@@ -210,12 +210,12 @@ def _print_options() -> str:
     return repr(np.get_printoptions())
 
 
-class _TwoKeys(Lookup[Ready]):
+class _LookupWithSecondKey(Lookup[LoadedCall]):
     """A lookup whose job, when it cannot be stored, has been saved under its second key."""
 
     job: CallJob
 
-    def finish(self, value: Ready, seconds: float | None = None) -> None:
+    def finish(self, value: LoadedCall, seconds: float | None = None) -> None:
         job, miss = self.job, self._miss
         assert value.program
         obstacle = None
@@ -229,7 +229,7 @@ class _TwoKeys(Lookup[Ready]):
         if obstacle:
             job.must_be_traced(obstacle)
 
-    def save(self, value: Ready, seconds: float) -> None:
+    def save(self, value: LoadedCall, seconds: float) -> None:
         if self.job.payload:
             super().save(value, seconds)
 
@@ -237,25 +237,25 @@ class _TwoKeys(Lookup[Ready]):
 def runner_for(job: CallJob) -> dispatch.Runner:
     """Load the executable, or trace and look it up by its program, or compile it."""
     try:
-        lookup = _TwoKeys(job)
+        lookup = _LookupWithSecondKey(job)
     except NotAnExecutableError:
         raise
     except UncacheableError as cause:
         return _by_program_alone(job, cause)
-    ready, entry = lookup.fetch_or_build()
+    loaded, entry = lookup.fetch_or_build()
     job.key = lookup.address.key
     if entry:
         conditions = outside_conditions(entry.record.conditions)
         replay(Terms(job.name).for_callers(conditions, entry.record.created))
-    return ready.runner
+    return loaded.runner
 
 
 def _by_program_alone(job: CallJob, cause: UncacheableError) -> dispatch.Runner:
     if settings().mode == "require":
         job.must_be_traced(cause)
     started = time.perf_counter()
-    ready = job.build_as_jax_would()
+    loaded = job.build_as_jax_would()
     miss = Miss("uncacheable", job.outcome(str(cause)))
     count_miss(job.subject(), miss, time.perf_counter() - started, settings())
     job.must_be_traced(cause)
-    return ready.runner
+    return loaded.runner

@@ -38,7 +38,7 @@ class _Router:
         self._adopted = adopted
         self.keys: set[str] = set()
         """Those of the executables that it has run, for the keys of its callers."""
-        self._used: weakref.WeakSet[dispatch.Slot] = weakref.WeakSet()
+        self._used: weakref.WeakSet[dispatch.CallSlot] = weakref.WeakSet()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dispatch.Reply:
         found = self._slot_for(args, kwargs)
@@ -59,7 +59,7 @@ class _Router:
         if not (uses := dispatch.first_uses_of(self._jitted)):
             return
         try:
-            call = dispatch.Call(self._jitted, args, kwargs)
+            call = dispatch.ParsedCall(self._jitted, args, kwargs)
             first = uses.get(call.kind_of_trace())
         except _INVALID_CALL:
             return
@@ -68,16 +68,16 @@ class _Router:
 
     def _slot_for(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[dispatch.Call, dispatch.Slot] | None:
+    ) -> tuple[dispatch.ParsedCall, dispatch.CallSlot] | None:
         if not dispatch.is_plain_call() or (now := settings()).mode == "off":
             return None
         try:
-            call = dispatch.Call(self._jitted, args, kwargs)
+            call = dispatch.ParsedCall(self._jitted, args, kwargs)
             return call, call.slot(now.dir, now.mode)
         except _INVALID_CALL:
             return None
 
-    def _first_call(self, call: dispatch.Call, slot: dispatch.Slot) -> dispatch.Reply:
+    def _first_call(self, call: dispatch.ParsedCall, slot: dispatch.CallSlot) -> dispatch.Reply:
         job = CallJob(call, self._adopted)
         try:
             runner = self._runner_for(job, call)
@@ -102,7 +102,7 @@ class _Router:
             self._refuse(job.name, fault)
         return reply
 
-    def _runner_for(self, job: CallJob, call: dispatch.Call) -> dispatch.Runner:
+    def _runner_for(self, job: CallJob, call: dispatch.ParsedCall) -> dispatch.Runner:
         uses, kind = dispatch.first_uses_of(self._jitted), call.kind_of_trace()
         if first := uses.get(kind):  # With arguments on other devices.
             with first.snapshot.restored():
@@ -121,7 +121,7 @@ class _Router:
             refuse(name, UncacheableError(cause))
 
     def job(self, /, *args: Any, **kwargs: Any) -> CallJob:
-        return CallJob(dispatch.Call(self._jitted, args, kwargs))
+        return CallJob(dispatch.ParsedCall(self._jitted, args, kwargs))
 
     def __keepwarm_key__(self) -> object:
         return self._jitted

@@ -49,7 +49,7 @@ class FirstUse:
         self.snapshot = snapshot
         self._traced_in: set[object] = set()
 
-    def supply_trace(self, call: _internals.dispatch.Call) -> None:
+    def supply_trace(self, call: _internals.dispatch.ParsedCall) -> None:
         """Before a transformed call: see that JAX finds the trace that it would have had."""
         current = _internals.dispatch.trace_context()
         if current not in self._traced_in and self.snapshot.is_outdated():

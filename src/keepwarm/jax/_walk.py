@@ -75,7 +75,7 @@ class TraceWalk(StateWalk):
 
     @classmethod
     def for_call(
-        cls, call: _internals.dispatch.Call, pins: dict[int, Pin] | None = None
+        cls, call: _internals.dispatch.ParsedCall, pins: dict[int, Pin] | None = None
     ) -> TraceWalk:
         """`pins` are those from before the trace, for a walk after it."""
         function = _internals.dispatch.function_of(call.jitted)
@@ -86,7 +86,7 @@ class TraceWalk(StateWalk):
 
         return settle(lambda: cls(Walk.of(function).own), fill)
 
-    def _add_call(self, call: _internals.dispatch.Call, function: object) -> None:
+    def _add_call(self, call: _internals.dispatch.ParsedCall, function: object) -> None:
         # A closed-over array is read on the host, which is no transfer of the user's.
         with jax.transfer_guard("allow"):
             self.add("the function", function)
@@ -100,7 +100,7 @@ class TraceWalk(StateWalk):
             self.extensions["log levels"] = self._add_log_levels
             self.finish()
 
-    def _add_arguments(self, call: _internals.dispatch.Call, function: Any) -> None:
+    def _add_arguments(self, call: _internals.dispatch.ParsedCall, function: Any) -> None:
         code = function.__code__ if type(function) is FunctionType else None
         names = dict(enumerate(code.co_varnames[: code.co_argcount])) if code else {}
         labels: dict[Any, object] = dict(names)

@@ -16,8 +16,14 @@ from typing import Any
 from keepwarm._fingerprint.rules.numba import JITTED
 from keepwarm._fingerprint.snapshot import Snapshot
 from keepwarm.numba import _entry
-from keepwarm.numba._history import Callee, Compiled, Flags, History, Root
-from keepwarm.numba._reach import LARGEST_COPIED_ARRAY, UFUNC, Reach
+from keepwarm.numba._history import (
+    Callee,
+    CompiledSignature,
+    Flags,
+    FunctionHistory,
+    RootCompilation,
+)
+from keepwarm.numba._walk import LARGEST_COPIED_ARRAY, UFUNC, NumbaWalk
 
 StoredCallee = tuple[str, bytes, Flags]
 """Its name in the walk, its pickled argument types, and the flags that it inherited."""
@@ -27,7 +33,7 @@ def dump(
     callees: Iterable[Callee], objects: Mapping[str, Any], base: type
 ) -> tuple[StoredCallee, ...]:
     names = {
-        id(History.of(obj) if name.startswith(JITTED) else obj): name
+        id(FunctionHistory.of(obj) if name.startswith(JITTED) else obj): name
         for name, obj in objects.items()
         if name.startswith((JITTED, UFUNC))
     }
@@ -47,22 +53,22 @@ def _unpickled(pickled: bytes, objects: Mapping[str, Any]) -> tuple[Any, ...] | 
 
 
 def make_up_for(
-    stored: Sequence[StoredCallee], reach: Reach, root: Root | None
+    stored: Sequence[StoredCallee], walk: NumbaWalk, root: RootCompilation | None
 ) -> tuple[Callee, ...]:
     if not stored:
         return ()
-    snapshot = Snapshot(reach.guards, LARGEST_COPIED_ARRAY)
+    snapshot = Snapshot(walk.guards, LARGEST_COPIED_ARRAY)
     callees = []
     for name, pickled, inherited in stored:
-        holder = reach.objects[name]
-        arguments = functools.cache(functools.partial(_unpickled, pickled, reach.objects))
+        holder = walk.objects[name]
+        arguments = functools.cache(functools.partial(_unpickled, pickled, walk.objects))
         if name.startswith(UFUNC):
             from keepwarm.numba._internals.inheritance import add_loop
 
-            add_loop(holder, _entry.loads(pickled, reach.objects), inherited)
+            add_loop(holder, _entry.loads(pickled, walk.objects), inherited)
         else:
-            holder = History.of(holder)
+            holder = FunctionHistory.of(holder)
             if root:
-                holder.promise(arguments, Compiled(root, inherited, snapshot=snapshot))
+                holder.promise(arguments, CompiledSignature(root, inherited, snapshot=snapshot))
         callees.append(Callee(holder, arguments, inherited))
     return tuple(callees)

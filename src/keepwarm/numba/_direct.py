@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm.numba import _callees, _entry
-from keepwarm.numba._history import INHERITED, Compiled, History, own_flags
+from keepwarm.numba._history import INHERITED, CompiledSignature, FunctionHistory, own_flags
 from keepwarm.numba._job import FunctionJob
 from keepwarm.numba._kinds import Kind
-from keepwarm.numba._reach import Reach
 from keepwarm.numba._versions import obstacle_in_settings
+from keepwarm.numba._walk import NumbaWalk
 
 
 class Loaded(NamedTuple):
@@ -20,11 +20,11 @@ class Loaded(NamedTuple):
     segments: list[memoryview]
     """Kept, so that a real dispatcher gets the very same code, whatever has changed since."""
     objects: dict[str, Any]
-    compiled: Compiled
+    compiled: CompiledSignature
 
-    def record_in(self, history: History, reach: Reach) -> None:
+    def record_in(self, history: FunctionHistory, walk: NumbaWalk) -> None:
         header = _entry.Header.decode(self.segments)
-        callees = _callees.make_up_for(header.callees, reach, self.compiled.root)
+        callees = _callees.make_up_for(header.callees, walk, self.compiled.root)
         promised = history.compiled.get(self.kinds, self.compiled)
         history.compiled[self.kinds] = self.compiled._replace(root=promised.root, callees=callees)
 
@@ -35,7 +35,7 @@ class DirectJob(FunctionJob[Loaded]):
     def load(self, segments: list[memoryview]) -> Loaded:
         from keepwarm.numba._internals.loader import load_function
 
-        header, objects = _entry.Header.decode(segments), self.reach.objects
+        header, objects = _entry.Header.decode(segments), self.walk.objects
         is_declared = isinstance(self.signature, str)
         if header.recipes is None or not header.wrapper or (is_declared and not header.parameters):
             raise UnusableEntryError("it needs Numba to be loaded")
@@ -45,7 +45,7 @@ class DirectJob(FunctionJob[Loaded]):
         entry = load_function(header, bytes(segments[_entry.OBJECT_CODE]), self.function, objects)
         own = own_flags(self.options)
         inherited = {flag: value for flag, value in INHERITED.items() if flag not in own}
-        compiled = Compiled(self.past.root(self.leftovers, self.read), inherited)
+        compiled = CompiledSignature(self.history.root(self.leftovers, self.read), inherited)
         return Loaded(entry, kinds, segments, objects, compiled)
 
     def build(self) -> NoReturn:

@@ -20,7 +20,7 @@ from keepwarm._native.dispatch import Dispatcher
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.numba._binding import bind, bind_unmasked
 from keepwarm.numba._direct import DirectJob, Loaded
-from keepwarm.numba._history import History
+from keepwarm.numba._history import FunctionHistory
 from keepwarm.numba._kinds import Kind, UnknownKindError, follows_from_shape, may_convert
 from keepwarm.numba._versions import may_load_directly
 
@@ -111,7 +111,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         """Try the direct route."""
         if self._real is not None or settings().mode == "off" or not may_load_directly():
             return False
-        if History.of(self).has_unusual_promise():
+        if FunctionHistory.of(self).has_unusual_promise():
             return False
         job = self._job(signature)
         try:
@@ -119,7 +119,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         except UncacheableError:
             return False  # Numba's route meets the same cause, and reports it.
         if hit:
-            hit.value.record_in(History.of(self), job.reach)
+            hit.value.record_in(FunctionHistory.of(self), job.walk)
             self._loaded.append(hit.value)
             self._entries[hit.value.kinds] = hit.value.entry
         return hit is not None

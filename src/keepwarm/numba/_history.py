@@ -21,7 +21,7 @@ from keepwarm._fingerprint import digest_of_text
 from keepwarm._fingerprint.rules.numba import JITTED
 from keepwarm._fingerprint.rules.numba_registries import OVERLOAD
 from keepwarm._fingerprint.snapshot import Snapshot
-from keepwarm.numba._reach import Reach
+from keepwarm.numba._walk import NumbaWalk
 
 Leftovers = frozenset[tuple[str, str]]
 Flags = dict[str, object]
@@ -34,10 +34,10 @@ INHERITED: Flags = {"_nrt": True, "error_model": "python", "fastmath": (), "forc
 _OF_THE_ROOT_ALONE = ("function", "signature", "option ", "line numbers")
 
 
-class Root(NamedTuple):
+class RootCompilation(NamedTuple):
     name: str
     digests: dict[str, bytes]
-    leftovers: list[tuple[History, str]]
+    leftovers: list[tuple[FunctionHistory, str]]
     read: dict[str, str]
     """The files and variables that overloads and intrinsics read while it was compiled."""
 
@@ -49,8 +49,8 @@ class Callee(NamedTuple):
     inherited: Flags
 
 
-class Compiled(NamedTuple):
-    root: Root
+class CompiledSignature(NamedTuple):
+    root: RootCompilation
     inherited: Flags
     has_declared_result: bool = False
     callees: tuple[Callee, ...] = ()
@@ -59,17 +59,17 @@ class Compiled(NamedTuple):
     """Set while it is only promised."""
 
 
-class History:
+class FunctionHistory:
     """Lives on a holder: a dispatcher, an overload's template or an intrinsic."""
 
     def __init__(self) -> None:
-        self.compiled: dict[Hashable, Compiled] = {}
+        self.compiled: dict[Hashable, CompiledSignature] = {}
         self.roots: set[str] = set()
         self.promised_arguments: dict[Hashable, tuple[Any, ...]] = {}
-        self._untyped: list[tuple[Arguments, Compiled]] = []
+        self._untyped: list[tuple[Arguments, CompiledSignature]] = []
         """Promises whose argument types have not been unpickled, which takes Numba."""
 
-    def promise(self, arguments: Arguments, compiled: Compiled) -> None:
+    def promise(self, arguments: Arguments, compiled: CompiledSignature) -> None:
         self._untyped.append((arguments, compiled))
 
     def file_promises(self) -> None:
@@ -89,7 +89,7 @@ class History:
         self.promised_arguments.clear()
         self.compiled = {kinds: each for kinds, each in self.compiled.items() if not each.snapshot}
 
-    def all_compiled(self) -> list[Compiled]:
+    def all_compiled(self) -> list[CompiledSignature]:
         if "numba" in sys.modules:
             self.file_promises()
         return [*self.compiled.values(), *(promised for _, promised in self._untyped)]
@@ -103,10 +103,10 @@ class History:
         )
 
     @staticmethod
-    def of(holder: Any) -> History:
+    def of(holder: Any) -> FunctionHistory:
         if "_keepwarm_history" not in vars(holder):
-            holder._keepwarm_history = History()
-        history: History = holder._keepwarm_history
+            holder._keepwarm_history = FunctionHistory()
+        history: FunctionHistory = holder._keepwarm_history
         return history
 
 
@@ -129,19 +129,19 @@ def _flags_set_by(holder: Any) -> Flags:
     return flags | {"error_model": "numpy"} if type(holder).__name__ == "UFuncDispatcher" else flags
 
 
-class Past:
+class CompileHistory:
     """The history of all that one function reaches."""
 
-    def __init__(self, reach: Reach, flags: Flags) -> None:
+    def __init__(self, walk: NumbaWalk, flags: Flags) -> None:
         """`flags` are the inheritable options that the function is compiled with."""
-        self._reach = reach
+        self._walk = walk
         self._flags = INHERITED | flags
         self._holders = {
             name: holder
-            for name, holder in reach.objects.items()
+            for name, holder in walk.objects.items()
             if name.startswith((JITTED, OVERLOAD))
         }
-        self._reach_of = functools.cache(self._walk_from)
+        self._walk_of = functools.cache(self._walk_from)
         self._passing_other = functools.cache(self._find_passing_other)
         self._is_outdated: dict[str, bool] = {}
 
@@ -149,7 +149,7 @@ class Past:
     def leftovers(self) -> Leftovers:
         found = {(name, root) for name in self._holders for root in self._stale_roots(name)}
         # Code that was built on a leftover still holds it, even if it came from the store.
-        names = {History.of(holder): name for name, holder in self._holders.items()}
+        names = {FunctionHistory.of(holder): name for name, holder in self._holders.items()}
         for history in names:
             for compiled in history.all_compiled():
                 found |= {(names[of], root) for of, root in compiled.root.leftovers if of in names}
@@ -158,40 +158,40 @@ class Past:
     def allows(self, stored: Leftovers) -> bool:
         """Whether code built on the `stored` leftovers is what Numba would build now."""
         return self.leftovers <= stored and all(
-            name in self._holders and root in History.of(self._holders[name]).roots
+            name in self._holders and root in FunctionHistory.of(self._holders[name]).roots
             for name, root in stored - self.leftovers
         )
 
     def runs_python(self) -> bool:
         """Whether compiling may run the Python code of an extension."""
         is_intrinsic = ("_defn" in vars(holder) for holder in self._holders.values())
-        parts = self._reach.parts.digests
+        parts = self._walk.parts.digests
         return any(is_intrinsic) or any(part.startswith("registration ") for part in parts)
 
     def readings(self) -> Iterator[dict[str, str]]:
         """What was read for code that is linked in as it is, without being read again."""
         for holder in self._holders.values():
-            for compiled in History.of(holder).all_compiled():
+            for compiled in FunctionHistory.of(holder).all_compiled():
                 yield compiled.root.read
 
-    def root(self, leftovers: Leftovers, read: dict[str, str]) -> Root:
+    def root(self, leftovers: Leftovers, read: dict[str, str]) -> RootCompilation:
         """Note that the function is compiled, or loaded, as a root."""
-        digests = self._reach.parts.digests
-        name = digest_of_text(f"{self._reach.parts.key()} {sorted(leftovers)}").hex()[:32]
+        digests = self._walk.parts.digests
+        name = digest_of_text(f"{self._walk.parts.key()} {sorted(leftovers)}").hex()[:32]
         for holder in self._holders.values():
-            History.of(holder).roots.add(name)
-        held = [(History.of(self._holders[holder]), root) for holder, root in leftovers]
-        return Root(name, digests, held, dict(read))
+            FunctionHistory.of(holder).roots.add(name)
+        held = [(FunctionHistory.of(self._holders[holder]), root) for holder, root in leftovers]
+        return RootCompilation(name, digests, held, dict(read))
 
-    def note_templates(self, root: Root) -> None:
+    def note_templates(self, root: RootCompilation) -> None:
         """After a build: overloads and intrinsics keep what their Python code gave."""
         for holder in self._holders.values():
             if "overloads" not in vars(holder) and "_options" not in vars(holder):
-                History.of(holder).compiled[root.name] = Compiled(root, {})
+                FunctionHistory.of(holder).compiled[root.name] = CompiledSignature(root, {})
 
     def _stale_roots(self, name: str) -> Iterator[str]:
         holder = self._holders[name]
-        for root, inherited, has_declared_result, *_ in History.of(holder).all_compiled():
+        for root, inherited, has_declared_result, *_ in FunctionHistory.of(holder).all_compiled():
             if (
                 (has_declared_result and _infers_results(holder))
                 or self._has_drifted(name, root)
@@ -200,9 +200,9 @@ class Past:
                 yield root.name
         yield from _unwatched_code(holder)
 
-    def _has_drifted(self, name: str, root: Root) -> bool:
-        def differs(reach: Reach) -> bool:
-            now = reach.parts.digests
+    def _has_drifted(self, name: str, root: RootCompilation) -> bool:
+        def differs(walk: NumbaWalk) -> bool:
+            now = walk.parts.digests
             changed = (part for part in now if root.digests.get(part, now[part]) != now[part])
             settings = (
                 part for part in now.keys() ^ root.digests.keys() if part.startswith("setting ")
@@ -210,15 +210,15 @@ class Past:
             return any(not part.startswith(_OF_THE_ROOT_ALONE) for part in (*changed, *settings))
 
         if root.name not in self._is_outdated:
-            self._is_outdated[root.name] = differs(self._reach)
-        return self._is_outdated[root.name] and differs(self._reach_of(name))
+            self._is_outdated[root.name] = differs(self._walk)
+        return self._is_outdated[root.name] and differs(self._walk_of(name))
 
     def _would_inherit(self, name: str, inherited: Flags) -> bool:
         for flag, value in inherited.items():
             if value != self._flags[flag]:
                 return False
             callers = self._passing_other(flag, value)
-            if any(self._reach_of(other).name_of(self._holders[name]) for other in callers):
+            if any(self._walk_of(other).name_of(self._holders[name]) for other in callers):
                 return False
         return True
 
@@ -226,15 +226,15 @@ class Past:
         holders = self._holders.items()
         return [name for name, each in holders if _flags_set_by(each).get(flag, value) != value]
 
-    def _walk_from(self, name: str) -> Reach:
+    def _walk_from(self, name: str) -> NumbaWalk:
         holder = self._holders[name]
         members = vars(holder)
         sources = ("py_func", "_defn", "_pyfunc", "_overload_func")
         function = next((getattr(holder, key) for key in sources if key in members), None)
         try:
-            return Reach.around(function, {}, caller=self._reach) if function else self._reach
+            return NumbaWalk.around(function, {}, caller=self._walk) if function else self._walk
         except UncacheableError:  # A package stood for the cause when this was an extension.
-            return self._reach
+            return self._walk
 
 
 def _dispatcher_of(holder: Any) -> Any:
@@ -259,5 +259,5 @@ def _unwatched_code(holder: Any) -> Iterator[str]:
             from keepwarm.numba._internals.library import content_digest
             from keepwarm.numba._internals.types import kinds_of
 
-            if kinds_of(result.signature.args) not in History.of(dispatcher).compiled:
+            if kinds_of(result.signature.args) not in FunctionHistory.of(dispatcher).compiled:
                 yield content_digest(result.library)

@@ -11,17 +11,17 @@ from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._store import Record, Segment
-from keepwarm.numba._history import Flags, Leftovers, Past, own_flags
+from keepwarm.numba._history import CompileHistory, Flags, Leftovers, own_flags
 from keepwarm.numba._kinds import spelled
-from keepwarm.numba._reach import Reach
+from keepwarm.numba._walk import NumbaWalk
 
 T = TypeVar("T")
 
 
 class FunctionJob(Job[T]):
     backend = "numba"
-    reach: Reach
-    past: Past
+    walk: NumbaWalk
+    history: CompileHistory
 
     def __init__(
         self, function: FunctionType, options: dict[str, Any], signature: Any, inherited: Flags
@@ -39,18 +39,18 @@ class FunctionJob(Job[T]):
 
     def parts(self) -> Parts:
         if self.is_keyed:
-            return self.reach.parts
+            return self.walk.parts
         if self.options.get("forceobj"):
             raise UncacheableError("it is compiled in object mode")
-        self.reach = Reach.around(self.function, self.options | self.inherited, self.signature)
-        self.past = Past(self.reach, own_flags(self.options) | self.inherited)
-        self.reach.parts.notes["signature"] = (
+        self.walk = NumbaWalk.around(self.function, self.options | self.inherited, self.signature)
+        self.history = CompileHistory(self.walk, own_flags(self.options) | self.inherited)
+        self.walk.parts.notes["signature"] = (
             self.signature
             if isinstance(self.signature, str)
             else f"({', '.join(map(spelled, self.signature[1:]))})"
         )
         self.is_keyed = True
-        return self.reach.parts
+        return self.walk.parts
 
     def refuses(self, record: Record) -> Miss | None:
         self.leftovers = frozenset(map(tuple, record.conditions.get("leftovers", ())))
@@ -60,9 +60,9 @@ class FunctionJob(Job[T]):
 
             if changed := changed_input(self.read, Terms(self.name)):
                 return changed
-        if self.past.allows(self.leftovers):
+        if self.history.allows(self.leftovers):
             return None
-        holder = min(self.leftovers ^ self.past.leftovers)[0].partition(" ")[2]
+        holder = min(self.leftovers ^ self.history.leftovers)[0].partition(" ")[2]
         return Miss("changed", f"{holder} was compiled earlier, with other globals or flags")
 
     def rank(self, record: Record) -> int:

@@ -134,7 +134,7 @@ class Runner:
         return _make_shortcut(*map(known.get, _SHORTCUT_PARAMETERS))
 
 
-class Slot:
+class CallSlot:
     """What this process has settled for one kind of call. No runner means that JAX runs it."""
 
     settled = False
@@ -143,7 +143,7 @@ class Slot:
 
 # Like JAX's own caches, it is keyed on the trace context too, is shared by all wrappers of one
 # function, dies with that function, and is emptied by jax.clear_caches().
-_slot: Any = util.weakref_lru_cache(lambda function, *kind_of_call: Slot())
+_slot: Any = util.weakref_lru_cache(lambda function, *kind_of_call: CallSlot())
 
 
 _first_uses: Any = util.weakref_lru_cache(lambda function: {}, trace_context_in_key=False)
@@ -167,7 +167,7 @@ class Leaf(NamedTuple):
     placement: Any
 
 
-class Call:
+class ParsedCall:
     """Arguments, taken apart as `jax.jit` does. Raises what it would for invalid ones."""
 
     def __init__(self, jitted: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -183,7 +183,7 @@ class Call:
         )
         self._types = [pjit.convert_to_metaty(leaf) for leaf in self.leaves]
 
-    def slot(self, *settings: object) -> Slot:
+    def slot(self, *settings: object) -> CallSlot:
         for leaf in self.leaves:
             dispatch.check_arg(leaf)
             if type(leaf) is jax.ShapeDtypeStruct:
@@ -192,7 +192,7 @@ class Call:
         types = tuple(each if _is_placed(each) else each.aval for each in self._types)
         options = tuple(options_of(self.jitted))
         mesh = pjit.get_ctx_mesh(self.jitted._jit_info.use_resource_env)
-        found: Slot = _slot(self.jitted._fun, options, self._signature, types, mesh, settings)
+        found: CallSlot = _slot(self.jitted._fun, options, self._signature, types, mesh, settings)
         return found
 
     def kind_of_trace(self) -> object:

@@ -14,7 +14,14 @@ from keepwarm._config import settings
 from keepwarm._engine import run
 from keepwarm._errors import UncacheableError
 from keepwarm.numba import _callees
-from keepwarm.numba._history import INHERITED, Callee, Compiled, History, Root, own_flags
+from keepwarm.numba._history import (
+    INHERITED,
+    Callee,
+    CompiledSignature,
+    FunctionHistory,
+    RootCompilation,
+    own_flags,
+)
 from keepwarm.numba._internals import inheritance, own_cache, wrappers
 from keepwarm.numba._internals.result import CompileJob
 from keepwarm.numba._internals.types import kinds_of
@@ -24,7 +31,7 @@ _OUR_FRAMES = 12
 
 class _Compilation(NamedTuple):
     function: Any
-    root: Root | None
+    root: RootCompilation | None
     is_for_the_store: bool
     callees: dict[object, Callee]
 
@@ -47,7 +54,7 @@ def note_callee(holder: Any, arguments: tuple[Any, ...], ufunc: Any = None) -> N
     """The function that is being compiled calls this one, which may be the kernel of a ufunc."""
     if not in_progress:
         return
-    history, kinds = History.of(holder), kinds_of(arguments)
+    history, kinds = FunctionHistory.of(holder), kinds_of(arguments)
     callees = in_progress[-1].callees
     if compiled := history.compiled.get(kinds):
         callees.update((id(each), each) for each in compiled.callees)
@@ -65,7 +72,7 @@ def obtain(
     signature: Any,
     compile: Callable[[], Any],
     is_cached: bool,
-    promised_by: Root | None = None,
+    promised_by: RootCompilation | None = None,
 ) -> tuple[Any, bool]:
     """A compile result, and whether it came from the store."""
     passed = inheritance.passed_by_caller()
@@ -80,8 +87,8 @@ def obtain(
     def build(job: CompileJob) -> Any:
         nonlocal root, is_left_to_numba
         if job.is_keyed:
-            job.leftovers, job.read = job.past.leftovers, {}
-            root = job.past.root(job.leftovers, {}) if is_root else root
+            job.leftovers, job.read = job.history.leftovers, {}
+            root = job.history.root(job.leftovers, {}) if is_root else root
         is_left_to_numba = not is_cached or not job.is_keyed
         if not is_left_to_numba and own_cache.of(holder):
             cause = own_cache.earlier_refusal(job)
@@ -98,19 +105,19 @@ def obtain(
         with suppress(UncacheableError):  # The engine reports it, if the function is cached.
             job.parts()
     # Code that calls back into a compilation under way is stored as part of that one.
-    if is_cached and not (job.is_keyed and any(job.reach.name_of(c.function) for c in in_progress)):
+    if is_cached and not (job.is_keyed and any(job.walk.name_of(c.function) for c in in_progress)):
         result = run(job)
     else:
         result = job.build()
     if not job.was_built:
-        root = job.past.root(job.leftovers, {}) if is_root else root
-        job.callees = _callees.make_up_for(job.stored_callees, job.reach, root)
+        root = job.history.root(job.leftovers, {}) if is_root else root
+        job.callees = _callees.make_up_for(job.stored_callees, job.walk, root)
     came_from_numbas_cache = job.was_built and result.metadata is None
     if root and not came_from_numbas_cache:
         root.read.update(job.read)
         declares_result = isinstance(job.signature, str) or job.signature[0] is not None
-        compiled = Compiled(root, inherited, declares_result, job.callees)
-        History.of(holder).compiled[kinds_of(result.signature.args)] = compiled
+        compiled = CompiledSignature(root, inherited, declares_result, job.callees)
+        FunctionHistory.of(holder).compiled[kinds_of(result.signature.args)] = compiled
     if not is_left_to_numba:
         wrappers.follow(result, job)
         if job.flaw and settings().writes and (cache := own_cache.of(holder)):
@@ -140,20 +147,20 @@ def _under_way(compilation: _Compilation) -> Iterator[None]:
 
 
 @contextmanager
-def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
+def _observed(job: CompileJob, root: RootCompilation | None) -> Iterator[None]:
     """Record what the Python code of extensions reads, which ends up in the machine code."""
-    if not job.is_keyed or not job.past.runs_python():
+    if not job.is_keyed or not job.history.runs_python():
         yield
         return
     from keepwarm._observe import Observer, Terms
 
     entrypoints.init_all()  # Or its search of the path would count as read.
-    observer = Observer(job.reach, Terms(job.name, follows_code=False, has_options=False))
+    observer = Observer(job.walk, Terms(job.name, follows_code=False, has_options=False))
     try:
         with observer:
             yield
     finally:
-        for read in job.past.readings():
+        for read in job.history.readings():
             observer.remember(read)
         try:
             job.read = observer.conditions()
@@ -161,7 +168,7 @@ def _observed(job: CompileJob, root: Root | None) -> Iterator[None]:
             job.flaw = cause
         if root:
             root.read.update(job.read)
-            job.past.note_templates(root)
+            job.history.note_templates(root)
 
 
 @contextmanager

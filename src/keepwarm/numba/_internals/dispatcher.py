@@ -14,7 +14,7 @@ from numba.core.registry import CPUDispatcher
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
-from keepwarm.numba._history import History
+from keepwarm.numba._history import FunctionHistory
 from keepwarm.numba._internals import patches
 from keepwarm.numba._internals.result import load_result
 from keepwarm.numba._internals.types import kinds_of, signature_key
@@ -31,7 +31,7 @@ def realize(wrapper: Jitted[..., Any], dispatcher: Any) -> None:
         if dispatcher is None:
             dispatcher = _plain(wrapper.py_func, wrapper._options)
         dispatcher._keepwarm_wrapper = wrapper
-        dispatcher._keepwarm_history = History.of(wrapper)
+        dispatcher._keepwarm_history = FunctionHistory.of(wrapper)
         for loaded in wrapper._loaded:
             with suppress(UnusableEntryError):  # Then it is looked up again, or compiled.
                 result = load_result(loaded.segments, loaded.objects, loaded.kinds)

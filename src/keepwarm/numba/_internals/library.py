@@ -24,8 +24,8 @@ from keepwarm._fingerprint import digest_of_text
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, OBJECT_CODE, Header
 from keepwarm.numba._internals import loader, object_mode, pointers, symbols, threads
-from keepwarm.numba._reach import JITCLASS_INSTANCE
 from keepwarm.numba._versions import may_load_directly
+from keepwarm.numba._walk import JITCLASS_INSTANCE
 
 _ENVIRONMENT_PREFIX = "_ZN08NumbaEnv"
 _ADDRESS_PREFIX = "numba.dynamic.globals."

@@ -20,7 +20,7 @@ from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
 from keepwarm._process import after_fork
 from keepwarm.numba._environment import aim_at_baseline
-from keepwarm.numba._history import History, Root
+from keepwarm.numba._history import FunctionHistory, RootCompilation
 from keepwarm.numba._internals import inheritance, inspection, wrappers
 from keepwarm.numba._internals.compilation import (
     in_progress,
@@ -80,7 +80,7 @@ def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
     if arguments in dispatcher.overloads or not dispatcher._can_compile:
         entry_point = original(dispatcher, signature)
     else:
-        history = History.of(dispatcher)
+        history = FunctionHistory.of(dispatcher)
         history.file_promises()
         promised = history.compiled.get(kinds_of(arguments))
         if promised and promised.snapshot:
@@ -93,7 +93,7 @@ def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
 
 
 def _disable_compile(original: Any, dispatcher: Any, val: bool = True) -> None:
-    history = History.of(dispatcher)
+    history = FunctionHistory.of(dispatcher)
     history.file_promises()
     if val and dispatcher._can_compile:
         for arguments in list(history.promised_arguments.values()):
@@ -102,7 +102,7 @@ def _disable_compile(original: Any, dispatcher: Any, val: bool = True) -> None:
 
 
 def _recompile(original: Any, dispatcher: Any) -> None:
-    History.of(dispatcher).take_back_promises()
+    FunctionHistory.of(dispatcher).take_back_promises()
     original(dispatcher)
 
 
@@ -114,7 +114,7 @@ def _find_loop(original: Any, ufunc: Any, arguments: Any) -> Any:
 
 
 def _obtain_function(
-    original: Any, dispatcher: Any, signature: Any, promised_by: Root | None
+    original: Any, dispatcher: Any, signature: Any, promised_by: RootCompilation | None
 ) -> Any:
     options = dispatcher_options(dispatcher)
     # An overload's implementation has no wrapper, and is stored as part of its caller.

@@ -57,7 +57,7 @@ class CompileJob(FunctionJob[Any]):
             raise self.flaw
         if value.objectmode or not all(each.can_cache for each in value.lifted):
             raise UncacheableError("it is compiled in object mode")
-        objects, descriptor = self.reach.objects, _light(value.fndesc)
+        objects, descriptor = self.walk.objects, _light(value.fndesc)
         header, code, bitcode = library.dump(value, value.library, objects)
         if value.library.get_pointer_to_function(descriptor.llvm_cpython_wrapper_name):
             header = header._replace(
@@ -89,7 +89,7 @@ class CompileJob(FunctionJob[Any]):
         return self.payload(segments)
 
     def load(self, segments: list[memoryview]) -> Any:
-        result = load_result(segments, self.reach.objects, self.signature[1:])
+        result = load_result(segments, self.walk.objects, self.signature[1:])
         self.is_stored = True
         self.stored_callees = Header.decode(segments).callees
         return result

@@ -34,7 +34,7 @@ def install() -> None:
 
 def follow(result: Any, job: CompileJob) -> None:
     """Note that the loops around this result are keepwarm's to cache."""
-    result.library._keepwarm_objects = job.reach.objects if job.is_stored else None
+    result.library._keepwarm_objects = job.walk.objects if job.is_stored else None
 
 
 class _LoopJob(Job[Any]):

@@ -30,7 +30,7 @@ UFUNC, JITCLASS_INSTANCE = "ufunc ", "jitclass instance "
 """These start names in `Walk.objects`."""
 
 
-class Reach(Walk):
+class NumbaWalk(Walk):
     """Follows installed packages too: their globals are frozen into the code like any others."""
 
     reads_installed_data = True
@@ -42,24 +42,24 @@ class Reach(Walk):
         function: FunctionType,
         options: dict[str, Any],
         signature: object = None,
-        caller: Reach | None = None,
-    ) -> Reach:
+        caller: NumbaWalk | None = None,
+    ) -> NumbaWalk:
         """For a callee whose signature is not known, the types are those of its `caller`."""
-        reach = cls()
-        reach.extensions["jitclasses"] = reach._add_jitclasses
-        follow_registrations(reach, knows_type=(caller or reach)._may_meet)
-        reach.bind("function", function)
-        reach.bind("signature", signature)
+        walk = cls()
+        walk.extensions["jitclasses"] = walk._add_jitclasses
+        follow_registrations(walk, knows_type=(caller or walk)._may_meet)
+        walk.bind("function", function)
+        walk.bind("signature", signature)
         for name, value in options.items():
-            reach.bind(f"option {name}", value)
-        reach.finish()
-        add_environment(reach)
-        if options.get("debug") or any("DEBUGINFO" in part for part in reach.parts.digests):
-            codes = [f.__code__ for f in reach.objects.values() if isinstance(f, FunctionType)]
+            walk.bind(f"option {name}", value)
+        walk.finish()
+        add_environment(walk)
+        if options.get("debug") or any("DEBUGINFO" in part for part in walk.parts.digests):
+            codes = [f.__code__ for f in walk.objects.values() if isinstance(f, FunctionType)]
             lines = [(code.co_filename, code.co_firstlineno, code.co_linetable) for code in codes]
-            reach.bind("line numbers", lines)
-        reach.finish()
-        return reach
+            walk.bind("line numbers", lines)
+        walk.finish()
+        return walk
 
     @functools.cached_property
     def _first_at(self) -> dict[int | None, str]:
