@@ -36,7 +36,7 @@ while True:
         sys.exit(f"a wrong value for {number}")
     os.write(1, b"hits\\n" if keepwarm.stats().hits > hits else b"misses\\n")
     if chance.random() < 0.02:
-        trim(os.path.join(os.environ["KEEPWARM_DIR"], "v1"), chance.randrange(20 << 20))
+        trim(os.path.join(os.environ["KEEPWARM_DIR"], "v2"), chance.randrange(20 << 20))
         os.write(1, b"trims\\n")
     if chance.random() < 0.002:
         cached.cache_clear()

@@ -85,7 +85,7 @@ def test_easydels_variables_apply_to_its_adapters_only(project, cache_dir):
     project.write("main.py", adapted("cjit"))
     project.write("native.py", program("jax").replace("x * FACTOR", "FACTOR * x"))
     assert run(project, ECACHE_COMPILES=0).built
-    assert not list(cache_dir.rglob("*.bin"))
+    assert not list(cache_dir.rglob("*.entry"))
     assert [run(project).built, run(project, ECACHE_COMPILES=0).built] == [True, False]
     assert run(project, RECOMPILE_FORCE="true").built
     both = {"ECACHE_COMPILES": 0, "RECOMPILE_FORCE": 1}

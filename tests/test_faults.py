@@ -17,7 +17,7 @@ TRAP = """
 
     def trap(event, arguments, seen=[]):
         paths = [a for a in arguments if isinstance(a, str) and os.environ["KEEPWARM_DIR"] in a]
-        if event in ("open", "os.mkdir", "os.rename", "os.remove") and paths:
+        if event in ("open", "os.mkdir", "os.rename", "os.link", "os.remove") and paths:
             if re.search(os.environ["WHERE"], f"{event} {paths[-1]}"):
                 seen.append(event)
                 if len(seen) == int(os.environ.get("AT", 1)):
@@ -27,7 +27,7 @@ TRAP = """
 """
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
 DELETE = "shutil.rmtree(os.environ['KEEPWARM_DIR'])"
-ABOUT_TO_BUILD, DATA, RECORD = "/recent$", r"rename .*\.bin$", r"rename .*\.json$"
+ABOUT_TO_BUILD, DRAFT, ENTRY = "/index$", "open .*/tmp/[0-9a-f]{32}$", r"link .*\.entry$"
 
 
 def prepare(project, backend):
@@ -45,7 +45,7 @@ def test_sixteen_processes_on_one_cold_key_build_it_once(project, backend):
 @every_back_end
 def test_kills_while_building_and_writing_leave_a_store_that_heals(project, backend):
     prepare(project, backend)
-    for step in ABOUT_TO_BUILD, DATA, RECORD:
+    for step in ABOUT_TO_BUILD, DRAFT, ENTRY:
         killed = project.run("trapped.py", check=False, WHERE=step, ACTION=KILL)
         assert killed.returncode == -signal.SIGKILL
     assert [run(project)[:2], run(project)[:2]] == [BUILT, HIT]
@@ -79,9 +79,9 @@ def test_the_store_deleted_at_each_step(project, tmp_path):
 
 
 @pytest.mark.parametrize("backend", BACK_ENDS[1:])
-def test_the_store_deleted_between_data_and_record(project, backend):
+def test_the_store_deleted_between_draft_and_entry(project, backend):
     prepare(project, backend)
-    assert run(project, "trapped.py", WHERE=RECORD, ACTION=DELETE)[:2] == BUILT
+    assert run(project, "trapped.py", WHERE=ENTRY, ACTION=DELETE)[:2] == BUILT
     assert run(project)[:2] == HIT
 
 
@@ -89,15 +89,16 @@ def test_the_store_deleted_between_data_and_record(project, backend):
 def test_damage_to_every_file_of_the_store(project, cache_dir, backend):
     prepare(project, backend)
     run(project)
-    # Behind a damaged record the data is never read, so records are spared in one round.
-    rounds = [(flip_a_bit, ".json"), (cut_in_half, None)]
+    # Behind a damaged record the data is never read, so records are spared in some rounds.
+    rounds = [(flip_a_bit, True), (cut_in_half, False)]
     if backend == "memoize":
-        rounds += [(flip_a_bit, None), (cut_in_half, ".json")]
-    for damage, spared in rounds:
+        rounds += [(flip_a_bit, False), (cut_in_half, True)]
+    for damage, spares_records in rounds:
         for path in [each for each in cache_dir.rglob("*") if each.is_file()]:
-            if path.suffix != spared:
-                path.chmod(0o644)
-                path.write_bytes(damage(path.read_bytes()))
+            content = path.read_bytes()
+            start = content.index(b"\n") + 1 if spares_records and path.suffix == ".entry" else 0
+            path.chmod(0o644)
+            path.write_bytes(content[:start] + damage(content[start:]))
         after = run(project)
         assert after.built
         assert "is damaged" in after.stderr

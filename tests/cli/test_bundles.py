@@ -77,9 +77,9 @@ def test_export_overwrites_nothing_but_a_bundle(pipeline, command):
 
 
 def test_export_leaves_a_damaged_entry_out(pipeline, command, bundle, cache_dir, elsewhere):
-    data = next(cache_dir.rglob("*.bin"))
+    data = next(cache_dir.rglob("*.entry"))
     data.chmod(0o644)
-    data.write_bytes(flip_a_bit(data.read_bytes()))
+    data.write_bytes(flip_a_bit(data.read_bytes(), 0.99))
     assert "Left out a damaged entry" in command("export", bundle)
     elsewhere()
     assert command.json("import", bundle)["entries"] == 3

@@ -74,7 +74,7 @@ def test_an_unknown_function_is_an_error_with_a_suggestion(pipeline, command, na
 
 def test_list_chooses_by_function_back_end_and_age(pipeline, command, cache_dir):
     (load,) = command.json("list", "load")
-    os.utime(next(cache_dir.glob(f"v1/entries/*/{load['key']}")), (0, 0))
+    os.utime(next(cache_dir.glob(f"v2/entries/*/{load['key']}.0.entry")), (0, 0))
     counts = {"": 4, "*.f*": 3, "-f fit load": 4, "--backend NUMBA": 0}
     counts |= {"--older-than 2w": 1, "--newer-than 1h": 3, "fit --older-than 1d": 0}
     assert {words: len(command.json("list", *words.split())) for words in counts} == counts

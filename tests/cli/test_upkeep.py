@@ -36,20 +36,19 @@ def test_clear_asks_before_it_takes_all_and_spares_what_is_not_keepwarms(
 
 
 def test_clear_leaves_nothing_of_what_it_takes(pipeline, command, cache_dir):
-    assert list(cache_dir.glob("v1/notes/*"))
     command("clear", "fit")
-    assert len(list(cache_dir.glob("v1/entries/*"))) == 1
-    assert len(list(cache_dir.glob("v1/notes/*"))) <= 1
+    left = sorted(path.suffix or path.name for path in cache_dir.glob("v2/entries/*/*"))
+    assert (len(list(cache_dir.glob("v2/entries/*"))), left) == (1, [".entry", "index"])
     command("clear", "--yes")
-    assert not [*cache_dir.glob("v1/entries/*"), *cache_dir.glob("v1/notes/*")]
+    assert not [*cache_dir.glob("v2/entries/*"), *cache_dir.glob("v2/notes/*")]
 
 
 def test_trim_drops_what_was_used_longest_ago(pipeline, command, cache_dir):
     (load,) = command.json("list", "load")
-    os.utime(next(cache_dir.glob(f"v1/entries/*/{load['key']}")), (0, 0))
+    os.utime(next(cache_dir.glob(f"v2/entries/*/{load['key']}.0.entry")), (0, 0))
     stats = command.json("stats")
     size = stats["size"] + stats["size_of_hints"]
-    counted = [*cache_dir.glob("v1/entries/**/*"), *cache_dir.glob("v1/notes/*")]
+    counted = [*cache_dir.glob("v2/entries/**/*"), *cache_dir.glob("v2/notes/*")]
     assert size >= sum(path.stat().st_blocks * 512 for path in counted)
     assert command.json("trim") == {"keys": 0, "freed": 0, "size": size}
     assert command.json("trim", "--max-size", f"{size - 1}B")["keys"] == 1
@@ -58,13 +57,13 @@ def test_trim_drops_what_was_used_longest_ago(pipeline, command, cache_dir):
     assert "such as 500MB" in command("trim", "--max-size", "big", status=2)
 
 
-@pytest.mark.parametrize(("suffix", "function"), [(".bin", "__main__.load"), (".json", None)])
-def test_check_finds_and_repairs_damage(pipeline, command, cache_dir, suffix, function):
+@pytest.mark.parametrize(("place", "function"), [(0.99, "__main__.load"), (0.1, None)])
+def test_check_finds_and_repairs_damage(pipeline, command, cache_dir, place, function):
     assert "Checked 4 entries: none damaged" in command("check")
     (load,) = command.json("list", "load")
-    path = next(cache_dir.glob(f"v1/entries/*/{load['key']}/*{suffix}"))
+    path = next(cache_dir.glob(f"v2/entries/*/{load['key']}.0.entry"))
     path.chmod(0o644)
-    path.write_bytes(flip_a_bit(path.read_bytes()))
+    path.write_bytes(flip_a_bit(path.read_bytes(), place))
     (fault,) = command.json("check", status=1)["damaged"]
     assert (fault["key"], fault["function"]) == (load["key"], function)
     assert "fails its checksum" in command("check", "--repair")

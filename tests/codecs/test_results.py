@@ -48,7 +48,7 @@ def test_a_network_file_system_is_read_and_not_mapped(monkeypatch):
 def test_a_flipped_bit_in_a_mapped_result_is_a_miss(cache_dir):
     f = memoize(lambda: np.ones(200_000))
     f()
-    (data,) = cache_dir.rglob("*.bin")
+    (data,) = cache_dir.rglob("*.entry")
     data.chmod(0o600)
     with open(data, "r+b") as file:
         os.pwrite(file.fileno(), b"\1", 800_000)

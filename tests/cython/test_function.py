@@ -396,7 +396,7 @@ def test_a_compile_error_names_the_line_and_stores_nothing(function, tmp_path, c
     first, quoted = str(caught.value).splitlines()[:2]
     assert first.startswith(f"{__file__}:{caught.value.lineno}: ")
     assert quoted.endswith("# here")
-    assert not list(tmp_path.rglob("*.json"))
+    assert not list(tmp_path.rglob("*.entry"))
     assert capfd.readouterr().err == ""
 
 
@@ -404,7 +404,7 @@ def test_a_failure_of_the_c_compiler_says_why_and_stores_nothing(tmp_path, monke
     monkeypatch.setenv("CFLAGS", "--no-such-flag")
     with keepwarm.configure(dir=tmp_path), pytest.raises(keepwarm.KeepwarmError, match="no-such"):
         jit(lambda: 1)()
-    assert not list(tmp_path.rglob("*.json"))
+    assert not list(tmp_path.rglob("*.entry"))
 
 
 def test_runaway_recursion_is_an_error_whatever_the_limit():

@@ -83,9 +83,9 @@ def test_lines_in_a_traceback_follow_the_file(work):
 
 
 def test_losing_the_utility_module_is_an_ordinary_miss(work):
-    for record in list(work.store.rglob("*.json")):
-        if "utility" in json.loads(record.read_text())["record"]["name"]:
-            shutil.rmtree(record.parent)
+    for record in list(work.store.rglob("*.entry")):
+        if "utility" in json.loads(record.read_bytes().partition(b"\n")[0])["record"]["name"]:
+            record.unlink()
     failed = work.run(check=False, KEEPWARM_MODE="require")
     assert "CacheMissError" in failed.stderr
     assert "shared utility module" in failed.stderr
@@ -130,4 +130,4 @@ def test_a_build_that_cannot_be_done_says_why(project, cache_dir, command, varia
     project.write("bare.py", WITHOUT_TOOLS)
     run = project.run(command, check=False, KEEPWARM_DIR=cache_dir, **variables)
     assert advice in run.stderr
-    assert not list(cache_dir.rglob("*.json"))
+    assert not list(cache_dir.rglob("*.entry"))

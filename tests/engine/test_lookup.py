@@ -1,6 +1,5 @@
 import logging
 import os
-import shutil
 import signal
 import threading
 import time
@@ -76,7 +75,7 @@ def test_refresh_overwrites(cache_dir):
     with keepwarm.configure(mode="refresh"):
         assert builds(b"new") == 1
     assert builds(b"new") == 0
-    assert len(list(cache_dir.rglob("*.bin"))) == 1
+    assert len(list(cache_dir.rglob("*.entry"))) == 1
 
 
 def test_verify_builds_again_and_raises_on_a_difference():
@@ -106,11 +105,11 @@ def test_what_has_no_key_runs_with_one_warning_or_raises_under_strict():
 
 
 @pytest.mark.filterwarnings("ignore::keepwarm.KeepwarmWarning")
-@pytest.mark.parametrize("pattern", ["*.json", "*.bin", "recent", "written"])
+@pytest.mark.parametrize("pattern", ["*.entry", "index", "written"])
 def test_any_flipped_bit_or_cut_gives_the_right_value_and_heals(cache_dir, pattern):
     builds()
     (path,) = cache_dir.rglob(pattern)
-    for position in range(0, path.stat().st_size - 8, 3) or [0]:
+    for position in range(0, min(path.stat().st_size, 1200), 3):
         for cut in (False, True):
             content = bytearray(path.read_bytes() or b"0")
             content[min(position, len(content) - 1)] ^= 4
@@ -121,8 +120,10 @@ def test_any_flipped_bit_or_cut_gives_the_right_value_and_heals(cache_dir, patte
 
 def test_damage_is_a_named_miss_with_one_warning(cache_dir):
     builds()
-    next(cache_dir.rglob("*.bin")).unlink()
-    with pytest.warns(keepwarm.KeepwarmWarning, match="its data is missing") as caught:
+    (path,) = cache_dir.rglob("*.entry")
+    path.chmod(0o600)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.warns(keepwarm.KeepwarmWarning, match="its data fails its checksum") as caught:
         builds()
     assert len(keepwarms(caught)) == 1
     assert keepwarm.stats().misses_by_reason["damaged"] == 1
@@ -140,11 +141,10 @@ def test_a_sound_entry_that_fails_to_load_is_not_called_damaged():
 
 def test_an_entry_moved_to_another_key_is_no_hit(cache_dir):
     builds(b"one", global_K=1)
-    (one,) = {path.parent for path in cache_dir.rglob("*.json")}
+    (one,) = set(cache_dir.rglob("*.entry"))
     builds(b"two", global_K=2)
-    (two,) = {path.parent for path in cache_dir.rglob("*.json")} - {one}
-    shutil.rmtree(two)
-    one.rename(two)
+    (two,) = set(cache_dir.rglob("*.entry")) - {one}
+    one.replace(two)
     with pytest.warns(keepwarm.KeepwarmWarning, match="another key"):
         assert builds(b"two", global_K=2) == 1
 
@@ -173,7 +173,7 @@ def test_a_write_that_fails_half_way_leaves_nothing(project, cache_dir):
     done = project.run(PYTHONPATH=REPOSITORY)
     assert done.stdout == "100000\n"
     assert "File too large" in done.stderr
-    assert not [*cache_dir.rglob("*.json"), *cache_dir.glob("v1/tmp/*")]
+    assert not [*cache_dir.rglob("*.entry"), *cache_dir.glob("v2/tmp/*")]
 
 
 SLOW_BUILD = """

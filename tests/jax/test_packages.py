@@ -58,7 +58,7 @@ def test_on_several_hosts_it_is_left_to_jax(monkeypatch, cache_dir):
         assert jit(lambda x: x * 2)(3) == 6
     with pytest.warns(keepwarm.KeepwarmWarning, match="several hosts"):
         assert compile_lowered(jax.jit(lambda x: x + 1).lower(3))(3) == 4
-    assert not list(cache_dir.rglob("*.json"))
+    assert not list(cache_dir.rglob("*.entry"))
 
 
 def test_a_private_function_with_a_new_parameter_costs_only_speed(monkeypatch):

@@ -107,7 +107,7 @@ def test_many_small_batches_stay_in_few_entries():
         measure(texts[start : start + 3])
     assert measure(texts) == list(range(300))
     assert len(given) == 100
-    assert len(list(__import__("pathlib").Path(os.environ["KEEPWARM_DIR"]).rglob("*.json"))) < 8
+    assert len(list(__import__("pathlib").Path(os.environ["KEEPWARM_DIR"]).rglob("*.entry"))) < 8
 
 
 def test_a_wrong_result_is_an_error():

@@ -97,7 +97,7 @@ def test_mmap_mode_gives_maps_that_never_write_to_the_store(tmp_path, mode):
 @pytest.mark.parametrize("compress", [True, 3, "gzip", ("zlib", 9)])
 def test_compress(tmp_path, compress):
     Memory(tmp_path, compress=compress).cache(np.zeros)(10**5)
-    assert sum(each.stat().st_size for each in tmp_path.rglob("*.bin")) < 1000
+    assert 0 < sum(each.stat().st_size for each in tmp_path.rglob("*.entry")) < 2000
 
 
 def test_verbose_tells_of_each_miss(tmp_path, capsys):
@@ -136,10 +136,8 @@ def test_reduce_size_keeps_what_was_used_last(memory, limit):
     f = memory.cache(np.full)
     for n in range(4):
         f(10**4, n)
-    for folder in (
-        each.parent for each in __import__("pathlib").Path(memory.location).rglob("*.bin")
-    ):
-        os.utime(folder, (time.time() - 7200,) * 2)
+    for path in __import__("pathlib").Path(memory.location).rglob("*.entry"):
+        os.utime(path, (time.time() - 7200,) * 2)
     f(10**4, 0), f(10**4, 3)
     memory.reduce_size(**limit)
     assert [f.check_call_in_cache(10**4, n) for n in range(4)] == [True, False, False, True]

@@ -176,7 +176,7 @@ def test_save_at_exit_writes_nothing_until_then_and_workers_lose_nothing(project
         @keepwarm.memoize(save_at_exit=True)
         def f(x): return [x]
         assert [f(x % 5) for x in range(15)] == [[x % 5] for x in range(15)] and f.is_cached(0)
-        records = glob.glob(os.environ["KEEPWARM_DIR"] + "/v1/entries/*/*/*.json")
+        records = glob.glob(os.environ["KEEPWARM_DIR"] + "/v2/entries/*/*.entry")
         print(*f.cache_info(), len(records))
         with multiprocessing.get_context("fork").Pool(1) as pool:
             pool.map(f, [7])

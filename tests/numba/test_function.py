@@ -72,7 +72,7 @@ def test_a_typing_error_is_numbas_own_and_stores_nothing(cache_dir):
         njit(lambda x: x.nope)(1)
     with pytest.raises(numba.TypingError):
         njit("int64(int64)")(lambda x: x.nope)
-    assert not list(cache_dir.rglob("*.json"))
+    assert not list(cache_dir.rglob("*.entry"))
 
 
 def test_misuse_gets_numbas_own_errors(warm):
@@ -121,7 +121,7 @@ def test_what_cannot_be_cached_runs_with_one_warning(function, options, cause, c
     with pytest.warns(keepwarm.KeepwarmWarning, match=cause) as caught:
         assert [jit(**options)(function)(3) for _ in range(2)] == [3, 3]
     assert [w.filename for w in keepwarms(caught)] == [__file__]
-    assert not list(cache_dir.rglob("*.json"))
+    assert not list(cache_dir.rglob("*.entry"))
 
 
 def test_explain_compiles_nothing(warm):

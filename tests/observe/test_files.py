@@ -158,7 +158,7 @@ def test_a_path_in_depends_on_counts_before_it_exists_and_stays_secret(space, ca
     f = memoize(lambda: 1, depends_on=["in/year=2020 (new)", "postgres://me:s3cret@host"])
     f()
     assert f.is_cached()
-    assert not any(b"s3cret" in path.read_bytes() for path in cache_dir.rglob("*.json"))
+    assert not any(b"s3cret" in path.read_bytes() for path in cache_dir.rglob("*.entry"))
     space.write("in/year=2020 (new)/part", "")
     assert not f.is_cached()
 

@@ -7,6 +7,7 @@ import re
 import pytest
 
 import keepwarm
+from keepwarm._store.record import Record, variant_of
 from tests.programs import BUILT, BUILT_WITH_A_WARNING, HIT, program, run
 from tests.remote.services import PASSWORD
 from tests.remote.test_sharing import builds
@@ -140,9 +141,10 @@ def test_no_value_and_no_plain_digest_leaves_the_machine(project, remote, cache_
     there = b"".join(name.encode() + remote.read(name) for name in remote.names())
     private = "token-in-a", "password-in-a", "an-argument", PASSWORD, os.environ["KEEPWARM_SECRET"]
     assert not [text for text in private if text.encode() in here + there + done.stderr.encode()]
-    (path,) = cache_dir.rglob("*.json")
-    record = json.loads(path.read_text())["record"]
-    digests = [record["key"], path.stem, *record["parts"].values(), *record["conditions"].values()]
+    (path,) = cache_dir.rglob("*.entry")
+    record = json.loads(path.read_bytes().partition(b"\n")[0])["record"]
+    variant = variant_of(Record(*(record[name] for name in Record._fields)))
+    digests = [record["key"], variant, *record["parts"].values(), *record["conditions"].values()]
     digests = [each for each in digests if re.fullmatch("[0-9a-f]{16,}", each)]
     assert record["conditions"]["variable DB_PASSWORD"] in digests
     assert not [each for each in digests if each.encode() in there or bytes.fromhex(each) in there]

@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import click
 
-from keepwarm._cli.output import failure, tracked
+from keepwarm._cli.output import failure, progress, tracked
 from keepwarm._config import settings
 from keepwarm._store import LocalStore, catalog, journal
 from keepwarm._store.catalog import Choice, Key
+from keepwarm._store.usage import Usage
 
 Command = Callable[..., None]
 
@@ -63,16 +65,22 @@ def local_store() -> LocalStore:
     return LocalStore(settings().dir)
 
 
-def keys_for(choice: Choice) -> list[Key]:
+def usages_for(choice: Choice) -> list[Usage]:
     """Last used first. A function that the store has never heard of is an error."""
     store = local_store()
-    keys = list(tracked(catalog.keys(store, choice), "Reading the store"))
-    found = {key.entries[0].record[:2] for key in keys if key.entries}
-    if unmatched := _unmatched(choice, found):
+    if choice.functions:
         known = {*journal.read(store), *catalog.functions(store)}
-        if unknown := _unmatched(choice._replace(functions=unmatched), known):
+        if unknown := _unmatched(choice, known):
             raise no_such_function(unknown[0], known)
-    return sorted(keys, key=lambda key: -key.usage.last_used)
+    with progress() as bar:
+        bar.add_task("Reading the store", total=None)
+        return sorted(catalog.usages(store, choice), key=attrgetter("last_used"), reverse=True)
+
+
+def keys_for(choice: Choice) -> list[Key]:
+    """`usages_for`, with their records."""
+    chosen = tracked(usages_for(choice), "Reading records")
+    return list(catalog.read_keys(local_store(), choice, chosen))
 
 
 def _unmatched(choice: Choice, functions: Iterable[journal.Function]) -> tuple[str, ...]:

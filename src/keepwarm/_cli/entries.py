@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
 
 from keepwarm._cli import output
-from keepwarm._cli.choosing import backend_option, json_option, keys_for, local_store, with_choice
+from keepwarm._cli.choosing import backend_option, json_option, local_store, usages_for, with_choice
 from keepwarm._store import Entry, catalog
 from keepwarm._store.catalog import Choice, Key
 from keepwarm._store.record import LABEL, size_on_disk
@@ -51,7 +52,13 @@ def list_(choice: Choice, whole: bool, as_json: bool) -> None:
 
     FUNCTION is a dotted name, its end, or a pattern with *.
     """
-    rows = [_summary(key, entry) for key in keys_for(choice) for entry in key.entries]
+    chosen = usages_for(choice)
+    is_cut = not whole and not as_json
+    keys = catalog.read_keys(
+        local_store(), choice, chosen if is_cut else output.tracked(chosen, "Reading records")
+    )
+    summaries = (_summary(key, entry) for key in keys for entry in key.entries)
+    rows = list(islice(summaries, _ROWS if is_cut else None))
     if as_json:
         output.print_json(rows)
     elif not rows:
@@ -78,11 +85,12 @@ def list_(choice: Choice, whole: bool, as_json: bool) -> None:
                     output.time_in_words(row["build_seconds"]),
                     output.ago(row["last_used"]),
                 )
-                for row in rows[: None if whole else _ROWS]
+                for row in rows
             ],
         )
-        if len(rows) > _ROWS and not whole:
-            output.say(f"And {len(rows) - _ROWS:,} more, which --all shows.")
+        if is_cut and next(summaries, None):
+            more = sum(usage.records for usage in chosen) - _ROWS
+            output.say(f"And {more:,} more, which --all shows.")
 
 
 @click.command()
@@ -145,12 +153,21 @@ def _key_for(subject: str, backend: str | None) -> Key:
         del keys[1:]  # One function under several names, which depends on the same.
         if keys and not keys[0].entries and keys[0].damage:
             raise output.failure(f"the entry is damaged: {keys[0].damage[0]}")
-    keys = [key for key in keys or keys_for(Choice((subject,), backend)) if key.entries]
+    keys = [key for key in keys or _last_used_keys(Choice((subject,), backend)) if key.entries]
     if not keys:
         raise output.failure(f"{subject} has no entries. Try `keepwarm why {subject}`.")
     if len(names := sorted({key.entries[0].record.name for key in keys})) > 1:
         raise output.failure(f"{subject} could be any of {', '.join(names)}")
     return keys[0]
+
+
+def _last_used_keys(choice: Choice) -> Iterator[Key]:
+    """One of each function."""
+    store, seen = local_store(), set()
+    for usage in usages_for(choice):
+        if usage.group not in seen and (key := catalog.read_key(store, usage)).entries:
+            seen.add(usage.group)
+            yield key
 
 
 def _branches(entry: Entry) -> Iterator[tuple[str, list[tuple[str, str]]]]:

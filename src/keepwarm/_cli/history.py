@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from typing import Any
 
@@ -17,8 +16,9 @@ from keepwarm._cli.choosing import (
 )
 from keepwarm._config import settings
 from keepwarm._events import Tally
-from keepwarm._store import catalog, journal, trim
+from keepwarm._store import catalog, journal
 from keepwarm._store.catalog import Choice
+from keepwarm._store.usage import size_of_hints, usages_in
 
 _TOTALS = ("entries", "size", "hits", "misses", "seconds_saved")
 
@@ -44,9 +44,10 @@ def stats(functions: tuple[str, ...], backend: str | None, as_json: bool) -> Non
         if not any(Choice((name,)).takes_function(*each) for each in known):
             raise no_such_function(name, known)
     for function, group in output.tracked(groups, "Reading the store"):
-        for usage in trim.usages_in(group) if choice.takes_function(*function) else ():
-            entries[function] += usage.records
-            sizes[function] += usage.size
+        if choice.takes_function(*function):
+            keys = usages_in(group)
+            entries[function] += sum(usage.records for usage in keys)
+            sizes[function] += sum(usage.size for usage in keys)
     tallies = {function: Tally() for function in entries} | tallies
     rows: list[dict[str, Any]] = [
         {
@@ -63,12 +64,12 @@ def stats(functions: tuple[str, ...], backend: str | None, as_json: bool) -> Non
     ]
     rows.sort(key=lambda row: (-row["seconds_saved"], row["function"]))
     totals = {name: sum(row[name] for row in rows) for name in _TOTALS}
-    current, hints = settings(), trim.size_of_hints(store.root)
+    current, hints = settings(), size_of_hints(store.root)
     if as_json:
         about = {"dir": current.dir, "max_size": current.max_size, "size_of_hints": hints}
         output.print_json({**about, **totals, "functions": rows})
         return
-    if not os.path.isdir(local_store().root):
+    if not store.exists():
         output.say(f"There is no store in {current.dir} yet.")
         return
     if rows:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import click
 
 from keepwarm._cli import output
-from keepwarm._cli.choosing import json_option, keys_for, local_store, with_choice
+from keepwarm._cli.choosing import json_option, keys_for, local_store, usages_for, with_choice
 from keepwarm._config import parse_size, settings
 from keepwarm._store import DamageError, Entry, GoneError, LocalStore, journal
 from keepwarm._store import trim as trimming
@@ -18,14 +18,16 @@ from keepwarm._store.record import checked_chunks
 _THREADS, _JOBS_IN_A_BATCH = 32, 16
 
 
-def _delete(jobs: list[trimming.Job]) -> Iterator[int]:
+def _delete(
+    remove: Callable[[trimming.Item], bool], jobs: Sequence[trimming.Item]
+) -> Iterator[bool]:
     from concurrent.futures import ThreadPoolExecutor
 
     batches = [jobs[at : at + _JOBS_IN_A_BATCH] for at in range(0, len(jobs), _JOBS_IN_A_BATCH)]
     pool = ThreadPoolExecutor(_THREADS)
     try:
         with output.progress() as bar:
-            done = pool.map(lambda batch: [job() for job in batch], batches)
+            done = pool.map(lambda batch: list(map(remove, batch)), batches)
             for results in bar.track(done, len(batches), description="Deleting"):
                 yield from results
     finally:
@@ -45,13 +47,7 @@ def clear(choice: Choice, everything: bool, yes: bool, as_json: bool) -> None:
     if everything and choice != Choice():
         raise click.UsageError("--all cannot be combined with a function, a back end or an age")
     store, is_all = local_store(), choice in (Choice(), Choice(("*",)))
-    if is_all:  # No record need be read.
-        found = (
-            key for group in trimming.groups_in(store.root) for key in trimming.usages_in(group)
-        )
-        keys = list(output.tracked(found, "Reading the store"))
-    else:
-        keys = [key.usage for key in keys_for(choice)]
+    keys = usages_for(Choice() if is_all else choice)
     count, size = sum(key.records for key in keys), sum(key.size for key in keys)
     amount = f"{output.entries_in_words(count)} ({output.size_in_words(size)})"
     if is_all and keys and not yes:

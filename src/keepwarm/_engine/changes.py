@@ -8,7 +8,7 @@ from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts, digest_of_text
 from keepwarm._store import Address, Entry, LocalStore, Record
 
-_MOST_NAMED, _MOST_NOTED, _KEY_LENGTH = 3, 8, 64
+_MOST_NAMED = 3
 # The kinds of part whose subject is a name from the user's program, and says enough alone.
 _NAMES = ("code", "class", "global")
 
@@ -20,14 +20,7 @@ def _call_name(address: Address, parts: dict[str, str]) -> str:
 
 def note_call(store: LocalStore, address: Address, parts: dict[str, str]) -> None:
     if any(name.startswith("argument ") for name in parts):
-        name = _call_name(address, parts)
-        others = (key for key in _keys_in(store.note(name)) if key != address.key)
-        store.write_note(name, "".join([address.key, *others][:_MOST_NOTED]))
-
-
-def _keys_in(note: str) -> list[str]:
-    """Those that one call has had, newest first. An edit that is undone leads back to one."""
-    return [note[start : start + _KEY_LENGTH] for start in range(0, len(note), _KEY_LENGTH)]
+        store.tag(address, _call_name(address, parts))
 
 
 def describe_miss(store: LocalStore, address: Address, parts: Parts) -> Miss:
@@ -36,7 +29,7 @@ def describe_miss(store: LocalStore, address: Address, parts: Parts) -> Miss:
     with suppress(OSError):  # The lookup has already warned of a store that cannot be read.
         # What the same arguments gave before says most, however long ago that was.
         for keys in (
-            _keys_in(store.note(_call_name(address, current))),
+            store.tagged(address.group, _call_name(address, current)),
             store.recent(address.group),
         ):
             for key in keys if not earlier else ():

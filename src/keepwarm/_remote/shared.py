@@ -39,7 +39,7 @@ _FIRST_POLL, _LONGEST_POLL = 0.02, 1.0
 _OURS = re.compile("[0-9a-f]{40}|[0-9a-f]{16}")
 
 _offered: set[str] = set()
-"""The notes of uploads that are under way, or done where the local store takes no note."""
+"""The tags of uploads that are under way, or done where the local store takes no tag."""
 _marked: set[Hashable] = set()
 _vetted: set[Hashable] = set()
 
@@ -63,7 +63,7 @@ class SharedKey:
 
     def __init__(self, current: Settings, store: LocalStore, address: Address) -> None:
         self._settings, self._store, self._address = current, store, address
-        self._notes = LocalStore(current.dir)  # A store that defers its writes drops notes.
+        self._tags = LocalStore(current.dir)  # A store that defers its writes drops tags.
         self._signer = Signer("") if current.is_secret_withheld else signer_for(current)
         self._link = link_for(current)
         self._key = self._signer.name_for("".join(address))
@@ -182,8 +182,8 @@ class SharedKey:
     def catch_up(self, entry: Entry) -> None:
         """Upload a local entry that was made while the shared store was down, or not yet set."""
         if self._may_write():
-            note = self._note(entry)
-            if note not in _offered and not self._notes.note(note) and self._fits(entry):
+            tag = self._tag(entry)
+            if tag not in _offered and not self._is_settled(tag) and self._fits(entry):
                 self._queue_file(entry, replaces=False)
 
     def _queue_file(self, entry: Entry, replaces: bool) -> bool:
@@ -203,7 +203,7 @@ class SharedKey:
         close: Callable[[], None] | None = None,
     ) -> None:
         size, variant = sum(entry.sizes), self._variant(entry)
-        note, is_sent = self._note(entry), False
+        tag, is_sent = self._tag(entry), False
 
         def upload(service: Service, pulse: Pulse) -> None:
             nonlocal is_sent
@@ -222,10 +222,10 @@ class SharedKey:
         def finish() -> None:
             if close:
                 close()
-            if not is_sent or self._notes.note(note):
-                _offered.discard(note)
+            if not is_sent or self._is_settled(tag):
+                _offered.discard(tag)
 
-        _offered.add(note)
+        _offered.add(tag)
         weight = _WEIGHT_OF_A_FILE if close else _WEIGHT_OF_A_RECORD + size
         outbox_for(self._link).add(Task(upload, weight, finish), wait)
 
@@ -268,10 +268,13 @@ class SharedKey:
     def _variant(self, entry: Entry) -> str:
         return self._signer.name_for(self._key + layout.variant_of(entry.record))
 
-    def _note(self, entry: Entry) -> str:
+    def _tag(self, entry: Entry) -> str:
         place = shown(self._settings.remote), self._variant(entry), entry.record.created
         return self._signer.name_for(repr(place))[:32]
 
     def _settle(self, entry: Entry) -> None:
         """Note that no later hit need upload the entry."""
-        self._notes.write_note(self._note(entry), "shared")
+        self._tags.tag(self._address, self._tag(entry))
+
+    def _is_settled(self, tag: str) -> bool:
+        return self._address.key in self._tags.tagged(self._address.group, tag)

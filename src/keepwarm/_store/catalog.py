@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from keepwarm._store import trim
 from keepwarm._store.local import LocalStore
 from keepwarm._store.record import LABEL, Address, DamageError, Entry
+from keepwarm._store.usage import Group, Usage, groups_in, usages_in
 
 
 class Choice(NamedTuple):
@@ -46,26 +44,55 @@ class Choice(NamedTuple):
 
 class Key(NamedTuple):
     address: Address
-    usage: trim.Usage
+    usage: Usage
     entries: list[Entry]
     """Newest first."""
     damage: list[DamageError]
     """What is wrong with its other records."""
 
     def remove(self) -> None:
-        trim.remove(self.usage.folder)
+        self.usage.remove()
+
+
+def usages(store: LocalStore, choice: Choice) -> Iterator[Usage]:
+    """The keys that are meant. Only a choice by label reads more than a record of each function.
+
+    A function with no sound record has no name, so a choice by name or back end passes it over.
+    """
+    by_name = choice.functions or choice.backend
+    by_age = choice.unused_for is not None or choice.used_within is not None
+    for group in groups_in(store.root):
+        if by_name:
+            function = _function_of(store, group)
+            if not function or not choice.takes_function(*function):
+                continue
+        found = usages_in(group, choice.key_prefix)
+        if by_age:
+            found = [usage for usage in found if choice.takes_age(usage.last_used)]
+        if choice.label:
+            yield from (usage for usage in found if choice.takes_label(read_key(store, usage)))
+        else:
+            yield from found
 
 
 def keys(store: LocalStore, choice: Choice) -> Iterator[Key]:
-    """A key with no sound record has no name, so a choice by name or back end passes it over."""
-    by_name = choice.functions or choice.backend
-    for group in trim.groups_in(store.root):
-        for key in _keys_in(store, group, choice.key_prefix):
-            if key.entries and not choice.takes_function(*key.entries[0].record[:2]):
-                break  # The whole group is one function's.
-            is_meant = choice.takes_age(key.usage.last_used) and choice.takes_label(key)
-            if (key.entries or not by_name) and is_meant:
-                yield key
+    return read_keys(store, choice, usages(store, choice))
+
+
+def read_keys(store: LocalStore, choice: Choice, chosen: Iterable[Usage]) -> Iterator[Key]:
+    """A key with no sound record has no name either."""
+    for usage in chosen:
+        key = read_key(store, usage)
+        if key.entries or not (choice.functions or choice.backend):
+            yield key
+
+
+def read_key(store: LocalStore, usage: Usage) -> Key:
+    address = Address(usage.group.name, usage.key)
+    found = list(store.entries(address))
+    entries = [each for each in found if isinstance(each, Entry)]
+    entries.sort(key=lambda entry: -entry.record.created)
+    return Key(address, usage, entries, [each for each in found if isinstance(each, DamageError)])
 
 
 def functions(store: LocalStore) -> Iterator[tuple[str, str]]:
@@ -73,21 +100,17 @@ def functions(store: LocalStore) -> Iterator[tuple[str, str]]:
     return (function for function, _ in groups(store))
 
 
-def groups(store: LocalStore) -> Iterator[tuple[tuple[str, str], str]]:
-    """Each function that has an entry, and its folder. One record of each is read."""
-    for group in trim.groups_in(store.root):
-        if entry := next((e for key in _keys_in(store, group, "") for e in key.entries), None):
-            yield entry.record[:2], group
+def groups(store: LocalStore) -> Iterator[tuple[tuple[str, str], Group]]:
+    """Each function that has an entry, and its group. One record of each is read."""
+    for group in groups_in(store.root):
+        if function := _function_of(store, group):
+            yield function, group
 
 
-def _keys_in(store: LocalStore, group: str, prefix: str) -> Iterator[Key]:
-    name = os.path.basename(group)
-    for folder in trim.ours(group):
-        address = Address(name, folder[len(group) + 1 :])
-        if address.key.startswith(prefix):
-            with suppress(FileNotFoundError):  # Trimmed meanwhile.
-                found = list(store.entries(address))
-                entries = [each for each in found if isinstance(each, Entry)]
-                entries.sort(key=lambda entry: -entry.record.created)
-                damage = [each for each in found if isinstance(each, DamageError)]
-                yield Key(address, trim.usage_of(folder), entries, damage)
+def _function_of(store: LocalStore, group: Group) -> tuple[str, str] | None:
+    for candidates in store.recent, store.keys:  # The first needs no listing.
+        for key in candidates(group.name):
+            for entry in store.entries(Address(group.name, key)):
+                if isinstance(entry, Entry):
+                    return entry.record[:2]
+    return None

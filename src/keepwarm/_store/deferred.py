@@ -51,6 +51,9 @@ class DeferredStore(LocalStore):
     def write_note(self, name: str, text: str) -> None:
         return
 
+    def tag(self, address: Address, name: str) -> None:
+        return
+
     def keys(self, group: str) -> set[str]:
         mine = [address for root, address in list(_waiting) if root == self.root]
         return super().keys(group) | {address.key for address in mine if address.group == group}

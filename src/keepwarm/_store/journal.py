@@ -16,6 +16,7 @@ from json import dumps, loads
 from xxhash import xxh3_64_hexdigest
 
 from keepwarm._events import Tally
+from keepwarm._store import v1
 from keepwarm._store.local import LocalStore
 
 Function = tuple[str, str]
@@ -25,8 +26,9 @@ _FOLDED_FROM = 1 << 20
 _LONGEST_DETAIL = 1000
 
 
-def _path(store: LocalStore) -> str:
-    return os.path.join(store.root, "journal")
+def _paths(store: LocalStore) -> list[str]:
+    """That of format v1, and the one that is added to."""
+    return [os.path.join(root, "journal") for root in (v1.root_beside(store.root), store.root)]
 
 
 def _line(function: Function, tally: Tally) -> bytes:
@@ -35,42 +37,52 @@ def _line(function: Function, tally: Tally) -> bytes:
     return b"\n" + xxh3_64_hexdigest(line).encode() + line
 
 
-def _append(store: LocalStore, lines: list[bytes]) -> int:
-    with open(_path(store), "ab", 0) as file:
+def _append(path: str, lines: list[bytes]) -> int:
+    with open(path, "ab", 0) as file:
         file.write(b"".join(lines))
         return file.tell()
 
 
 def record(store: LocalStore, tallies: Mapping[Function, Tally]) -> None:
     with suppress(OSError):  # A store that is read-only, full or gone loses only figures.
-        if _append(store, [_line(*each) for each in tallies.items()]) > _FOLDED_FROM:
-            fold(store)
+        older, path = _paths(store)
+        if os.path.isdir(os.path.dirname(older)):  # A run that only hits has not made it yet.
+            store.create()
+        if _append(path, [_line(*each) for each in tallies.items()]) > _FOLDED_FROM:
+            _fold(path, lambda *function: False)
 
 
 def fold(store: LocalStore, forgets: Callable[[str, str], bool] = lambda *function: False) -> None:
     """Rewrite the journal with one line for each function."""
-    taken = os.path.join(store.root, "tmp", os.urandom(16).hex())
+    for path in _paths(store):
+        _fold(path, forgets)
+
+
+def _fold(path: str, forgets: Callable[[str, str], bool]) -> None:
+    taken = os.path.join(os.path.dirname(path), "tmp", os.urandom(16).hex())
     with suppress(FileNotFoundError):
-        os.rename(_path(store), taken)  # So that no line is folded twice.
+        if not os.path.exists(path):
+            return
+        os.makedirs(os.path.dirname(taken), exist_ok=True)
+        os.rename(path, taken)  # So that no line is folded twice.
         lines = [_line(*each) for each in _read(taken).items() if not forgets(*each[0])]
         size = sum(map(len, lines))
         while size > _FOLDED_FROM // 2:
             size -= len(lines.pop(0))
-        _append(store, lines)
+        _append(path, lines)
         os.unlink(taken)
 
 
 def read(store: LocalStore) -> dict[Function, Tally]:
-    try:
-        return _read(_path(store))
-    except FileNotFoundError:
-        return {}
+    return _read(*_paths(store))
 
 
-def _read(path: str) -> dict[Function, Tally]:
+def _read(*paths: str) -> dict[Function, Tally]:
     """In the order of last use."""
-    with open(path, "rb") as file:
-        lines = file.read().split(b"\n")
+    lines = []
+    for path in paths:
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            lines += file.read().split(b"\n")
     totals: dict[Function, Tally] = {}
     for line in lines:
         if line[:16] == xxh3_64_hexdigest(line[16:]).encode():

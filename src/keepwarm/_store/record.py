@@ -1,10 +1,10 @@
-"""The two files of an entry, at format v1.
+"""The two parts of an entry, as stores, shared stores and bundles of every format hold them.
 
     record := '{"check":"' XXH3-128(body) '","record":' body '}'
     body   := JSON: Record's fields, with "key", "data" and "sizes"
     data   := each segment, padded with zeros to a multiple of 64 bytes
 
-"data" is the XXH3-128 of the data file, and also its name. Readers pass over unknown fields.
+"data" is the XXH3-128 of the data. Readers pass over unknown fields.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ NEEDS = "needs"
 LABEL = "label"
 """The note with the text that the user gave an entry."""
 
-_ALIGNMENT = 64  # Enough for any array that is used in place.
+ALIGNMENT = 64  # Enough for any array that is used in place.
 CHUNK = 1 << 18
 _OPENING, _MIDDLE, _CLOSING = b'{"check":"', b'","record":', b"}"
 _BODY_START = len(_OPENING) + 32 + len(_MIDDLE)
@@ -89,6 +89,13 @@ def decode(content: bytes, address: Address) -> Entry:
         raise DamageError("its record is malformed") from None
 
 
+def entry_or_damage(content: bytes, address: Address) -> Entry | DamageError:
+    try:
+        return decode(content, address)
+    except DamageError as damage:
+        return damage
+
+
 def variant_of(record: Record) -> str:
     return xxh3_128_hexdigest(dumps(record.conditions, sort_keys=True).encode())
 
@@ -96,11 +103,11 @@ def variant_of(record: Record) -> str:
 def padded(segments: Sequence[Segment]) -> Iterator[Segment]:
     for segment in segments:
         yield segment
-        yield bytes(-memoryview(segment).nbytes % _ALIGNMENT)
+        yield bytes(-memoryview(segment).nbytes % ALIGNMENT)
 
 
 def padded_size(entry: Entry) -> int:
-    return sum(size + -size % _ALIGNMENT for size in entry.sizes)
+    return sum(size + -size % ALIGNMENT for size in entry.sizes)
 
 
 def size_on_disk(entry: Entry) -> int:
@@ -135,5 +142,5 @@ def split(data: memoryview, entry: Entry) -> list[memoryview]:
     segments, start = [], 0
     for size in entry.sizes:
         segments.append(data[start : start + size])
-        start += size + -size % _ALIGNMENT
+        start += size + -size % ALIGNMENT
     return segments

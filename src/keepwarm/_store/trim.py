@@ -4,40 +4,38 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from operator import call
+from operator import attrgetter
 from typing import NamedTuple
 
-from keepwarm._store.local import BLOCK, in_blocks, listing
+from keepwarm._store import index, slots, v1
+from keepwarm._store.files import BLOCK, listing, ours, size_of, start_of, sweep, unlink
+from keepwarm._store.usage import Group, Usage, groups_in, notes_in, roots_of, usages_in
 
-# Only names of this shape are keepwarm's to delete.
-_OURS = re.compile(r"[0-9a-f]{32}(\.json|\.bin)?|[0-9a-f]{64}")
 # A living writer never leaves its file alone for this long.
 _ABANDONED_SECONDS = 600
 _KEPT_FOR_SECONDS = {"tmp": _ABANDONED_SECONDS, "locks": 24 * 3600}
 _NOTES_KEPT_FOR_SECONDS = 30 * 24 * 3600
-_KEY = re.compile(r"[0-9a-f]{64}")
+# An index with more than this for each key is mostly about keys that are gone.
+_INDEX_BYTES_PER_KEY = 320
+_KEY = re.compile(rb"[0-9a-f]{64}")
 
 
-Job = Callable[[], int]
-"""Deletes something, and gives the bytes that were freed."""
-Runner = Callable[[list[Job]], Iterable[int]]
-"""Does jobs in any way, and gives their results in order."""
-
-
-class Usage(NamedTuple):
-    """Of one key, with all its entries."""
-
+class Note(NamedTuple):
     last_used: float
     size: int
-    """On disk, with its folder."""
-    folder: str
-    records: int = 0
-    data_files: int = 0
+    path: str
+
+    def remove(self) -> None:
+        unlink(self.path)
+
+
+Item = Usage | Note
+Runner = Callable[[Callable[[Item], bool], Sequence[Item]], Iterable[bool]]
+"""Like `map`, in any number of threads."""
 
 
 class Trimmed(NamedTuple):
@@ -47,194 +45,133 @@ class Trimmed(NamedTuple):
     """What is left."""
 
 
-def ours(folder: str) -> list[str]:
-    return [f"{folder}{os.sep}{name}" for name in listing(folder) if _OURS.fullmatch(name)]
+def _remove(item: Item) -> bool:
+    item.remove()
+    return True
 
 
-def _on_disk(status: os.stat_result) -> int:
-    # Some file systems count a new file's blocks only later, and Windows never does.
-    return max(getattr(status, "st_blocks", 0) * 512, in_blocks(status.st_size))
-
-
-def _size_of(path: str) -> int:
+def _try_to_remove(item: Item) -> bool:
     try:
-        return _on_disk(os.stat(path))
-    except OSError:
-        return 0
-
-
-def usage_of(folder: str) -> Usage:
-    status, paths = os.stat(folder), ours(folder)
-    size = _on_disk(status) + sum(map(_size_of, paths))
-    records = sum(path.endswith(".json") for path in paths)
-    return Usage(status.st_mtime, size, folder, records, len(paths) - records)
-
-
-def usages_in(group: str) -> Iterator[Usage]:
-    for folder in ours(group):
-        with suppress(FileNotFoundError):  # Trimmed meanwhile.
-            yield usage_of(folder)
-
-
-def groups_in(root: str) -> list[str]:
-    return ours(os.path.join(root, "entries"))
-
-
-def notes_in(root: str) -> list[str]:
-    return ours(os.path.join(root, "notes"))
-
-
-def size_of_hints(root: str) -> int:
-    """What counts against the limit beside keys. No note is larger than a block."""
-    return BLOCK * len(notes_in(root)) + sum(map(_size_of_group, groups_in(root)))
-
-
-def _size_of_group(group: str) -> int:
-    return _size_of(group) + _size_of(os.path.join(group, "recent"))
-
-
-def _unlink(path: str) -> None:
-    try:
-        os.unlink(path)
-    except FileNotFoundError:
-        return
-    except PermissionError:
-        if sys.platform != "win32":
-            raise
-        os.chmod(path, 0o644)  # Windows deletes no file that is read-only.
-        os.unlink(path)
-
-
-def remove(folder: str) -> None:
-    for _ in range(2):  # A writer may add a record meanwhile, whose data has gone.
-        # Records first, so that a reader meets a plain miss.
-        for path in sorted(ours(folder), key=lambda path: path.endswith(".bin")):
-            _unlink(path)
-        with suppress(OSError):
-            return os.rmdir(folder)
-    return None
-
-
-def _freed_by(delete: Callable[[str], None], path: str, size: int) -> int:
-    try:
-        delete(path)
+        return _remove(item)
     except OSError:  # As after one run under sudo. The limit must hold all the same.
-        return 0
-    return size
+        return False
 
 
-def _remove_empty_groups(root: str) -> int:
-    freed = 0
-    for group in groups_in(root):
-        with suppress(OSError):
-            if not any(map(_OURS.fullmatch, os.listdir(group))):
-                size = _size_of_group(group)
-                _unlink(os.path.join(group, "recent"))
-                os.rmdir(group)
-                freed += size
-    return freed
-
-
-def _sweep(paths: list[str], before: float) -> int:
-    freed = 0
-    for path in paths:
-        with suppress(OSError):  # Swept meanwhile, or another user's.
-            status = os.stat(path)
-            if status.st_mtime < before:
-                _unlink(path)
-                freed += _on_disk(status)
-    return freed
+def _tidy(root: str, group: Group) -> None:
+    """Drop the hints about keys that are gone, and the folders that are then empty."""
+    with suppress(OSError):
+        names, older = listing(group.folder), ours(group.v1_folder)
+        keys = {name.partition(".")[0] for name in names if name.endswith(slots.SUFFIX)}
+        keys.update(map(os.path.basename, older))
+        if not keys:
+            unlink(group.index_path)
+            with suppress(OSError):
+                os.rmdir(group.folder)
+        elif size_of(group.index_path) > BLOCK + _INDEX_BYTES_PER_KEY * len(keys):
+            index.prune(root, group.index_path, keys)
+        if not older:
+            unlink(os.path.join(group.v1_folder, v1.RECENT))
+            os.rmdir(group.v1_folder)
 
 
 def _sweep_leftovers(root: str) -> int:
     return sum(
-        _sweep(ours(os.path.join(root, folder)), time.time() - seconds)
+        sweep(ours(os.path.join(each, folder)), time.time() - seconds)
+        for each in roots_of(root)
         for folder, seconds in _KEPT_FOR_SECONDS.items()
     )
 
 
-def _unnamed_data(folder: str) -> list[str]:
-    """The data files of a key that no record names."""
-    paths = ours(folder)
-    data = [path for path in paths if path.endswith(".bin")]
-    for record in set(paths).difference(data):
-        with open(record, encoding="ascii", errors="replace") as file:
-            text = file.read()
-        data = [path for path in data if os.path.basename(path).removesuffix(".bin") not in text]
-    return data
-
-
-def _swept_keys(root: str) -> tuple[list[Usage], int]:
+def _swept_keys(group: Group) -> tuple[list[Usage], int]:
     """The keys that are left once killed writers' files are gone, and the bytes of those files."""
-    keys, freed, abandoned = [], 0, time.time() - _ABANDONED_SECONDS
-    for group in groups_in(root):
-        with suppress(PermissionError):
-            for folder in ours(group):
-                with suppress(OSError):
-                    usage = usage_of(folder)
-                    if (usage.records, usage.data_files) != (1, 1):  # Nearly never.
-                        freed += _sweep(_unnamed_data(folder), abandoned)
-                        usage = usage_of(folder)._replace(last_used=usage.last_used)
-                    if usage.records or usage.data_files or usage.last_used >= abandoned:
-                        keys.append(usage)
-                    else:
-                        remove(folder)
-    return keys, freed
+    try:
+        keys = usages_in(group)
+    except PermissionError:
+        return [], 0
+    odd = [
+        key for key in keys if key.v1_files is not None and (key.v1_files, key.records) != (2, 1)
+    ]
+    freed, has_changed = 0, False
+    for key in odd:
+        with suppress(OSError):
+            freed += v1.sweep_key(key.v1_folder, time.time() - _ABANDONED_SECONDS)
+            has_changed |= not os.path.exists(key.v1_folder)
+    return usages_in(group) if freed or has_changed else keys, freed
 
 
-def _notes(root: str) -> Iterator[Usage]:
+def _notes(root: str) -> Iterator[Note]:
     for path in notes_in(root):
         with suppress(OSError):
-            yield Usage(os.stat(path).st_mtime, BLOCK, path)
+            yield Note(os.stat(path).st_mtime, BLOCK, path)
 
 
-def trim(root: str, max_size: int, run: Runner = lambda jobs: map(call, jobs)) -> Trimmed:
+class _Hints:
+    """What the groups take beside their keys."""
+
+    def __init__(self, root: str, groups: list[Group]) -> None:
+        self._root, self.sizes = root, {group: group.size_of_hints() for group in groups}
+
+    def tidy(self, groups: Iterable[Group]) -> int:
+        freed = 0
+        for group in groups:
+            _tidy(self._root, group)
+            before, self.sizes[group] = self.sizes[group], group.size_of_hints()
+            freed += before - self.sizes[group]
+        return freed
+
+
+def trim(root: str, max_size: int, run: Runner = map) -> Trimmed:
     """Drop the keys and notes used longest ago. Others may read, write and trim meanwhile."""
-    keys, freed = _swept_keys(root)
-    freed += _sweep_leftovers(root) + _remove_empty_groups(root)
-    items = [(key, remove) for key in keys] + [(note, _unlink) for note in _notes(root)]
-    size = sum(usage.size for usage, _ in items) + sum(map(_size_of_group, groups_in(root)))
+    groups, freed = groups_in(root), _sweep_leftovers(root)
+    hints = _Hints(root, groups)
+    items: list[Item] = list(_notes(root))
+    shares: Counter[str] = Counter()  # Of an index, which shrinks as its keys go.
+    for group in groups:
+        keys, swept = _swept_keys(group)
+        index_size = size_of(group.index_path)
+        if not keys or index_size > BLOCK + _INDEX_BYTES_PER_KEY * len(keys):
+            freed += hints.tidy([group])
+        shares[group.name] = max(0, size_of(group.index_path) - BLOCK) // max(1, len(keys))
+        items += keys
+        freed += swept
+    size = sum(item.size for item in items) + sum(hints.sizes.values())
     expired, dropped = time.time() - _NOTES_KEPT_FOR_SECONDS, 0
 
-    def must_go(usage: Usage, delete: object) -> bool:
+    def must_go(item: Item) -> bool:
         # A key that could never fit goes first, or all the others would go for nothing.
-        return usage.last_used < expired if delete is _unlink else usage.size > max_size
+        return item.last_used < expired if type(item) is Note else item.size > max_size
 
-    items.sort(key=lambda item: (not must_go(*item), item[0]), reverse=True)
-    while items and (size > max_size or must_go(*items[-1])):
+    items.sort(key=attrgetter("last_used"), reverse=True)
+    items.sort(key=must_go)
+    while items and (size > max_size or must_go(items[-1])):
         chosen, left = [], size
-        while items and (left > max_size or must_go(*items[-1])):
-            chosen.append(items.pop())
-            left -= chosen[-1][0].size
-        jobs: list[Job] = [partial(_freed_by, delete, u.folder, u.size) for u, delete in chosen]
-        gains = list(run(jobs))
-        dropped += sum(
-            gain > 0 and how is remove for gain, (_, how) in zip(gains, chosen, strict=True)
-        )
-        gained = sum(gains) + _remove_empty_groups(root)
-        size, freed = size - gained, freed + gained
+        while items and (left > max_size or must_go(items[-1])):
+            chosen.append(item := items.pop())
+            left -= item.size + (shares[item.group.name] if isinstance(item, Usage) else 0)
+        done = run(_try_to_remove, chosen)
+        gone = [item for item, is_gone in zip(chosen, done, strict=True) if is_gone]
+        keys = [item for item in gone if isinstance(item, Usage)]
+        gained = sum(item.size for item in gone) + hints.tidy({key.group for key in keys})
+        size, freed, dropped = size - gained, freed + gained, dropped + len(keys)
     return Trimmed(dropped, freed, size)
 
 
-def _remove_note_about(keys: set[str], path: str) -> None:
-    with open(path, encoding="ascii", errors="replace") as note:
-        named = _KEY.findall(note.read(BLOCK))
-    if named and keys.issuperset(named):
-        _unlink(path)
+def _is_about(keys: set[bytes], note: Note) -> bool:
+    named = _KEY.findall(start_of(note.path))
+    return bool(named) and keys.issuperset(named)
 
 
 def clear(root: str, keys: list[Usage], is_all: bool, run: Runner) -> None:
     """Delete keys, and the hints that served only them."""
-
-    def remove_key(usage: Usage) -> int:
-        remove(usage.folder)
-        return usage.size
-
-    names = {os.path.basename(usage.folder) for usage in keys}
-    forget = _unlink if is_all else partial(_remove_note_about, names)
-    jobs: list[Job] = [partial(remove_key, usage) for usage in keys]
-    if keys or is_all:
-        jobs += [partial(_freed_by, forget, path, 0) for path in notes_in(root)]
-    list(run(jobs))
-    _remove_empty_groups(root)
+    notes = list(_notes(root))
+    if not is_all:  # Version 0.1 wrote a note for each call.
+        names = {usage.key.encode() for usage in keys if usage.v1_files is not None}
+        notes = [note for note in notes if names and _is_about(names, note)]
+    list(run(_remove, keys))
+    list(run(_try_to_remove, notes))
+    for group in groups_in(root) if is_all else {usage.group for usage in keys}:
+        _tidy(root, group)
     _sweep_leftovers(root)
+    for each in roots_of(root):
+        with suppress(OSError):  # A folder that once held many names stays large.
+            os.rmdir(os.path.join(each, "notes"))
