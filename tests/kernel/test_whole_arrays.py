@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from keepwarm.kernel import KernelError, jit, prange
-from keepwarm.kernel._library import registry
+from keepwarm.kernel import _registry as registry
 from tests.kernel.objects import each_text_compiles_once, unoptimised  # noqa: F401
 from tests.kernel.oracle import agree, assert_same, defined, outcome
 

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import os
 from types import GetSetDescriptorType, MemberDescriptorType
-from typing import TYPE_CHECKING
 
 from blake3 import blake3
 
+from keepwarm._fingerprint.base_walk import BaseWalk
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.parts import digest_of_text
 from keepwarm._introspection import Unbound, is_written_in_c
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 # Cosmetic, derived from other members, or added as the class is used. Annotations are read apart.
 _NOT_CONTENT = {
@@ -41,7 +38,7 @@ _NOT_CONTENT = {
 }
 
 
-def visit_class(walk: Walk, name: str, cls: type) -> None:
+def visit_class(walk: BaseWalk, name: str, cls: type) -> None:
     if is_written_in_c(cls) or is_published(walk, cls):
         read_extension_of(walk, cls)
         return

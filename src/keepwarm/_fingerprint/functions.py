@@ -6,11 +6,11 @@ import marshal
 import sys
 from collections.abc import Collection
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blake3 import blake3
 
-from keepwarm._fingerprint import rules
+from keepwarm._fingerprint.base_walk import BaseWalk
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.modules import (
     read_attributes,
@@ -22,14 +22,11 @@ from keepwarm._fingerprint.packages import PYTHON
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._introspection import cell_value, cells_of, code_of
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
-
 # With one of these, a function can read any global of its module.
 _READS_ANY_GLOBAL = frozenset({"globals", "eval", "exec"})
 
 
-def is_published(walk: Walk, obj: object) -> bool:
+def is_published(walk: BaseWalk, obj: object) -> bool:
     """Whether an installed package offers this very object under the name that it bears."""
     if walk.home_of(obj) is None:
         return False
@@ -39,7 +36,7 @@ def is_published(walk: Walk, obj: object) -> bool:
     return found is obj or getattr(found, "__func__", None) is obj
 
 
-def visit_function(walk: Walk, name: str, function: FunctionType) -> None:
+def visit_function(walk: BaseWalk, name: str, function: FunctionType) -> None:
     package = walk.opaque_package(function.__globals__)
     walk.depend_on(package or PYTHON)
     if package and is_published(walk, function) and not _is_single_dispatch(function):
@@ -49,7 +46,7 @@ def visit_function(walk: Walk, name: str, function: FunctionType) -> None:
     if code.co_filename.startswith("<attrs generated"):
         return  # The fields decide it, and it holds a hash that differs in each process.
     walk.guards.attributes.append((function, "__code__", function.__code__))
-    if stand_in := rules.stand_in_for(function, walk):
+    if stand_in := walk.stand_in_for(function):
         walk.bind(f"code {name}", stand_in)
         return
     summary = CodeSummary(code)
@@ -80,7 +77,9 @@ def _is_single_dispatch(function: FunctionType) -> bool:
     return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
 
 
-def visit_captures(walk: Walk, name: str, function: FunctionType, is_named: bool = False) -> None:
+def visit_captures(
+    walk: BaseWalk, name: str, function: FunctionType, is_named: bool = False
+) -> None:
     """Only the values that a function holds. Where no name stands for it, its code counts too."""
     if is_published(walk, function) or _is_single_dispatch(function):
         return
@@ -98,7 +97,7 @@ def visit_captures(walk: Walk, name: str, function: FunctionType, is_named: bool
 
 
 def counted_attributes(
-    walk: Walk, attributes: dict[str, Any], but: Collection[str] = ()
+    walk: BaseWalk, attributes: dict[str, Any], but: Collection[str] = ()
 ) -> tuple[tuple[str, object], ...]:
     """What the user has set on a function, under guard."""
     walk.guards.sizes.append((attributes, len(attributes)))
@@ -110,7 +109,7 @@ def counted_attributes(
     return tuple(counted)
 
 
-def _guard_defaults(walk: Walk, function: FunctionType) -> None:
+def _guard_defaults(walk: BaseWalk, function: FunctionType) -> None:
     # Giving defaults to a function that had none changes no call that worked.
     if defaults := function.__defaults__:
         walk.guards.attributes.append((function, "__defaults__", defaults))
@@ -118,7 +117,7 @@ def _guard_defaults(walk: Walk, function: FunctionType) -> None:
         walk.guards.attributes.append((function, "__kwdefaults__", named))
 
 
-def _read_defaults(walk: Walk, name: str, function: FunctionType, reads: list[str]) -> None:
+def _read_defaults(walk: BaseWalk, name: str, function: FunctionType, reads: list[str]) -> None:
     _guard_defaults(walk, function)
     positional, named = function.__defaults__, function.__kwdefaults__
     if not positional and not named:
@@ -137,7 +136,7 @@ def _read_defaults(walk: Walk, name: str, function: FunctionType, reads: list[st
 
 
 def _read_cells(
-    walk: Walk,
+    walk: BaseWalk,
     name: str,
     function: FunctionType,
     summary: CodeSummary,
@@ -154,13 +153,13 @@ def _read_cells(
                 if use[0] == variable:
                     reads += (variable, *read_attributes(walk, value, use[1:]))
         else:
-            value = rules.cell_content(function, variable, value, walk)
+            value = walk.cell_content(function, variable, value)
             value = walk.slot_value(cell, variable, value)
             reads.append(walk.bind(f"closure {name}.{variable}", value))
 
 
 def _read_globals(
-    walk: Walk,
+    walk: BaseWalk,
     function: FunctionType,
     summary: CodeSummary,
     uses: list[list[str]],

@@ -11,17 +11,15 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from keepwarm._fingerprint.base_walk import BaseWalk
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.imports import Import
 from keepwarm._fingerprint.names import module_name
 from keepwarm._fingerprint.packages import Package, package_of, package_to_import
 from keepwarm._fingerprint.parts import digest_of_buffer
 from keepwarm._introspection import Unbound, home_namespace
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 _BOOKKEEPING = {
     "__annotate__",
@@ -65,7 +63,7 @@ def _is_patch(value: Any) -> bool:
     return home in sys.modules and package_of(vars(sys.modules[home])) is None
 
 
-def _bind(walk: Walk, namespace: dict[str, Any], name: str, value: object) -> str:
+def _bind(walk: BaseWalk, namespace: dict[str, Any], name: str, value: object) -> str:
     slot = (id(namespace), name)
     if slot not in walk.bindings:
         part = f"global {module_name(namespace.get('__name__'))}.{name}"
@@ -74,13 +72,13 @@ def _bind(walk: Walk, namespace: dict[str, Any], name: str, value: object) -> st
     return walk.bindings[slot]
 
 
-def _watch(walk: Walk, namespace: dict[str, Any], name: str) -> Any:
+def _watch(walk: BaseWalk, namespace: dict[str, Any], name: str) -> Any:
     value = namespace.get(name, Unbound)
     walk.guards.items.append((namespace, name, value))
     return value
 
 
-def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[str]:
+def read_global(walk: BaseWalk, function: FunctionType, use: Sequence[str]) -> list[str]:
     namespace, name = function.__globals__, use[0]
     if len(use) > 1 and isinstance(cls := namespace.get(name), type) and walk.home_of(cls):
         walk.reads_library(f"{cls.__module__}:{cls.__qualname__}", cls, use[1:])
@@ -98,7 +96,7 @@ def read_global(walk: Walk, function: FunctionType, use: Sequence[str]) -> list[
     return [_bind(walk, namespace, name, value)]
 
 
-def read_attributes(walk: Walk, module: Any, path: Sequence[str]) -> list[str]:
+def read_attributes(walk: BaseWalk, module: Any, path: Sequence[str]) -> list[str]:
     """Read `module.a.b`, as far as the path leads through modules."""
     reads = [module_name(module.__name__)]
     for index, name in enumerate(path):
@@ -128,7 +126,7 @@ def read_attributes(walk: Walk, module: Any, path: Sequence[str]) -> list[str]:
     return [*reads, walk.node(module)]
 
 
-def _computed_attribute(walk: Walk, module: ModuleType, name: str) -> object:
+def _computed_attribute(walk: BaseWalk, module: ModuleType, name: str) -> object:
     """Ask a module that has `__getattr__`, or a class of its own."""
     value = getattr(module, name, Unbound)
     if value is not Unbound and name not in vars(module):
@@ -136,7 +134,7 @@ def _computed_attribute(walk: Walk, module: ModuleType, name: str) -> object:
     return vars(module) if name == "__dict__" else value
 
 
-def read_namespace(walk: Walk, namespace: dict[str, Any]) -> list[str]:
+def read_namespace(walk: BaseWalk, namespace: dict[str, Any]) -> list[str]:
     """All of a module's globals."""
     walk.guards.sizes.append((namespace, len(namespace)))
     names = sorted(name for name in list(namespace) if name not in _BOOKKEEPING)
@@ -145,7 +143,7 @@ def read_namespace(walk: Walk, namespace: dict[str, Any]) -> list[str]:
     return [_bind(walk, namespace, name, _watch(walk, namespace, name)) for name in names]
 
 
-def read_import(walk: Walk, namespace: dict[str, Any], statement: Import) -> list[str]:
+def read_import(walk: BaseWalk, namespace: dict[str, Any], statement: Import) -> list[str]:
     package: Package | None = None
     if not statement.level:
         top = statement.module.partition(".")[0]
@@ -169,7 +167,7 @@ def read_import(walk: Walk, namespace: dict[str, Any], statement: Import) -> lis
     return [read for path in statement.paths for read in read_attributes(walk, module, path)]
 
 
-def visit_module(walk: Walk, name: str, module: ModuleType) -> None:
+def visit_module(walk: BaseWalk, name: str, module: ModuleType) -> None:
     """A module that is used as a value: any of it may be read."""
     namespace = vars(module)
     if package := package_of(namespace):
@@ -184,7 +182,7 @@ def visit_module(walk: Walk, name: str, module: ModuleType) -> None:
     walk.bind(f"module {name}", tuple(read_namespace(walk, namespace)))
 
 
-def read_extension_of(walk: Walk, obj: object) -> None:
+def read_extension_of(walk: BaseWalk, obj: object) -> None:
     """For a function or class written in C: depend on the package or the file that holds it."""
     namespace = home_namespace(obj)
     if package := package_of(namespace):
@@ -193,7 +191,7 @@ def read_extension_of(walk: Walk, obj: object) -> None:
         _read_binary(walk, namespace)
 
 
-def _read_binary(walk: Walk, namespace: dict[str, Any]) -> None:
+def _read_binary(walk: BaseWalk, namespace: dict[str, Any]) -> None:
     file = namespace.get("__file__")
     if isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES)):
         if file not in _binaries:

@@ -6,20 +6,18 @@ import marshal
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blake3 import blake3
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import rules
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL, digest_of_buffer
-from keepwarm._fingerprint.rules import Constant, Inert, Rule
+from keepwarm._fingerprint.rules import Constant, Inert, lookup
 from keepwarm._introspection import instance_dict
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 # A reduction can make new objects for ever.
 MAX_DEPTH = 200_000
@@ -104,7 +102,7 @@ class ValueHasher:
     Functions, classes and modules are left to the walk, and appear here by the name it gives.
     """
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: BaseWalk) -> None:
         self._walk = walk
         self._rules: dict[type, Rule] = {}
         self._records: dict[type, bytes] = {}
@@ -279,9 +277,9 @@ class ValueHasher:
         kind, walk = type(obj), self._walk
         if kind not in self._rules:
             rule = self._rules[kind] = walk.rule_for(kind)
-            if rules.is_cheap(kind, rule):
+            if lookup.is_cheap(kind, rule):
                 self._cheap.add(kind)
-            elif rules.is_only_its_attributes(kind, rule):
+            elif lookup.is_only_its_attributes(kind, rule):
                 self._records[kind] = b"constant -1:" + self._node_token(kind)
         if kind not in self._records:
             return self._open_stand_in(obj)

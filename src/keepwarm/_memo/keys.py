@@ -17,7 +17,7 @@ from keepwarm._introspection import names_in
 from keepwarm._memo.binding import Arguments, Binder
 from keepwarm._memo.ignoring import without
 from keepwarm._memo.options import Options, is_users_global
-from keepwarm._state import StateWalk, VersionedWalk, settle
+from keepwarm._state import StateWalk, VersionedWalk, finish_from, settle
 from keepwarm._state.live import place_among_equals
 from keepwarm._state.walk import Pin
 
@@ -126,7 +126,7 @@ class Keys:
                     value = without(value, path, walk, root) if root == name else value
                 if name not in ignored:
                     walk.bind(f"argument {name}", value)
-            walk.finish_from(self._layers if function_walk is self._walk else {})
+            finish_from(walk, self._layers if function_walk is self._walk else {})
             for name, value in arguments.items() if walk.hashed else ():
                 if name not in ignored and (place := place_among_equals(value, walk)):
                     walk.bind(f"argument {name}, among its equals", place)

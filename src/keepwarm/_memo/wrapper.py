@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeV
 from keepwarm._engine import Hit, explain, look_up_or_build
 from keepwarm._errors import UncacheableError
 from keepwarm._events import report_hit
-from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint import BaseWalk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._introspection import is_importable
@@ -148,7 +148,7 @@ class Memoized(Generic[P, R]):
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
         return self._job(self._keys, args, kwargs)
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         """Stands for the wrapper in the keys of the functions that can reach it."""
         function, options = self._keys.function, self._keys.options
         attributes = counted_attributes(walk, vars(self), but=_COPIED)
@@ -233,7 +233,7 @@ class Bound(Generic[P, R]):
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
         return self.__func__.__keepwarm_job__(self.__self__, *args, **kwargs)
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         return Constant((self.__func__, self.__self__))
 
     @property

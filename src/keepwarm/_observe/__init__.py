@@ -11,9 +11,9 @@ An observer tells the cached calls around it by itself. So does `passing_through
 a function runs that has no key. keepwarm's own work inside a call goes under `unobserved`.
 """
 
-from keepwarm._observe.context import current_observers, unobserved, unobserved_block
+from keepwarm._observe.context import unobserved, unobserved_block
 from keepwarm._observe.facts import changed_input
-from keepwarm._observe.observer import Observer, hand_up, passing_through, replay
+from keepwarm._observe.observer import Observer, current_observers, hand_up, passing_through, replay
 from keepwarm._observe.terms import Terms
 
 __all__ = [

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.packages import Distribution, distribution_named
-from keepwarm._observe import files, rules
+from keepwarm._observe import files, libraries
 from keepwarm._observe.housekeeping import words
 from keepwarm._observe.reach import Reach
 from keepwarm._observe.terms import Terms
@@ -154,8 +154,8 @@ def doubt_about_old_entry(conditions: Mapping[str, str], walk: Walk, terms: Term
     for what, culprit in unseen.items():
         if not what or not terms.accepts(what):
             return f"the entry is from keepwarm 0.1, which could not see what it did with {culprit}"
-    for library in reach.libraries_with_settings(rules.WITH_SETTINGS):
-        if rules.settings_of(library):
+    for library in reach.libraries_with_settings(libraries.WITH_SETTINGS):
+        if libraries.settings_of(library):
             return f"the entry is from keepwarm 0.1, which did not record the settings of {library}"
     if any(fact.startswith("made ") and state == files.FILE for fact, state in conditions.items()):
         return "the entry is from keepwarm 0.1, which did not record what it appended"

@@ -11,17 +11,15 @@ import itertools
 import operator
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from keepwarm._introspection import ASYNC_GENERATOR, COROUTINE
 from keepwarm._observe.terms import Terms
 from keepwarm._process import after_fork
-
-if TYPE_CHECKING:
-    from keepwarm._observe.observer import Observer
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MUTED, _SHARED = -1, -2  # As in events.py, which a hit does not load.
@@ -37,7 +35,7 @@ _WHOSE = operator.itemgetter(7, 8)
 _numbers = itertools.count(1)
 
 
-class Scope:
+class Scope(ABC):
     """A stretch of the user's code that runs under one function's terms."""
 
     def __init__(self, terms: Terms) -> None:
@@ -59,6 +57,14 @@ class Scope:
         self.has_inner_scopes = self._is_lingering = False
         _scopes[self.number] = self
 
+    @abstractmethod
+    def install_hooks(self) -> None:
+        """Called each time that it is entered."""
+
+    @abstractmethod
+    def remove_hooks(self) -> None:
+        """Called when the last scope has ended."""
+
     def chain(self) -> list[Scope]:
         found, scope = [self], self.outer
         while scope and scope not in found:
@@ -67,8 +73,6 @@ class Scope:
         return found
 
     def __enter__(self) -> Self:
-        from keepwarm._observe import python_hooks
-
         self._previous = log.set_owner(_MUTED)
         outer = current()
         self.outer = outer if outer is not self else self.outer
@@ -86,14 +90,12 @@ class Scope:
             running.append(self)
             log.start()
             self.stop_lingering()
-            python_hooks.install(self)
+            self.install_hooks()
         self._token = innermost.set(self)
         log.set_owner(_SHARED if self._is_shared else self.number)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        from keepwarm._observe import python_hooks
-
         previous = log.set_owner(_MUTED)
         with lock:
             if self in running:  # Not so in a forked child.
@@ -104,7 +106,7 @@ class Scope:
                 if not self._is_lingering:
                     log.stop()
                 if not running:
-                    python_hooks.remove()
+                    self.remove_hooks()
         if innermost.get() is self:
             innermost.reset(self._token)
             previous = self._previous
@@ -219,10 +221,9 @@ def served(pools: bool = False) -> list[Scope]:
     return [each for each in running if each.queued_work or (pools and each.uses_pools)]
 
 
-def current_observers() -> list[Observer]:
-    """Those of the calls that this task or thread works for, innermost first."""
-    scopes: list[Any] = _with_outer_scopes(served()) if running else []
-    return [each for each in scopes if each.events is not None]
+def current_scopes() -> list[Scope]:
+    """All that this task or thread works for, innermost first."""
+    return _with_outer_scopes(served()) if running else []
 
 
 def work_for(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -262,15 +263,10 @@ class unobserved_block:
 def _forget() -> None:
     """In a forked child. One that a call forked goes on writing to that call's log."""
     global lock
-    from keepwarm._observe import python_hooks
 
     lock = threading.RLock()
     for scope in _scopes.values():
         scope._is_lingering = False
     running.clear()
-    if isinstance(log, type(sys)):
-        if not log.is_inherited():
-            python_hooks.remove()
-    else:
+    if not isinstance(log, type(sys)):
         log.__init__()
-        python_hooks.remove()

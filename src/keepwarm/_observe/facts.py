@@ -18,7 +18,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Guards, Walk
 from keepwarm._fingerprint.packages import distribution_named, package_to_import, with_requirements
-from keepwarm._observe import files, rules
+from keepwarm._observe import files, libraries
 from keepwarm._observe.context import unobserved
 from keepwarm._observe.terms import FORMAT, Terms, declared_texts, fact_for_text
 from keepwarm._state import settled_walk
@@ -99,8 +99,8 @@ _STATES: dict[str, Callable[[str], str]] = {
     "cwd": lambda subject: files.short_digest(os.getcwd()),
     "arguments": lambda start: files.short_digest([*map(str, sys.argv[int(start) :])]),
     "date": lambda zone: state_of_date(zone, time.time()),
-    "settings": lambda library: files.short_digest(rules.settings_of(library)),
-    "random": lambda library: files.short_digest(rules.generator_state(library)),
+    "settings": lambda library: files.short_digest(libraries.settings_of(library)),
+    "random": lambda library: files.short_digest(libraries.generator_state(library)),
     "module": state_of_module,
     "package": _package,
     "spec": _spec,

@@ -10,7 +10,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.packages import package_to_import
@@ -19,9 +19,7 @@ from keepwarm._observe.events import Event
 from keepwarm._observe.file_facts import FileFacts, Written
 from keepwarm._observe.log import log
 from keepwarm._observe.programs import Programs
-
-if TYPE_CHECKING:
-    from keepwarm._observe.observer import Observer
+from keepwarm._observe.recording import Recording
 
 _LOOKS = {events.STAT: "path", events.LINK: "link", events.ACCESS: "access", events.TREE: "tree"}
 _STDIN = ("/dev/stdin", "/dev/tty", "/dev/fd/0", "/proc/self/fd/0")
@@ -30,12 +28,12 @@ _DEVICES = ("/dev/", "/proc/self/fd/")
 
 
 class ManifestBuilder:
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, call: Recording) -> None:
         self.facts: dict[str, str] = {}
-        self.files = FileFacts(observer.folder)
+        self.files = FileFacts(call.folder)
         self.set_variables: dict[str, str] = {}
         """Each with the place, or with "" where a library set it for itself."""
-        self._observer = observer
+        self._call = call
         self._programs = Programs()
         self._pipes: set[tuple[int, ...]] = set()
         self._unchecked: dict[object, tuple[str, str]] = {}
@@ -57,7 +55,7 @@ class ManifestBuilder:
             ):
                 read(text, mode, stamp, number)
             elif handle := _HANDLERS.get(kind):
-                self._accepted = self._observer.accepted_inside.get(owner, frozenset())
+                self._accepted = self._call.accepted_inside.get(owner, frozenset())
                 handle(self, Event(*event))
         self._accepted = frozenset()
 
@@ -151,9 +149,9 @@ class ManifestBuilder:
     def _use(self, event: Event) -> None:
         bits, mode, identity = event.number, event.mode, event.stamp[:2]
         # A worker's queues are those of the call that it works for.
-        is_a_channel = (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)) and not self._observer.is_worker
+        is_a_channel = (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)) and not self._call.is_worker
         is_a_channel = is_a_channel and bool(event.owner)
-        is_ours = not event.process or identity == self._observer.stdin
+        is_ours = not event.process or identity == self._call.stdin
         if bits & events.IS_STDIN and is_ours and identity not in self._pipes:
             if event.owner:
                 self.unchecked(
@@ -182,7 +180,7 @@ class ManifestBuilder:
         if event.text == "stack":
             from keepwarm._observe.clock import place_in
 
-            self._place = place_in(log.stacks().get(event.number, []), self._observer.own)
+            self._place = place_in(log.stacks().get(event.number, []), self._call.own)
         else:
             self._place = event.detail
         what, why = self._unchecked.get("network", ("", ""))
@@ -192,7 +190,7 @@ class ManifestBuilder:
     def _start(self, event: Event) -> None:
         self._programs.start(event.number, event.text, event.detail, self._place, not event.process)
         if os.sep not in event.text:  # The C library will search for it, unseen.
-            for folder in self._observer.environment.get("PATH", "").split(os.pathsep):
+            for folder in self._call.environment.get("PATH", "").split(os.pathsep):
                 self.files.know_later("path", path := os.path.join(folder, event.text))
                 if os.path.exists(path):
                     break
@@ -227,7 +225,7 @@ class ManifestBuilder:
 
     def _depend_on_variable(self, name: str, state: str = "") -> None:
         if name not in self.set_variables:
-            state = state or facts.state_of_variable(self._observer.environment.get(name))
+            state = state or facts.state_of_variable(self._call.environment.get(name))
             self.facts.setdefault(f"variable {name}", state)
 
     def _set_variable(self, event: Event) -> None:
@@ -279,28 +277,28 @@ class ManifestBuilder:
 
     def _reach_module(self, module: str, member: str, is_users: bool) -> None:
         top = module.partition(".")[0]
-        if not top or not self._observer.terms.follows_code:
+        if not top or not self._call.terms.follows_code:
             return
-        if package := None if top in self._observer.own else package_to_import(top):
+        if package := None if top in self._call.own else package_to_import(top):
             if package.name not in ("python", "keepwarm"):
                 self.facts[f"package {top}"] = ""
         elif is_users or module in sys.modules:
             self.facts[f"module {module}:{member}".rstrip(":")] = ""
 
     def finish(self) -> dict[str, str]:
-        observer, found = self._observer, self.facts
+        call, found = self._call, self.facts
         for (module, member), is_users in self._modules.items():
             self._reach_module(module, member, is_users)
         if self._clock_reads:
             from keepwarm._observe import clock
 
             stacks = (log.stacks().get(key, []) for key in self._clock_reads)
-            self.adopt(dict(clock.facts_of_reads(stacks, observer.reach, observer.own)))
-        for name in self._programs.variables(observer.environment):
+            self.adopt(dict(clock.facts_of_reads(stacks, call.reach, call.own)))
+        for name in self._programs.variables(call.environment):
             self._depend_on_variable(name)
             found["environment used"] = ""
         for what, why in self._programs.unchecked():
-            if not any(what in each for each in observer.accepted_inside.values()):
+            if not any(what in each for each in call.accepted_inside.values()):
                 self.unchecked(what, why)
         for fact, then in list(found.items()):
             found[fact] = self._settled(fact, then)
@@ -314,15 +312,15 @@ class ManifestBuilder:
         return found
 
     def _settled(self, fact: str, then: str) -> str:
-        observer, (kind, _, subject) = self._observer, fact.partition(" ")
+        call, (kind, _, subject) = self._call, fact.partition(" ")
         if kind == "environment":
-            return facts.state_of_names(observer.environment, subject)
+            return facts.state_of_names(call.environment, subject)
         if kind == "settings":
-            return files.short_digest(observer.settings.get(subject, {}))
+            return files.short_digest(call.settings.get(subject, {}))
         if kind == "date":
-            then = facts.state_of_date(subject, observer.created)
+            then = facts.state_of_date(subject, call.created)
         elif kind == "arguments":
-            then = files.short_digest(observer.arguments[int(subject) :])
+            then = files.short_digest(call.arguments[int(subject) :])
         if kind == "module":
             try:
                 return facts.state_of_module(subject)

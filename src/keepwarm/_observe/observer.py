@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import bisect
 import os
-import sys
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
-from time import time as now  # By name: the user's tests may patch the module.
 from typing import TYPE_CHECKING, Any, Self
 
 from keepwarm._config import ACCEPTABLE
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Walk
 from keepwarm._introspection import code_of
-from keepwarm._observe import context, facts, rules
+from keepwarm._observe import context, facts, libraries
 from keepwarm._observe.context import Scope, unobserved
+from keepwarm._observe.recording import Recording
 from keepwarm._observe.terms import FORMAT, Terms
 
 if TYPE_CHECKING:
@@ -45,15 +44,32 @@ def replay(conditions: Mapping[str, str]) -> None:
         or "leaves numpy" in conditions
         or "leaves torch" in conditions
     ):
-        from keepwarm._observe.generators import move_on
+        from keepwarm._observe.generator_hooks import move_on
 
         move_on(conditions)
     hand_up(conditions)
 
 
-class _PassingThrough(Scope):
+class _HookedScope(Scope):
     reports: Reports | None = None
 
+    def install_hooks(self) -> None:
+        from keepwarm._observe import python_hooks
+
+        python_hooks.install(self)
+
+    def remove_hooks(self) -> None:
+        from keepwarm._observe import python_hooks
+
+        python_hooks.remove()
+
+    @staticmethod
+    def observer_for_worker() -> Observer:
+        """Travels with each task that goes to another process."""
+        return Observer(None, Terms())
+
+
+class _PassingThrough(_HookedScope):
     def __exit__(self, *exception: object) -> None:
         if self.reports:
             with context.unobserved_block():
@@ -71,32 +87,12 @@ def passing_through(terms: Terms) -> AbstractContextManager[object]:
     return _PassingThrough(terms)
 
 
-class Observer(Scope):
+class Observer(Recording, _HookedScope):
     """Records what the code inside `with` reads, in the threads and processes that work for it."""
-
-    events: list[Any]
 
     @unobserved
     def __init__(self, walk: Walk | None, terms: Terms) -> None:
-        from keepwarm._observe.file_facts import working_folder
-        from keepwarm._observe.generators import GeneratorWatch
-        from keepwarm._observe.reach import Reach
-
-        super().__init__(terms)
-        self.events = []
-        self.reach = Reach(walk) if walk else None
-        self.is_worker = walk is None
-        self.own = walk.own if walk else self.own
-        self.reports: Reports | None = None
-        self.generators = GeneratorWatch()
-        # As the call found them.
-        self.created = time.time() if terms.ttl else now()
-        self.folder = working_folder()
-        self.arguments = list(map(str, sys.argv))
-        self.settings = self.current_settings()
-        self._set_by_imports: dict[str, dict[str, str]] = {}
-        self._raw_environment = dict(vars(os.environ)["_data"])
-        self._environment: dict[str, str] | None = None
+        super().__init__(walk, terms)
         outputs = self.reach.output_files() if self.reach else ()
         self._outputs = [(file, _position_in(file)) for file in outputs]
         self._losses = context.log.losses()
@@ -107,20 +103,6 @@ class Observer(Scope):
         self._declared = dict(map(facts.declared, terms.paths))
         hand_up(self._declared | terms.expiry(self.created))
 
-    @property
-    def environment(self) -> dict[str, str]:
-        if self._environment is None:
-            pairs = self._raw_environment.items()
-            self._environment = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
-        return self._environment
-
-    @property
-    def stdin(self) -> tuple[int, int] | None:
-        try:
-            return (status := os.fstat(0)).st_dev, status.st_ino
-        except OSError:
-            return None
-
     def __enter__(self) -> Self:
         with context.unobserved_block():
             self.generators.enter()
@@ -130,25 +112,11 @@ class Observer(Scope):
         with context.unobserved_block():
             self.generators.leave()
             if self.terms.accept and "randomness" in self.terms.accept:
-                for outer in context.current_observers()[1:]:
+                for outer in current_observers()[1:]:
                     outer.generators.pass_over(self.generators.start, self.generators.end)
             for manifest, times in self.reports.take() if self.reports else ():
                 self.adopt(manifest, times)
         super().__exit__(*exception)
-
-    def current_settings(self) -> dict[str, dict[str, str]]:
-        return {
-            name: rules.settings_of(name) for name in rules.WITH_SETTINGS if name in sys.modules
-        }
-
-    def pass_over_settings(self, before: dict[str, dict[str, str]]) -> None:
-        """What an import sets is the library's own business."""
-        for library, current in self.current_settings().items():
-            if self._expected_settings(library) == before.get(library, {}):
-                self._set_by_imports[library] = current
-
-    def _expected_settings(self, library: str) -> dict[str, str]:
-        return self._set_by_imports.get(library, self.settings.get(library, {}))
 
     def mark(self) -> int:
         """A point in the call, for `inputs_between`."""
@@ -264,7 +232,7 @@ class Observer(Scope):
         from keepwarm._observe.log import HAS_RECORDER
 
         if reach := self.reach:
-            for library in reach.libraries_with_settings(rules.WITH_SETTINGS):
+            for library in reach.libraries_with_settings(libraries.WITH_SETTINGS):
                 yield f"settings {library}", ""
             if reach.uses_salted_hashes():
                 yield "hashes .", ""
@@ -387,6 +355,11 @@ class Observer(Scope):
             f"{f'at {place} ' if place else ''}it {' and '.join(causes)}, which a hit could not "
             f"check. Use {option} to store it all the same{remedy}."
         )
+
+
+def current_observers() -> list[Observer]:
+    """Those of the calls that this task or thread works for, innermost first."""
+    return [each for each in context.current_scopes() if isinstance(each, Observer)]
 
 
 def _position_in(file: Any) -> int | None:

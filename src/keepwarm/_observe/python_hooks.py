@@ -22,9 +22,10 @@ from keepwarm._observe import (
     context,
     events,
     file_hooks,
+    generator_hooks,
     generators,
     housekeeping,
-    rules,
+    libraries,
     threads,
     workers,
     wrapping,
@@ -32,7 +33,9 @@ from keepwarm._observe import (
 from keepwarm._observe.events import MUTED
 from keepwarm._observe.file_hooks import JUDGED_BY_CALLER
 from keepwarm._observe.log import HAS_RECORDER, log
+from keepwarm._observe.recording import current_recordings
 from keepwarm._observe.wrapping import Function, Target
+from keepwarm._process import after_fork
 
 _is_installed = False
 _importing = threading.local()
@@ -150,7 +153,7 @@ def _first_import(original: Function) -> Function:
         if getattr(_importing, "now", False):
             return original(name, *args, **kwargs)
         previous, _importing.now = log.set_owner(MUTED), True
-        observers = context.current_observers()
+        observers = current_recordings()
         before = generators.states(), [each.current_settings() for each in observers[:1]]
         try:
             return original(name, *args, **kwargs)
@@ -159,7 +162,7 @@ def _first_import(original: Function) -> Function:
                 with context.lock:
                     if _is_installed:
                         wrapping.wrap_all(_targets())
-                generators.pass_over(before[0], generators.states())
+                generator_hooks.pass_over(before[0], generators.states())
                 for observer in observers:
                     observer.pass_over_settings(before[1][0])
             finally:
@@ -260,8 +263,8 @@ class _Stdin:
 _TARGETS: list[Target] = [
     ("os", "_Environ", "__getitem__", _reading_variable),
     ("os", "_Environ", "__iter__", _listing_variables),
-    ("os", "", "urandom", generators.taking_entropy),
-    ("os", "", "getrandom", generators.taking_entropy),
+    ("os", "", "urandom", generator_hooks.taking_entropy),
+    ("os", "", "getrandom", generator_hooks.taking_entropy),
     ("importlib._bootstrap", "", "_find_and_load", _first_import),
     ("importlib._bootstrap", "", "_gcd_import", _import_by_name),
     ("importlib.util", "", "find_spec", _finding_spec),
@@ -281,12 +284,12 @@ _TARGETS: list[Target] = [
 
 @functools.cache
 def _hooks_of(library: str) -> list[Target]:
-    return list(rules.rule_for(library).hooks())
+    return list(libraries.rule_for(library).hooks())
 
 
 def _targets() -> Iterator[Target]:
     yield from _TARGETS
-    for library in filter(rules.is_loaded, rules.WITH_GENERATORS):
+    for library in filter(libraries.is_loaded, libraries.WITH_GENERATORS):
         yield from _hooks_of(library)
 
 
@@ -308,3 +311,11 @@ def remove() -> None:
     global _is_installed
     _is_installed = False
     wrapping.unwrap_all()
+
+
+def _remove_in_child() -> None:
+    if not log.is_inherited():  # A child that a call forked goes on reporting to it.
+        remove()
+
+
+after_fork(_remove_in_child)

@@ -21,7 +21,6 @@ from typing import Any
 from keepwarm._errors import UncacheableError
 from keepwarm._introspection import is_importable
 from keepwarm._observe import callers, context
-from keepwarm._observe.terms import Terms
 from keepwarm._observe.wrapping import Function, Target
 from keepwarm._state import settled_walk
 
@@ -94,15 +93,14 @@ class Watched:
         self._function = function
         self._paths = [scope.reports.path for scope in scopes]
         self._own = scopes[0].own
+        self._new_observer = scopes[0].observer_for_worker
         self._folder = os.getcwd()
         self._keys = keys
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        from keepwarm._observe.observer import Observer
-
         task, started = f"{os.getpid()} {next(_tasks)}", time_ns()
         self._report(task)
-        observer = Observer(None, Terms())
+        observer = self._new_observer()
         observer.own = self._own
         doubts = dict(self._doubts())
         try:

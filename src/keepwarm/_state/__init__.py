@@ -4,6 +4,7 @@ A call that changes what it can reach is not stored. Exempt are call counters (`
 state (`lazy`), and streams and random generators, which a hit moves on as the call did.
 """
 
-from keepwarm._state.walk import StateWalk, VersionedWalk, settle, settled_walk
+from keepwarm._state.settling import finish_from, settle, settled_walk
+from keepwarm._state.walk import StateWalk, VersionedWalk
 
-__all__ = ["StateWalk", "VersionedWalk", "settle", "settled_walk"]
+__all__ = ["StateWalk", "VersionedWalk", "finish_from", "settle", "settled_walk"]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls.libraries import label_of
 from keepwarm._introspection import Unbound, code_of, codes_in, instance_dict
-from keepwarm._state.lazy.fills import Table, tables
+from keepwarm._state.lazy_tables import Table, tables
 from keepwarm._state.walk import StateWalk
 
 _DEEPEST = 8

@@ -7,14 +7,12 @@ walks which found the same key is up to date. Any other counts by what it was co
 from __future__ import annotations
 
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import dotted_name
-
-if TYPE_CHECKING:
-    from keepwarm._state.walk import StateWalk
+from keepwarm._state.walk import StateWalk
 
 
 class _Seen(NamedTuple):

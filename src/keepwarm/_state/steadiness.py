@@ -12,7 +12,7 @@ from typing import Any
 from keepwarm._errors import UncacheableError
 from keepwarm._introspection import Unbound, instance_dict
 from keepwarm._state.changes import Snapshot
-from keepwarm._state.lazy.fills import tables, value_at
+from keepwarm._state.lazy_tables import tables, value_at
 from keepwarm._state.walk import StateWalk
 from keepwarm._state.watch import Rewalk, position_of
 

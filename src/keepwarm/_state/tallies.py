@@ -13,7 +13,7 @@ from types import CodeType, FunctionType
 from keepwarm._introspection import code_of
 from keepwarm._state.changes import Change
 from keepwarm._state.counters import Counting, count_of, writes_in
-from keepwarm._state.lazy.fills import Source
+from keepwarm._state.lazy_tables import Source
 from keepwarm._state.walk import StateWalk
 
 _ONCE = (ast.With, ast.AsyncWith, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

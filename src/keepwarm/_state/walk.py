@@ -9,14 +9,14 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, Self, TypeVar
 
 from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint.base_walk import Cursor
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.calls import CallWalk
 from keepwarm._fingerprint.functions import visit_captures
 from keepwarm._fingerprint.packages import Package, package_of
-from keepwarm._fingerprint.rules import Cursor
 from keepwarm._fingerprint.values import Hashed
 from keepwarm._introspection import Unbound, code_of, is_importable
-from keepwarm._state.lazy.fills import (
+from keepwarm._state.lazy_tables import (
     MOST_CHECKED_AT_ONCE,
     Source,
     Table,
@@ -25,9 +25,7 @@ from keepwarm._state.lazy.fills import (
 )
 
 T = TypeVar("T")
-W = TypeVar("W", bound="StateWalk")
 
-_MOST_LAYERS = 16
 # With one of these, code can read an attribute whose name it does not spell.
 _READ_ANY_ATTRIBUTE = frozenset(
     {"__dict__", "__getattribute__", "attrgetter", "dir", "eval", "getattr", "getmembers", "vars"}
@@ -134,42 +132,19 @@ class StateWalk(CallWalk):
                 del hashed[place]
         return hashed
 
-    def finish_from(self, layers: dict[tuple[int, ...], Any]) -> None:
-        """`finish`, for a fork whose values need only classes visited, which calls can share.
-
-        The classes get a walk of their own, kept in `layers`, between the parent and this one.
-        """
-        parent, classes = self.parent, [obj for _, obj in self._queue]
+    def classes_left_to_visit(self) -> list[type]:
+        """Empty unless all that it has met are arguments and their classes."""
+        classes = [obj for _, obj in self._queue]
         is_plain = all(name.startswith(("argument ", "package ")) for name in self.parts.digests)
-        if not (
-            isinstance(parent, StateWalk)
-            and is_plain
-            and len(classes) == len(self.objects) > 0
-            and all(isinstance(each, type) for each in classes)
-        ):
-            self.finish()
-            return
+        are_all = len(classes) == len(self.objects) and all(isinstance(c, type) for c in classes)
+        return classes if is_plain and are_all else []
 
-        def visit_classes(walk: StateWalk) -> None:
-            walk.earlier_pins = self.earlier_pins
-            for each in classes:
-                walk.node(each)
-            walk.finish()
-
-        layer = layers.get(place := tuple(map(id, classes)))
-        if layer is None or layer.parent is not parent or not layer.guards.hold():
-            if len(layers) >= _MOST_LAYERS:
-                layers.clear()
-            layer = settle(parent.fork, visit_classes)
-            layer.drop_temporaries()
-            layer.earlier_pins = {}
-            if layer.is_as_new:
-                layers[place] = layer
+    def take_classes_from(self, layer: StateWalk) -> None:
+        """Make a walk that has visited `classes_left_to_visit` the parent of this one."""
         self.parent, self._repeats = layer, dict(layer._repeats)
         self._queue.clear()
         self.objects.clear()
         self.assumptions.may_outdate_parent |= layer.assumptions.may_outdate_parent
-        self.finish()
 
     def uses_that_count(
         self, function: FunctionType, summary: CodeSummary
@@ -271,26 +246,17 @@ class StateWalk(CallWalk):
         if self.runs_compiled_code:
             self.compiled[id(holder)] = (holder, function, code)
 
-    def revise(self) -> bool:
-        """Check the assumptions against what was found. True if the walk must be made again."""
+    def revise_counters(self) -> bool:
+        """Check the assumptions about counters and imports. True if the walk must be made again."""
         counters = self._counter_attributes() - self.assumptions.counter_attributes
         self.assumptions.counter_attributes |= counters
         self.assumptions.may_outdate_parent |= self.has_imported
         if counters or self.has_imported:
             return True
-        walks = self.lineage()
-        for above in walks[:-1]:  # Code that only an argument brings may read them.
+        for above in self.lineage()[:-1]:  # Code that only an argument brings may read them.
             counted = above.assumptions.counter_attributes
             for name in sorted(counted - self._unread_among(counted)) if self.functions else ():
                 self.add(f"attribute {name}", above._int_members[name])
-        if self.compiled:
-            from keepwarm._state.compiled import add_older_code
-
-            add_older_code(self)
-        if any(walk.hidden for walk in walks):
-            from keepwarm._state.lazy.checks import has_wrong_fills
-
-            return has_wrong_fills(self)
         return False
 
     def _counter_attributes(self) -> set[str]:
@@ -379,25 +345,3 @@ class VersionedWalk(StateWalk):
         self._visiting = name
         if type(obj) is FunctionType:
             visit_captures(self, name, obj)
-
-
-def settle(new_walk: Callable[[], W], fill: Callable[[W], None]) -> W:
-    """Walk until what the walk assumes is what it finds."""
-    assumptions = Assumptions()
-    while True:
-        walk = new_walk()
-        walk.assumptions = assumptions
-        try:
-            fill(walk)
-            if not walk.revise():
-                return walk
-        except BaseException:
-            walk.release()
-            raise
-        walk.release()
-
-
-def settled_walk(fill: Callable[[StateWalk], None], own: Iterable[str] = ()) -> StateWalk:
-    walk = settle(lambda: StateWalk(own), fill)
-    walk.drop_temporaries()
-    return walk

@@ -13,9 +13,9 @@ from keepwarm._fingerprint.calls import libraries, reflection
 from keepwarm._state.changes import Change, Snapshot
 from keepwarm._state.figures import open_drawings
 from keepwarm._state.lazy import lookups
-from keepwarm._state.lazy.fills import CacheTable, Reads, tables
 from keepwarm._state.lazy.loads import LoadLog
 from keepwarm._state.lazy.watching import Probes
+from keepwarm._state.lazy_tables import CacheTable, Reads, tables
 from keepwarm._state.tallies import Tallies
 from keepwarm._state.walk import Pin, StateWalk
 

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any, ParamSpec, TypeVar, overload
 
 from keepwarm._engine import Job, run
-from keepwarm._fingerprint import Walk, dotted_name
+from keepwarm._fingerprint import BaseWalk, dotted_name
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._native.annotations import Notes, local_annotations
 from keepwarm._native.dispatch import Dispatcher
@@ -150,7 +150,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
     def _job(self, reach: Reach, signature: Signature) -> CythonJob:
         return CythonJob(self._name or dotted_name(self.__wrapped__), reach, signature, self._force)
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         name = walk.name(self, f"cython {dotted_name(self.__wrapped__)}")
         declared = repr(sorted(self._declared().items()))
         return Constant((name, self.__wrapped__, repr(self._options), declared))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 import jax
 
 from keepwarm._errors import UncacheableError
-from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint import BaseWalk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
@@ -115,7 +115,7 @@ class Jitted(FunctionLike[P, R]):
     def __repr__(self) -> str:
         return f"<keepwarm.jax.jit of {self.__wrapped__!r}>"
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         copied = ("__wrapped__", *functools.WRAPPER_ASSIGNMENTS)
         return Constant((self._front, *counted_attributes(walk, vars(self), but=copied)))
 

@@ -5,18 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from keepwarm._introspection import defaults_of
-from keepwarm.kernel._annotations import ANY_RANK
-from keepwarm.kernel._arguments import Call, parameters_of
-from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._kernel import Kernel, Types, declared_in
-from keepwarm.kernel._reach import Options, Reach, Request, function_of
-from keepwarm.kernel._types import Array, Kind
-
-if TYPE_CHECKING:
-    from keepwarm.kernel._emit.c99 import C99
+from keepwarm.kernel._reach import Options, function_of
+from keepwarm.kernel._source import add_function, request_as_declared
 
 _IDENTIFIER = r"[A-Za-z][A-Za-z0-9_]*"
 _Function = Callable[..., Any]
@@ -63,48 +56,11 @@ def export(
         function, declared = function_of(live)
         declared |= declared_in(function, types.get(name, ()))
         boundscheck = live._options.boundscheck if isinstance(live, Kernel) else True
-        _add(dialect, _as_declared(Kernel(function, Options("c", boundscheck, declared))), c_name)
+        add_function(
+            dialect,
+            request_as_declared(Kernel(function, Options("c", boundscheck, declared))),
+            c_name,
+        )
     guard = re.sub(r"[^A-Z0-9]", "_", f"keepwarm_{prefix}{header.name}".upper())
     source.write_text(dialect.source(header.name), encoding="utf-8")
     header.write_text(dialect.header(guard), encoding="utf-8")
-
-
-def source_of(kernel: Kernel[..., Any], call: Call | None) -> str:
-    request = Request(Reach(kernel, call.frozen), call.signature) if call else _as_declared(kernel)
-    if request.options.target == "opencl":
-        from keepwarm.kernel._opencl.build import make_plan
-
-        return make_plan(request._replace(is_launched=request.reach.is_explicit())).source
-    from keepwarm.kernel._emit.c99 import C99
-    from keepwarm.kernel._emit.names import legal
-
-    dialect = C99()
-    _add(dialect, request, legal(kernel.__wrapped__.__name__.strip("<>"), at_file_scope=True))
-    return dialect.source()
-
-
-def _add(dialect: C99, request: Request, name: str) -> None:
-    from keepwarm.kernel._front.program import lower
-    from keepwarm.kernel._passes import optimise
-
-    function = lower(request, stands_alone=True).function
-    dialect.add(optimise(function, request.options.boundscheck, []), name)
-
-
-def _as_declared(kernel: Kernel[..., Any]) -> Request:
-    """A request whose types come from declarations alone. A default stands for an untyped one."""
-    function, reach = kernel.__wrapped__, Reach(kernel, ())
-    declared = reach.declared(function) | dict(kernel._options.types)
-    signature: list[tuple[str, Kind]] = []
-    for name in parameters_of(function):
-        kind = declared.get(name)
-        if isinstance(kind, Array) and kind.ndim == ANY_RANK:
-            kind = Array(kind.element, 1, "C")
-        if kind:
-            signature.append((name, kind))
-        elif name not in defaults_of(function):
-            raise KernelError(
-                f"the type of {name!r} in {function.__qualname__} is not known\n"
-                'Annotate it, or give it in types=, such as float or "float64[:]".'
-            )
-    return Request(reach, tuple(signature))

@@ -94,7 +94,7 @@ class Kernel(FunctionLike[P, R], Specialised):
 
         With no arguments, the types come from the annotations and `types=`.
         """
-        from keepwarm.kernel._export import source_of
+        from keepwarm.kernel._source import source_of
 
         return source_of(self, self._bind(args, kwargs) if args or kwargs else None)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keepwarm._errors import UncacheableError
-from keepwarm._fingerprint import Parts, Rule, Walk, dotted_name
+from keepwarm._fingerprint import BaseWalk, Parts, Rule, Walk, dotted_name
 from keepwarm._fingerprint.packages import Package, package_of
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._native.host import digest_of_folder
@@ -61,7 +61,7 @@ class _Walk(Walk):
         return _hold_array if issubclass(kind, np.ndarray) else super().rule_for(kind)
 
 
-def _hold_array(array: Any, walk: Walk) -> object:
+def _hold_array(array: Any, walk: BaseWalk) -> object:
     assert isinstance(walk, _Walk)
     try:
         kind = kind_of_array(array)

@@ -8,7 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from keepwarm._engine import Job, run
-from keepwarm._fingerprint import Walk, dotted_name
+from keepwarm._fingerprint import BaseWalk, dotted_name
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm.kernel._arguments import Call
@@ -57,7 +57,7 @@ class Specialised(Dispatcher):
             self._by_key[key] = run(job)
         return self._by_key[key]
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         name = walk.name(self, f"{type(self).__name__.lower()} {dotted_name(self.__wrapped__)}")
         return Constant((name, self.__wrapped__, repr(self._options)))
 

@@ -14,7 +14,7 @@ from typing import (
 from keepwarm._config import settings
 from keepwarm._engine import Lookup
 from keepwarm._errors import UncacheableError
-from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint import BaseWalk
 from keepwarm._fingerprint.rules.numba import jitted, options_of
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
@@ -150,7 +150,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
             raise AttributeError(f"a jitted function has no attribute {name!r}")
         return getattr(self._dispatcher(), name)
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         fixed = self._declared
         if fixed is None and self._real is not None and not self._real._can_compile:
             fixed = tuple(self._real.nopython_signatures)

@@ -27,7 +27,11 @@ class Verdict(enum.Enum):
 
 
 def compare(
-    written: ast.expr, value: object, visible: dict[str, Any], local_names: Callable[[], set[str]]
+    written: ast.expr,
+    value: object,
+    visible: dict[str, Any],
+    local_names: Callable[[], set[str]],
+    tree_of: Callable[[FunctionType], ast.AST],
 ) -> Verdict:
     """Evaluate `written` among the `visible` names, where that is safe, and compare."""
     try:
@@ -37,7 +41,9 @@ def compare(
             case ast.List([]) | ast.Dict([]):  # written empty so as to be filled
                 agrees = type(value) is (list if isinstance(written, ast.List) else dict)
             case ast.Lambda():
-                agrees = _is_lambda(value, written)
+                agrees = isinstance(value, FunctionType) and ast.dump(tree_of(value)) == ast.dump(
+                    written
+                )
             case _:
                 return _evaluate_and_compare(written, value, visible, local_names)
     except Exception:  # the user's operators may raise anything, which proves nothing
@@ -58,12 +64,6 @@ def _evaluate_and_compare(
     expected = eval(code, {name: visible[name] for name in names})
     agrees = _alike(expected, value, made_anew=not isinstance(written, ast.Name))
     return Verdict.AGREES if agrees else Verdict.DISAGREES
-
-
-def _is_lambda(value: object, written: ast.Lambda) -> bool:
-    from keepwarm.syntax._api import get_ast
-
-    return isinstance(value, FunctionType) and ast.dump(get_ast(value)) == ast.dump(written)
 
 
 def _alike(expected: Any, value: Any, *, made_anew: bool) -> bool:

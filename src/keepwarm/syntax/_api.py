@@ -80,14 +80,14 @@ def _decompile(function: FunctionType | None, code: CodeType) -> Any:
     if function and isinstance(node, FunctionNode):
         from keepwarm.syntax import _header
 
-        _header.restore_header(node, function)
+        _header.restore_header(node, function, _header.LambdaReader(get_ast, get_source))
         _header.restore_docstring(node, function)
     return node
 
 
 def _recover(fn: object) -> tuple[FunctionNode, str | None]:
     """The tree, and the text of the file if that is where the tree came from."""
-    from keepwarm.syntax._header import restore_header
+    from keepwarm.syntax._header import LambdaReader, restore_header
     from keepwarm.syntax._source import find_definition
 
     function, code = _unwrap(fn)
@@ -98,7 +98,9 @@ def _recover(fn: object) -> tuple[FunctionNode, str | None]:
         if definition:
             node = clone(definition.node)
             if function:
-                restore_header(node, function, cache(definition.local_names))
+                restore_header(
+                    node, function, LambdaReader(get_ast, get_source), cache(definition.local_names)
+                )
             return node, definition.text
     return _decompile(function, code), None
 

@@ -7,24 +7,34 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from keepwarm.syntax._agreement import Verdict, compare
 from keepwarm.syntax._nodes import Def, FunctionNode, at, mangle, parameters, starts_with_string
 from keepwarm.syntax._recompile import FUTURE_ANNOTATIONS, owner_of
-from keepwarm.syntax._spelling import Unevaluated, spell, spell_annotation, spell_default
+from keepwarm.syntax._spelling import Scope, Unevaluated, spell, spell_annotation, spell_default
 
 _ABSENT: Any = object()
 
 
+class LambdaReader(NamedTuple):
+    """Reads a default that is a lambda, whose own header is restored in turn."""
+
+    tree_of: Callable[[FunctionType], ast.AST]
+    source_of: Callable[[FunctionType], str]
+
+
 def restore_header(
-    node: FunctionNode, function: FunctionType, local_names: Callable[[], set[str]] = set
+    node: FunctionNode,
+    function: FunctionType,
+    lambdas: LambdaReader,
+    local_names: Callable[[], set[str]] = set,
 ) -> None:
     """Make the defaults, type parameters and annotations in `node` agree with `function`.
 
     An expression that is already there stays, unless the live value contradicts it.
     """
-    header = _Header(function, local_names)
+    header = _Header(function, lambdas, local_names)
     header.restore_defaults(node.args)
     # functools.wraps replaces these with another function's.
     if not isinstance(node, ast.Lambda) and not hasattr(function, "__wrapped__"):
@@ -42,6 +52,7 @@ def restore_docstring(node: FunctionNode, function: FunctionType) -> None:
 @dataclass
 class _Header:
     function: FunctionType
+    lambdas: LambdaReader
     local_names: Callable[[], set[str]]
 
     def restore_defaults(self, args: ast.arguments) -> None:
@@ -63,7 +74,7 @@ class _Header:
     def _default(self, arg: ast.arg, written: ast.expr | None, value: object) -> ast.expr:
         if written and not self._contradicts(written, value, self._globals):
             return written
-        return spell_default(value, self.function, arg.arg, arg.lineno)
+        return spell_default(value, self._scope, arg.arg, arg.lineno)
 
     def restore_type_params(self, node: Def) -> None:
         declared = getattr(node, "type_params", [])
@@ -91,22 +102,26 @@ class _Header:
         if value is _ABSENT:
             return None
         if isinstance(value, Unevaluated):
-            spelled = spell_annotation(value, self.function, line)
+            spelled = spell_annotation(value, self._scope, line)
             return written if written and ast.dump(spelled) == ast.dump(written) else spelled
         if written:
             visible = self._globals | {each.__name__: each for each in self._type_params}
             if not self._contradicts(written, value, visible):
                 return written
-        return spell_annotation(value, self.function, line)
+        return spell_annotation(value, self._scope, line)
 
     def _stored_name(self, arg: ast.arg) -> str:
         return mangle(arg.arg, owner_of(self.function.__code__))
 
     def _contradicts(self, written: ast.expr, value: object, visible: dict[str, Any]) -> bool:
-        verdict = compare(written, value, visible, self.local_names)
+        verdict = compare(written, value, visible, self.local_names, self.lambdas.tree_of)
         if verdict is Verdict.UNBOUND:
-            return spell(value, self.function) is not None
+            return spell(value, self._scope) is not None
         return verdict is Verdict.DISAGREES
+
+    @property
+    def _scope(self) -> Scope:
+        return Scope(self.function.__globals__, self.lambdas.source_of)
 
     @cached_property
     def _globals(self) -> dict[str, Any]:

@@ -6,10 +6,11 @@ import enum
 import sys
 import types
 import typing
+from collections.abc import Callable
 from functools import reduce
 from operator import or_
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from keepwarm.syntax._errors import DecompileError
 from keepwarm.syntax._literals import literal
@@ -22,23 +23,29 @@ class Unevaluated(str):
     """The text of an annotation that Python has not evaluated."""
 
 
-def spell(value: object, function: FunctionType) -> str | None:
-    """Text that gives `value` in the module of `function`, if there is any."""
+class Scope(NamedTuple):
+    names: dict[str, Any]
+    source_of: Callable[[FunctionType], str]
+    """For lambdas."""
+
+
+def spell(value: object, scope: Scope) -> str | None:
+    """Text that gives `value` in the scope, if there is any."""
     try:
-        text = _spell(value, function.__globals__)
+        text = _spell(value, scope)
         return text if text and parse_on_line(text, 1) else None
     except Exception:  # it holds itself, is nested too deeply, or has attributes that raise
-        return _global_name(value, function.__globals__)
+        return _global_name(value, scope.names)
 
 
-def spell_default(value: object, function: FunctionType, parameter: str, line: int) -> ast.expr:
+def spell_default(value: object, scope: Scope, parameter: str, line: int) -> ast.expr:
     """One that has no spelling becomes a name that says so, and is bound nowhere."""
-    return parse_on_line(spell(value, function) or f"__default_of_{parameter}__", line)
+    return parse_on_line(spell(value, scope) or f"__default_of_{parameter}__", line)
 
 
-def spell_annotation(value: object, function: FunctionType, line: int) -> ast.expr:
+def spell_annotation(value: object, scope: Scope, line: int) -> ast.expr:
     """One that has no spelling becomes a string that describes it."""
-    text = str(value) if isinstance(value, Unevaluated) else spell(value, function)
+    text = str(value) if isinstance(value, Unevaluated) else spell(value, scope)
     if text is None:
         return ast.Constant(_describe(value), **at(line))
     try:
@@ -54,15 +61,15 @@ def _describe(value: object) -> str:
         return object.__repr__(value)
 
 
-def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
-    """Source text that gives `value` when evaluated in `namespace`."""
+def _spell(value: Any, scope: Scope) -> str | None:
+    """Source text that gives `value` when evaluated in the scope."""
 
     def each(values: Any) -> str | None:
-        parts = [_spell(item, namespace) for item in values]
+        parts = [_spell(item, scope) for item in values]
         return None if None in parts else ", ".join(filter(None, parts))
 
     kind = type(value)
-    if kind in (list, dict, set) and (name := _global_name(value, namespace)):
+    if kind in (list, dict, set) and (name := _global_name(value, scope.names)):
         return name  # a display would make another object, and calls would no longer share it
     if kind is int and value.bit_length() > _MAX_DECIMAL_BITS:
         return hex(value)
@@ -71,14 +78,14 @@ def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
     if kind in (set, frozenset):
         items = each(sorted(value, key=repr))
         if items is None:
-            return _global_name(value, namespace)
+            return _global_name(value, scope.names)
         display = items and "{" + items + "}"
         return display if display and kind is set else f"{kind.__name__}({display})"
     if kind in (tuple, list):
         if (items := each(value)) is not None:
             return f"[{items}]" if kind is list else f"({items}{items and ','})"
     elif kind is dict:
-        pairs = [(_spell(k, namespace), _spell(v, namespace)) for k, v in value.items()]
+        pairs = [(_spell(k, scope), _spell(v, scope)) for k, v in value.items()]
         if all(k and v for k, v in pairs):
             return "{" + ", ".join(f"{k}: {v}" for k, v in pairs) + "}"
     elif node := literal(value, 1):
@@ -88,23 +95,23 @@ def _spell(value: Any, namespace: dict[str, Any]) -> str | None:
             items := each((value.start, value.stop, value.step))
         ) and f"{kind.__name__}({items})"
     elif isinstance(value, enum.Enum) and value.name in kind.__members__:
-        return (owner := _spell(kind, namespace)) and f"{owner}.{value.name}"
+        return (owner := _spell(kind, scope)) and f"{owner}.{value.name}"
     elif isinstance(value, enum.Flag) and len(value) > 1 and reduce(or_, value) == value:
-        members = [_spell(member, namespace) for member in value]
+        members = [_spell(member, scope) for member in value]
         return None if None in members else " | ".join(filter(None, members))
     elif kind is FunctionType and value.__name__ == "<lambda>":
-        return _global_name(value, namespace) or _spell_lambda(value, namespace)
+        return _global_name(value, scope.names) or _spell_lambda(value, scope)
     elif isinstance(value, typing.ForwardRef):
         return repr(value.__forward_arg__)
     elif typing.get_origin(value) and hasattr(value, "__args__"):
-        return _spell_generic(value, namespace) or _global_name(value, namespace)
-    return _path(value, namespace)
+        return _spell_generic(value, scope) or _global_name(value, scope.names)
+    return _path(value, scope.names)
 
 
-def _spell_generic(value: Any, namespace: dict[str, Any]) -> str | None:
+def _spell_generic(value: Any, scope: Scope) -> str | None:
     origin = typing.get_origin(value)
     arguments = [None if arg is type(None) else arg for arg in typing.get_args(value)]
-    parts = [text for arg in arguments if (text := _spell(arg, namespace))]
+    parts = [text for arg in arguments if (text := _spell(arg, scope))]
     if len(parts) != len(arguments):
         return None
     if origin is types.UnionType and not any(part[0] in "'\"" for part in parts):
@@ -113,7 +120,7 @@ def _spell_generic(value: Any, namespace: dict[str, Any]) -> str | None:
         origin, parts = typing.Optional, parts[:1]
     elif type(value).__module__ == "typing":
         origin = getattr(typing, getattr(value, "_name", None) or "", origin)  # List, not list
-    return (name := _path(origin, namespace)) and f"{name}[{', '.join(parts) or '()'}]"
+    return (name := _path(origin, scope.names)) and f"{name}[{', '.join(parts) or '()'}]"
 
 
 def _path(value: Any, namespace: dict[str, Any]) -> str | None:
@@ -156,12 +163,10 @@ def _modules(namespace: dict[str, Any]) -> list[tuple[str, ModuleType]]:
     return [(name, module) for name, module in found if name.isidentifier()]
 
 
-def _spell_lambda(function: FunctionType, namespace: dict[str, Any]) -> str | None:
-    from keepwarm.syntax._api import get_source
-
-    if function.__closure__ or function.__globals__ is not namespace:
+def _spell_lambda(function: FunctionType, scope: Scope) -> str | None:
+    if function.__closure__ or function.__globals__ is not scope.names:
         return None
     try:
-        return f"({get_source(function)})"
+        return f"({scope.source_of(function)})"
     except DecompileError:
         return None

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from operator import is_
 from types import FunctionType, MemberDescriptorType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from keepwarm._fingerprint.base_walk import BaseWalk
 from keepwarm._fingerprint.bytecode import ATOMS, attributes_set_by
 from keepwarm._fingerprint.packages import PYTHON, package_of
 from keepwarm._fingerprint.rules import has_whole_pickles
 from keepwarm._introspection import codes_in, home_namespace, instance_dict, is_written_in_c
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 
 @functools.lru_cache(maxsize=1024)
@@ -30,7 +28,7 @@ def _slots(kind: Any) -> list[tuple[str, MemberDescriptorType]]:
     ]
 
 
-def attributes_of(obj: object, walk: Walk) -> dict[str, Any]:
+def attributes_of(obj: object, walk: BaseWalk) -> dict[str, Any]:
     """What is in an object's dict and in its slots."""
     in_slots = {}
     kind: Any = type(obj)
@@ -43,7 +41,7 @@ def attributes_of(obj: object, walk: Walk) -> dict[str, Any]:
     return walk.as_before(attributes, attributes) | in_slots
 
 
-def without_lazy_attributes(obj: object, state: Any, walk: Walk) -> Any:
+def without_lazy_attributes(obj: object, state: Any, walk: BaseWalk) -> Any:
     """The state in an object's pickle, as it was before anything was loaded into the object."""
     attributes = instance_dict(obj)
     if type(state) is dict and state is not attributes:
@@ -66,7 +64,7 @@ def _are_all_of(attributes: dict[str, Any], unnamed: Any) -> bool:
     return is_as_long and all(map(is_, unnamed, attributes.values()))
 
 
-def left_out(obj: object, pickled: tuple[Any, Any], walk: Walk) -> dict[str, Any]:
+def left_out(obj: object, pickled: tuple[Any, Any], walk: BaseWalk) -> dict[str, Any]:
     """The attributes that are neither in the arguments nor in the state of an object's pickle."""
     if not (missing := attributes_of(obj, walk)):
         return missing
@@ -114,7 +112,7 @@ def _names_known_to(bases: tuple[type, ...]) -> frozenset[object]:
     )
 
 
-def added_to(obj: object, walk: Walk) -> dict[str, Any]:
+def added_to(obj: object, walk: BaseWalk) -> dict[str, Any]:
     """The attributes that the object's installed classes know nothing of."""
     if not (attributes := attributes_of(obj, walk)):
         return attributes
@@ -122,7 +120,7 @@ def added_to(obj: object, walk: Walk) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if name not in known}
 
 
-def with_added(stand_in: Any, obj: object, walk: Walk) -> Any:
+def with_added(stand_in: Any, obj: object, walk: BaseWalk) -> Any:
     """Extend what a rule made of a library's object with what a subclass or its user added."""
     added = added_to(obj, walk)
     return (*stand_in, added) if added else stand_in

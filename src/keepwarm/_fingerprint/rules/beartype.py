@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from keepwarm._fingerprint.rules import Rule
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 
 _SAMPLER = "__beartype_getrandbits"
 
 
-def function_stand_in(function: Any, walk: Walk) -> object:
+def function_stand_in(function: Any, walk: BaseWalk) -> object:
     """A wrapper adds nothing but checks of the annotations."""
     if not function.__code__.co_filename.startswith("<@beartype"):
         return None

@@ -9,20 +9,18 @@ import gc
 import re
 import weakref
 from functools import WRAPPER_ASSIGNMENTS
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from jax._src.interpreters import partial_eval
 
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.functions import counted_attributes, is_published
-from keepwarm._fingerprint.rules import Constant, Rule
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.numpy import content_of
 from keepwarm._fingerprint.rules.standard import by_reduction, inert, refused, state_of
 from keepwarm._introspection import cells_of
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 # What jax.jit and keepwarm put on a function.
 _JIT_ATTRIBUTES = (
@@ -35,16 +33,16 @@ _JIT_ATTRIBUTES = (
 )
 
 
-def _array(array: Any, walk: Walk) -> object:
+def _array(array: Any, walk: BaseWalk) -> object:
     # Not Constant: donating an array deletes it.
     return jax.Array, array.dtype, array.shape, array.weak_type, content_of(np.asarray(array))
 
 
-def _key_array(keys: Any, walk: Walk) -> object:
+def _key_array(keys: Any, walk: BaseWalk) -> object:
     return jax.Array, str(keys.dtype), jax.random.key_data(keys)
 
 
-def _jitted(function: Any, walk: Walk) -> object:
+def _jitted(function: Any, walk: BaseWalk) -> object:
     if is_published(walk, function):
         return by_reduction(function, walk)
     walk.runs_compiled(function, function._fun, lambda: _traces_of(function))
@@ -71,24 +69,24 @@ def _traces_of(function: Any) -> object:
     return sorted(traces, key=lambda trace: trace[0])
 
 
-def cell_content(function: Any, name: str, value: object, walk: Walk) -> object:
+def cell_content(function: Any, name: str, value: object, walk: BaseWalk) -> object:
     """JAX's own wrappers fill in these defaults when first called, and would do so again."""
     is_default = name in ("axis_names", "mesh", "spmd_axis_name")
     return walk.pinned(cells_of(function)[name], value) if is_default else value
 
 
-def _jit_options(info: Any, walk: Walk) -> object:
+def _jit_options(info: Any, walk: BaseWalk) -> object:
     # The source line is cosmetic, and the signature is the function's.
     return Constant(info._replace(fun_sourceinfo=None, fun_signature=None))
 
 
-def _with_custom_rules(function: Any, walk: Walk) -> object:
+def _with_custom_rules(function: Any, walk: BaseWalk) -> object:
     if is_published(walk, function):
         return by_reduction(function, walk)
     return type(function), state_of(function)
 
 
-def _tree(tree: Any, walk: Walk) -> object:
+def _tree(tree: Any, walk: BaseWalk) -> object:
     nodes: list[object] = []
     pending = [tree]
     while pending:
@@ -103,12 +101,12 @@ def _attributes(*names: str) -> Rule:
     return lambda obj, walk: Constant((type(obj), *(getattr(obj, name) for name in names)))
 
 
-def _mesh(mesh: Any, walk: Walk) -> object:
+def _mesh(mesh: Any, walk: BaseWalk) -> object:
     devices = tuple(mesh.devices.flat)
     return Constant((type(mesh), mesh.axis_names, mesh.axis_sizes, mesh.axis_types, devices))
 
 
-def _single_device(sharding: Any, walk: Walk) -> object:
+def _single_device(sharding: Any, walk: BaseWalk) -> object:
     return Constant((jax.sharding.Sharding, *sharding.device_set, sharding.memory_kind))
 
 

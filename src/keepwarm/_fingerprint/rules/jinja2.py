@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-from keepwarm._fingerprint.rules import Rule
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 
 
-def _environment(environment: Any, walk: Walk) -> object:
+def _environment(environment: Any, walk: BaseWalk) -> object:
     """With `auto_reload`, each use of a kept template first looks at its source."""
     attributes = dict(vars(environment))
     if environment.auto_reload:

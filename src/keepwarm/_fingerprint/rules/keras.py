@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
-from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.rules.attributes import added_to
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 # Made or set again by each call of fit, evaluate or predict.
 _WORKING_STATE = frozenset(
@@ -20,17 +17,17 @@ _WORKING_STATE = frozenset(
 )
 
 
-def _variable(variable: Any, walk: Walk) -> object:
+def _variable(variable: Any, walk: BaseWalk) -> object:
     return type(variable), variable.trainable, variable.numpy(), variable.constraint
 
 
-def _settings(obj: Any, walk: Walk) -> dict[str, object]:
+def _settings(obj: Any, walk: BaseWalk) -> dict[str, object]:
     public = {name: value for name, value in vars(obj).items() if not name.startswith("_")}
     found = public | added_to(obj, walk)
     return {name: value for name, value in found.items() if name not in _WORKING_STATE}
 
 
-def _layer(layer: Any, walk: Walk) -> object:
+def _layer(layer: Any, walk: BaseWalk) -> object:
     # Only these are made of nothing but their layers and the graph that joins them.
     is_graph = isinstance(layer, keras.Sequential | keras.Function)
     graph = json.dumps(layer.get_config(), default=repr) if is_graph else None
@@ -41,13 +38,13 @@ def _layer(layer: Any, walk: Walk) -> object:
     return type(layer), graph, compiled, state, _settings(layer, walk)
 
 
-def _optimizer(optimizer: Any, walk: Walk) -> object:
+def _optimizer(optimizer: Any, walk: BaseWalk) -> object:
     # Until its first step it has only zeros, and makes those when the model is first used.
     variables = list(optimizer.variables) if int(optimizer.iterations.numpy()) else None
     return type(optimizer), optimizer.get_config(), variables
 
 
-def _metric(metric: Any, walk: Walk) -> object:
+def _metric(metric: Any, walk: BaseWalk) -> object:
     return type(metric), list(metric.variables), _settings(metric, walk)
 
 

@@ -6,19 +6,17 @@ import functools
 import re
 from collections.abc import Mapping
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.parts import digest_of_text
-from keepwarm._fingerprint.rules import Constant, Rule
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.numba_registries import follow_registrations
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
-
 JITTED = "jitted "
-"""Starts the name, in `Walk.objects`, of whatever may hold code that Numba has compiled."""
+"""Starts the name, in `BaseWalk.objects`, of whatever may hold code that Numba has compiled."""
 
 _NAMES = r'@"?[\w.$]*(?:_ZN|\.const\.pickle|globals\.)[^\s,()]*'
 _ADDRESSES = r" at 0x[0-9a-fA-F]+|#[0-9a-f]{8,}"
@@ -45,7 +43,7 @@ def dispatcher_options(dispatcher: Any) -> dict[str, Any]:
     return options_of(options, dispatcher.locals)
 
 
-def jitted(holder: object, function: FunctionType, walk: Walk, *details: object) -> object:
+def jitted(holder: object, function: FunctionType, walk: BaseWalk, *details: object) -> object:
     """The stand-in for something that Numba compiles from `function`."""
     follow_registrations(walk)
     walk.runs_compiled(holder, function, lambda: _code_in(holder))
@@ -72,32 +70,32 @@ def _digest_of_code(library: Any) -> bytes:
     return digest_of_text(re.sub(r".*missing Environment.*| at 0x[0-9a-f]+", "", renamed))
 
 
-def _dispatcher(dispatcher: Any, walk: Walk) -> object:
+def _dispatcher(dispatcher: Any, walk: BaseWalk) -> object:
     if wrapper := getattr(dispatcher, "_keepwarm_wrapper", None):
         return wrapper.__keepwarm_rule__(walk)
     fixed = () if dispatcher._can_compile else tuple(dispatcher.nopython_signatures)
     return jitted(dispatcher, dispatcher.py_func, walk, dispatcher_options(dispatcher), fixed)
 
 
-def _ufunc(ufunc: Any, walk: Walk) -> object:
+def _ufunc(ufunc: Any, walk: BaseWalk) -> object:
     kernel = ufunc._dispatcher
     options = options_of(getattr(ufunc, "gufunc_builder", kernel).targetoptions, kernel.locals)
     fixed = tuple(kernel.overloads) if ufunc._frozen else ()
     return jitted(kernel, kernel.py_func, walk, options, fixed, ufunc.signature, ufunc.identity)
 
 
-def _callback(callback: Any, walk: Walk) -> object:
+def _callback(callback: Any, walk: BaseWalk) -> object:
     options = options_of(callback._compiler.targetoptions, callback._compiler.locals)
     return jitted(callback, callback._pyfunc, walk, options, callback._sig)
 
 
-def _intrinsic(intrinsic: Any, walk: Walk) -> object:
+def _intrinsic(intrinsic: Any, walk: BaseWalk) -> object:
     return jitted(
         intrinsic, intrinsic._defn, walk, intrinsic._prefer_literal, intrinsic._ctor_kwargs
     )
 
 
-def _stencil(stencil: Any, walk: Walk) -> object:
+def _stencil(stencil: Any, walk: BaseWalk) -> object:
     function = stencil.kernel_ir.func_id.func
     # Its kernel was read when it was made, with the globals of that time.
     frozen = [
@@ -110,7 +108,7 @@ def _stencil(stencil: Any, walk: Walk) -> object:
     return jitted(stencil, function, walk, stencil.mode, stencil.options, frozen)
 
 
-def _type(numba_type: Any, walk: Walk) -> object:
+def _type(numba_type: Any, walk: BaseWalk) -> object:
     kind = type(numba_type)
     state = [
         (name, re.sub(_ADDRESSES, "", value) if name == "name" else value)
@@ -120,11 +118,11 @@ def _type(numba_type: Any, walk: Walk) -> object:
     return Constant((kind, *state))
 
 
-def _omitted(numba_type: Any, walk: Walk) -> object:
+def _omitted(numba_type: Any, walk: BaseWalk) -> object:
     return Constant((type(numba_type), numba_type.value))
 
 
-def _jitclass(numba_type: Any, walk: Walk) -> object:
+def _jitclass(numba_type: Any, walk: BaseWalk) -> object:
     raise UncacheableError("it uses a jitclass, whose types differ from process to process")
 
 

@@ -9,17 +9,15 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from keepwarm._fingerprint.base_walk import BaseWalk
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.packages import Distribution, Package, distributions_in, package_of
 from keepwarm._introspection import home_namespace, is_written_in_c
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
-
 OVERLOAD = "overload "
-"""Starts the name, in `Walk.objects`, of a template that keeps what it has compiled."""
+"""Starts the name, in `BaseWalk.objects`, of a template that keeps what it has compiled."""
 
 NATIVE = frozenset({"keepwarm", "llvmlite", "numba", "numpy", *sys.stdlib_module_names})
 """What Numba knows by itself. Its identity covers whatever is registered from there."""
@@ -42,7 +40,7 @@ class _Registration(NamedTuple):
 KnowsType = Callable[[type, Package | None], bool]
 
 
-def follow_registrations(walk: Walk, knows_type: KnowsType | None = None) -> None:
+def follow_registrations(walk: BaseWalk, knows_type: KnowsType | None = None) -> None:
     """`knows_type` is for a walk that has all the types that the compiler will be given.
 
     That of a memoized call has not, as its Python may make others.
@@ -58,7 +56,7 @@ def _is_out_of_play(found: _Registration, knows_type: KnowsType) -> bool:
     return bool(found.subjects) and not any(knows_type(c, _package(c)) for c in found.subjects)
 
 
-def _extend(walk: Walk, taken: set[int], knows_type: KnowsType | None) -> None:
+def _extend(walk: BaseWalk, taken: set[int], knows_type: KnowsType | None) -> None:
     # These register only once Numba compiles, so a warm start would not see what they add.
     plugins = installed_plugins()
     for plugin in plugins:
@@ -98,7 +96,7 @@ def _is_named(target: object) -> bool:
     return isinstance(target, FunctionType | type) and not is_numba_type
 
 
-def _may_be_read(walk: Walk, attribute: str) -> bool:
+def _may_be_read(walk: BaseWalk, attribute: str) -> bool:
     # Numba's own code calls the methods of arrays and containers on whatever it is given.
     known = (sys.modules["numpy"].ndarray, dict, list, set, str, complex)
     is_spelled = not walk.names_in_code.isdisjoint((attribute, "getattr", "hasattr"))

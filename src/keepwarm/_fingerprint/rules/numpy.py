@@ -5,17 +5,15 @@ from __future__ import annotations
 import gc
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from blake3 import blake3
 
+from keepwarm._fingerprint.base_walk import BaseWalk, Cursor, Rule
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Constant, Cursor, Rule
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.standard import by_reduction, by_reduction_with_cursor, state_of
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 _CHUNK_BYTES = 1 << 20
 _OF_MASKS = frozenset(
@@ -56,39 +54,39 @@ def content_of(array: np.ndarray[Any, Any]) -> object:
     return hasher.digest()
 
 
-def _array(array: Any, walk: Walk) -> object:
+def _array(array: Any, walk: BaseWalk) -> object:
     plain = np.ndarray.view(array, np.ndarray)
     state = {} if isinstance(array, np.memmap) else state_of(array)
     return type(array), plain.dtype, plain.shape, content_of(plain), state
 
 
-def _masked(array: Any, walk: Walk) -> object:
+def _masked(array: Any, walk: BaseWalk) -> object:
     # Reading fill_value fills it in, so the attributes themselves would not stay the same.
     stand_in = type(array), array.data, np.ma.getmaskarray(array), array.fill_value, array.hardmask
     added = {name: value for name, value in state_of(array).items() if name not in _OF_MASKS}
     return (*stand_in, added) if added else stand_in
 
 
-def _scalar(scalar: Any, walk: Walk) -> object:
+def _scalar(scalar: Any, walk: BaseWalk) -> object:
     content = (type(scalar), scalar.dtype, content_of(np.asarray(scalar)))
     return content if isinstance(scalar, np.void) else Constant(content)
 
 
-def _dtype(dtype: Any, walk: Walk) -> object:
+def _dtype(dtype: Any, walk: BaseWalk) -> object:
     # Not by `isbuiltin`, which pickling changes: a result must have one key, fresh or loaded.
     if dtype.kind in "biufcmMOSU" and dtype.isbuiltin != 2 and not dtype.metadata:
         return Constant((np.dtype, dtype.str))
     return by_reduction(dtype, walk)
 
 
-def _ufunc(ufunc: Any, walk: Walk) -> object:
+def _ufunc(ufunc: Any, walk: BaseWalk) -> object:
     if not ufunc.__name__.endswith("(vectorized)"):
         return by_reduction(ufunc, walk)
     # Only the collector can tell which function `frompyfunc` was given.
     return Constant((np.ufunc, ufunc.nin, ufunc.nout, *gc.get_referents(ufunc)))
 
 
-def _random_state(generator: Any, walk: Walk) -> object:
+def _random_state(generator: Any, walk: BaseWalk) -> object:
     # `from numpy.random import rand` must mean what `numpy.random.rand` does.
     is_global = generator is np.random.mtrand._rand
     if is_global:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from keepwarm._fingerprint.rules import Rule
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 
 
-def cell_content(function: Any, name: str, value: object, walk: Walk) -> object:
+def cell_content(function: Any, name: str, value: object, walk: BaseWalk) -> object:
     """The cosine schedule makes its length a float when it is first called."""
     return float(value) if name == "decay_steps" and type(value) is int else value
 

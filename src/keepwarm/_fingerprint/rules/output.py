@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.base_walk import Rule
 from keepwarm._fingerprint.rules.standard import inert
 
 RULES: dict[type | str, Rule] = {

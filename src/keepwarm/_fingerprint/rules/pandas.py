@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keepwarm._fingerprint.rules import Constant, Rule
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.attributes import with_added
 from keepwarm._fingerprint.rules.standard import by_reduction
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 _INTERNAL = frozenset({"_attrs", "_cache", "_cacher", "_flags", "_is_copy", "_item_cache", "_name"})
 
@@ -35,20 +33,20 @@ def _common(obj: Any) -> object:
     return type(obj), obj.index, obj.attrs, obj.flags.allows_duplicate_labels, added
 
 
-def _frame(frame: Any, walk: Walk) -> object:
+def _frame(frame: Any, walk: BaseWalk) -> object:
     return _common(frame), frame.columns, [_values(column) for _, column in frame.items()]
 
 
-def _series(series: Any, walk: Walk) -> object:
+def _series(series: Any, walk: BaseWalk) -> object:
     return _common(series), series.name, _values(series)
 
 
-def _index(index: Any, walk: Walk) -> object:
+def _index(index: Any, walk: BaseWalk) -> object:
     stand_in = type(index), index.name, getattr(index, "freq", None), _values(index)
     return with_added(stand_in, index, walk)
 
 
-def _masked(array: Any, walk: Walk) -> object:
+def _masked(array: Any, walk: BaseWalk) -> object:
     # What lies under the mask is left over from earlier steps.
     return array.dtype, array.isna(), array.to_numpy(array.dtype.numpy_dtype, na_value=0)
 
@@ -57,11 +55,11 @@ def _attributes(*names: str) -> Rule:
     return lambda obj, walk: (type(obj), *(getattr(obj, name) for name in names))
 
 
-def _dtype(dtype: Any, walk: Walk) -> object:
+def _dtype(dtype: Any, walk: BaseWalk) -> object:
     return type(dtype), [getattr(dtype, name) for name in dtype._metadata]
 
 
-def _grouping(obj: Any, walk: Walk) -> object:
+def _grouping(obj: Any, walk: BaseWalk) -> object:
     # What is cached already counts: it may be from before an edit to the frame.
     cache = vars(obj).setdefault("_cache", {})
     kept = {"_cache": walk.pinned(obj, dict(cache))}

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PIL import Image, ImageFile
 
-from keepwarm._fingerprint.rules import Cursor, Rule
+from keepwarm._fingerprint.base_walk import BaseWalk, Cursor, Rule
 from keepwarm._fingerprint.rules.attributes import with_added
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 _FRAME = Cursor(lambda image: image.tell(), lambda image, frame: image.seek(frame))
 
@@ -39,7 +36,7 @@ def _frame_of(image: Any, source: bytes | None) -> object:
     return image.size, image.mode, (state, dict(getattr(image, "tag_v2", {})))
 
 
-def _image(image: Any, walk: Walk) -> object:
+def _image(image: Any, walk: BaseWalk) -> object:
     source = _source_of(image)
     content = image.tell(), _frame_of(image, source)
     if source and getattr(image, "is_animated", False):

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.parts import HashingSink
-from keepwarm._fingerprint.rules import Rule
 from keepwarm._fingerprint.rules.attributes import with_added
 from keepwarm._fingerprint.rules.standard import by_reduction
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
-
-def _series(series: Any, walk: Walk) -> object:
+def _series(series: Any, walk: BaseWalk) -> object:
     label = (type(series), series.name, repr(series.dtype))
     if series.dtype == pl.Object:
         return label, series.to_list()
@@ -30,11 +27,11 @@ def _series(series: Any, walk: Walk) -> object:
     return with_added((label, sink.digest()), series, walk)
 
 
-def _frame(frame: Any, walk: Walk) -> object:
+def _frame(frame: Any, walk: BaseWalk) -> object:
     return with_added((type(frame), frame.height, frame.get_columns()), frame, walk)
 
 
-def _lazy_frame(frame: Any, walk: Walk) -> object:
+def _lazy_frame(frame: Any, walk: BaseWalk) -> object:
     if "SCAN" in frame.explain(optimized=False):
         raise TypeError("it scans data that keepwarm cannot see; pass the path, or collect it")
     return by_reduction(frame, walk)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.parts import HashingSink
-from keepwarm._fingerprint.rules import Rule
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 
 def _compact(column: Any) -> Any:
@@ -30,7 +27,7 @@ def _digest(table: Any) -> bytes:
     return sink.digest() + b"%d" % table.num_rows
 
 
-def _column(array: Any, walk: Walk) -> object:
+def _column(array: Any, walk: BaseWalk) -> object:
     return type(array), _digest(pa.table([array], names=[""]))
 
 

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.rules.attributes import with_added
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
-
-def _compressed(matrix: Any, walk: Walk) -> object:
+def _compressed(matrix: Any, walk: BaseWalk) -> object:
     stand_in = type(matrix), matrix.shape, matrix.data, matrix.indices, matrix.indptr
     return with_added(stand_in, matrix, walk)
 
 
-def _coordinates(matrix: Any, walk: Walk) -> object:
+def _coordinates(matrix: Any, walk: BaseWalk) -> object:
     where = matrix.coords if hasattr(matrix, "coords") else (matrix.row, matrix.col)
     return with_added((type(matrix), matrix.shape, matrix.data, where), matrix, walk)
 

@@ -6,14 +6,15 @@ import copyreg
 import functools
 import sys
 import types
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from keepwarm._fingerprint.base_walk import BaseWalk, Cursor, Rule
 from keepwarm._fingerprint.bytecode import CodeSummary
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.modules import read_extension_of
 from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Alias, Constant, Cursor, Inert, Rule, is_plain_class
+from keepwarm._fingerprint.rules import Alias, Constant, Inert, is_plain_class
 from keepwarm._fingerprint.rules.attributes import (
     added_to,
     left_out,
@@ -21,11 +22,8 @@ from keepwarm._fingerprint.rules.attributes import (
 )
 from keepwarm._introspection import Unbound, cell_value, has_its_own_pickle, instance_dict
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
-
-def by_reduction(obj: Any, walk: Walk) -> object:
+def by_reduction(obj: Any, walk: BaseWalk) -> object:
     """Key an object by what pickle would store of it, and by the attributes that it would not."""
     if callable(obj) and is_published(walk, obj):
         return _by_name(obj, walk)
@@ -49,7 +47,7 @@ def by_reduction(obj: Any, walk: Walk) -> object:
     return (*stand_in, dropped) if dropped else stand_in
 
 
-def by_reduction_with_cursor(generator: Any, walk: Walk, cursor: Cursor) -> object:
+def by_reduction_with_cursor(generator: Any, walk: BaseWalk, cursor: Cursor) -> object:
     """For a random generator, whose pickled state is how far it has come."""
     kind, maker, arguments, state, *rest = cast(Any, by_reduction(generator, walk))
     return kind, maker, arguments, walk.pinned(generator, state, cursor), *rest
@@ -64,13 +62,13 @@ def state_of(obj: object) -> dict[str, object]:
 _COPIED = frozenset(functools.WRAPPER_ASSIGNMENTS)
 
 
-def _by_name(obj: object, walk: Walk) -> object:
+def _by_name(obj: object, walk: BaseWalk) -> object:
     read_extension_of(walk, obj)
     return Constant((type(obj), getattr(obj, "__module__", None), getattr(obj, "__name__", None)))
 
 
 def _attributes(*names: str) -> Rule:
-    def rule(obj: Any, walk: Walk) -> object:
+    def rule(obj: Any, walk: BaseWalk) -> object:
         # The user's subclass may hold more.
         added = [vars(obj)] if hasattr(obj, "__dict__") and not walk.home_of(type(obj)) else []
         return Constant((type(obj), *(getattr(obj, name) for name in names), *added))
@@ -78,26 +76,26 @@ def _attributes(*names: str) -> Rule:
     return rule
 
 
-def inert(obj: object, walk: Walk) -> object:
+def inert(obj: object, walk: BaseWalk) -> object:
     """For what has no bearing on results, but for all that the user has added to it."""
     users_class = () if walk.home_of(type(obj)) else (type(obj),)
     added = (*users_class, *added_to(obj, walk).items())
     return Constant(added) if added else Inert
 
 
-def _pool(pool: Any, walk: Walk) -> object:
+def _pool(pool: Any, walk: BaseWalk) -> object:
     stand_in, initializer = inert(pool, walk), getattr(pool, "_initializer", None)
     return (stand_in, initializer, pool._initargs) if initializer else stand_in
 
 
 def refused(why: str) -> Rule:
-    def refuse(obj: object, walk: Walk) -> object:
+    def refuse(obj: object, walk: BaseWalk) -> object:
         raise TypeError(why)
 
     return refuse
 
 
-def _builtin(function: Any, walk: Walk) -> object:
+def _builtin(function: Any, walk: BaseWalk) -> object:
     owner = function.__self__
     if owner is None or isinstance(owner, types.ModuleType):
         read_extension_of(walk, function)
@@ -105,24 +103,24 @@ def _builtin(function: Any, walk: Walk) -> object:
     return Constant((owner, function.__name__))
 
 
-def _code(code: types.CodeType, walk: Walk) -> object:
+def _code(code: types.CodeType, walk: BaseWalk) -> object:
     summary = CodeSummary(code)
     return Constant((types.CodeType, summary.digest, *summary.objects))
 
 
-def _buffer(obj: Any, walk: Walk) -> object:
+def _buffer(obj: Any, walk: BaseWalk) -> object:
     view = memoryview(obj)
     content = view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
     return type(obj), view.format, view.shape, digest_of_buffer(content), state_of(obj)
 
 
-def _enum_member(member: Any, walk: Walk) -> object:
+def _enum_member(member: Any, walk: BaseWalk) -> object:
     attributes = walk.as_before(vars(member), vars(member))
     added = [item for item in attributes.items() if not item[0][0] == item[0][-1] == "_"]
     return Constant((type(member), member._name_, member._value_, *added))
 
 
-def _stream(stream: Any, walk: Walk) -> object:
+def _stream(stream: Any, walk: BaseWalk) -> object:
     if stream is sys.stdout or stream is sys.stderr:
         return Inert
     if stream.closed or not stream.readable():
@@ -136,19 +134,19 @@ def _stream(stream: Any, walk: Walk) -> object:
     return (*stand_in, attributes) if (attributes := state_of(stream)) else stand_in
 
 
-def _cached_property(descriptor: Any, walk: Walk) -> object:
+def _cached_property(descriptor: Any, walk: BaseWalk) -> object:
     function = descriptor.func.__wrapped__ if type(descriptor.func) is Alias else descriptor.func
     added = [] if walk.home_of(type(descriptor)) else [vars(descriptor) | {"func": function}]
     return Constant((type(descriptor), function, *added))
 
 
-def _cached_function(function: Any, walk: Walk) -> object:
+def _cached_function(function: Any, walk: BaseWalk) -> object:
     if is_published(walk, function):
         return _by_name(function, walk)
     return Constant((type(function), function.__wrapped__, walk.cache_content(function)))
 
 
-def _random(generator: Any, walk: Walk) -> object:
+def _random(generator: Any, walk: BaseWalk) -> object:
     # `from random import random` must mean what `random.random` does.
     is_global = generator is sys.modules["random"].random.__self__
     if is_global:
@@ -156,20 +154,20 @@ def _random(generator: Any, walk: Walk) -> object:
     return by_reduction_with_cursor(generator, walk, _DRAWS)
 
 
-def _path(path: Any, walk: Walk) -> object:
+def _path(path: Any, walk: BaseWalk) -> object:
     if type(path).__module__.partition(".")[0] != "pathlib":
         return type(path), str(path), by_reduction(path, walk)
     return Constant((type(path), str(path)))
 
 
-def _context_variable(variable: Any, walk: Walk) -> object:
+def _context_variable(variable: Any, walk: BaseWalk) -> object:
     try:
         return variable.name, variable.get()
     except LookupError:
         return variable.name, Unbound
 
 
-def _proxied(proxy: Any, walk: Walk) -> object:
+def _proxied(proxy: Any, walk: BaseWalk) -> object:
     return type(proxy), dict(proxy)
 
 

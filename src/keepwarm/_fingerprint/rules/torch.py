@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from keepwarm._fingerprint.base_walk import BaseWalk, Cursor, Rule
 from keepwarm._fingerprint.parts import digest_of_buffer
-from keepwarm._fingerprint.rules import Constant, Cursor, Rule
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.standard import by_reduction_with_cursor, state_of
 from keepwarm._introspection import closure_values
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 
 def _content(tensor: Any) -> object:
@@ -34,14 +32,14 @@ def _content(tensor: Any) -> object:
     return tuple(tensor.shape), digest_of_buffer(memoryview(memory).cast("B"))
 
 
-def _tensor(tensor: Any, walk: Walk) -> object:
+def _tensor(tensor: Any, walk: BaseWalk) -> object:
     kind = (type(tensor), str(tensor.dtype), str(tensor.layout), str(tensor.device))
     gradient = tensor.grad if tensor.is_leaf else None
     added = {n: value for n, value in state_of(tensor).items() if not n.startswith("_dynamo_")}
     return kind, tensor.requires_grad, gradient, _content(tensor.detach()), added
 
 
-def _generator(generator: Any, walk: Walk) -> object:
+def _generator(generator: Any, walk: BaseWalk) -> object:
     if generator is torch.default_generator:
         return Constant(("global random state",))
     return by_reduction_with_cursor(generator, walk, _DRAWS)
@@ -54,7 +52,7 @@ def _compile_options(context: Any) -> object:
     return backend, context._dynamic, getattr(context, "fullgraph", None)
 
 
-def function_stand_in(function: Any, walk: Walk) -> object:
+def function_stand_in(function: Any, walk: BaseWalk) -> object:
     """Dynamo checks its own guards at each call, so what it has compiled is never out of date."""
     original = vars(function).get("_torchdynamo_orig_callable")
     context = closure_values(function).get("self")
@@ -63,7 +61,7 @@ def function_stand_in(function: Any, walk: Walk) -> object:
     return original, _compile_options(context)
 
 
-def _compiled_module(module: Any, walk: Walk) -> object:
+def _compiled_module(module: Any, walk: BaseWalk) -> object:
     return type(module), module._orig_mod, _compile_options(module.dynamo_ctx)
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from keepwarm._fingerprint.rules import Constant, Rule
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
+from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.attributes import attributes_of
 from keepwarm._fingerprint.rules.standard import by_reduction
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 _OPTIONS = re.compile(rb'"truncation":.*?"padding":.*?,"added_tokens"')
 _NO_OPTIONS = b'"truncation":null,"padding":null,"added_tokens"'
@@ -21,12 +19,12 @@ class _Backend(NamedTuple):
 
     tokenizer: Any
 
-    def __keepwarm_rule__(self, walk: Walk) -> object:
+    def __keepwarm_rule__(self, walk: BaseWalk) -> object:
         stand_in: Any = by_reduction(self.tokenizer, walk)
         return *stand_in[:3], _OPTIONS.sub(_NO_OPTIONS, stand_in[3], count=1), *stand_in[4:]
 
 
-def _tokenizer(tokenizer: Any, walk: Walk) -> object:
+def _tokenizer(tokenizer: Any, walk: BaseWalk) -> object:
     attributes = attributes_of(tokenizer, walk)
     if "deprecation_warnings" in attributes:  # Which ones it has given.
         attributes["deprecation_warnings"] = {}
@@ -35,7 +33,7 @@ def _tokenizer(tokenizer: Any, walk: Walk) -> object:
     return Constant((type(tokenizer), attributes))
 
 
-def _pipeline(pipeline: Any, walk: Walk) -> object:
+def _pipeline(pipeline: Any, walk: BaseWalk) -> object:
     # It counts its calls only to advise on batching.
     return Constant((type(pipeline), attributes_of(pipeline, walk) | {"call_count": 0}))
 

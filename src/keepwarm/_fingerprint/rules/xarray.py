@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import copy
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xarray as xr
 from xarray.backends import CachingFileManager
 from xarray.core.indexing import MemoryCachedArray
 
-from keepwarm._fingerprint.rules import Rule
+from keepwarm._fingerprint.base_walk import BaseWalk, Rule
 from keepwarm._fingerprint.rules.standard import by_reduction, inert
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.walk import Walk
 
 # A larger variable that is still on disk counts by its file, and is not read for the key.
 _LARGEST_READ = 4 << 20
 
 
-def _container(obj: Any, walk: Walk) -> object:
+def _container(obj: Any, walk: BaseWalk) -> object:
     stand_in: Any = by_reduction(obj, walk)
     if type(stand_in[3]) is not tuple:
         return stand_in
@@ -40,7 +37,7 @@ def _container(obj: Any, walk: Walk) -> object:
     return *stand_in[:3], (stand_in[3][0], slots), *stand_in[4:]
 
 
-def _file(manager: Any, walk: Walk) -> object:
+def _file(manager: Any, walk: BaseWalk) -> object:
     opener, arguments, mode, options = manager.__getstate__()[:4]
     source = arguments[0]
     if not isinstance(source, str | os.PathLike):

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from keepwarm._observe.rules import differing, is_loaded
+from keepwarm._observe.libraries import is_loaded
+from keepwarm._observe.rules import differing
 
 if TYPE_CHECKING:
     from keepwarm._observe.wrapping import Target
@@ -75,7 +76,7 @@ class _Entropy(int):
 
 
 def _randbits(original: Callable[[int], int]) -> Callable[[int], int]:
-    from keepwarm._observe.generators import note_unseeded
+    from keepwarm._observe.generator_hooks import note_unseeded
 
     def watched(count: int) -> int:
         frame = sys._getframe(1)
@@ -90,7 +91,7 @@ def _randbits(original: Callable[[int], int]) -> Callable[[int], int]:
 
 
 def hooks() -> Iterator[Target]:
-    from keepwarm._observe.generators import seeding, setting_state
+    from keepwarm._observe.generator_hooks import seeding, setting_state
 
     yield "numpy.random", "", "seed", seeding("numpy")
     yield "numpy.random", "", "set_state", setting_state("numpy")

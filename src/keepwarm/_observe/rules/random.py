@@ -57,7 +57,7 @@ def _key_of(words: Sequence[int]) -> list[int]:
 def _giving_state(original: Function) -> Function:
     """For the methods of `Random`. It may well be made with no seed, and then given one."""
     from keepwarm._observe import callers
-    from keepwarm._observe.generators import note_unseeded
+    from keepwarm._observe.generator_hooks import note_unseeded
 
     def watched(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         state, withdraw = (
@@ -79,7 +79,7 @@ def _giving_state(original: Function) -> Function:
 
 def _sampling_for_beartype(original: Function) -> Function:
     """It draws which item of a list to check. Only a seeded program can tell from where."""
-    from keepwarm._observe.generators import is_still_unseeded
+    from keepwarm._observe.generator_hooks import is_still_unseeded
 
     def getrandbits(bits: int) -> Any:
         is_a_check = sys._getframe(1).f_code.co_filename.startswith("<@beartype")
@@ -91,7 +91,7 @@ def _sampling_for_beartype(original: Function) -> Function:
 
 
 def hooks() -> Iterator[Target]:
-    from keepwarm._observe.generators import seeding, setting_state, taking_entropy
+    from keepwarm._observe.generator_hooks import seeding, setting_state, taking_entropy
 
     yield "random", "", "seed", seeding("random")
     yield "random", "", "setstate", setting_state("random")

@@ -104,7 +104,7 @@ def _initialising(original: Function) -> Function:
 
 
 def _loading(original: Function) -> Function:
-    from keepwarm._observe.generators import pass_over
+    from keepwarm._observe.generator_hooks import pass_over
 
     def load_state_dict(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         run = _initialised
@@ -124,7 +124,7 @@ def _loading(original: Function) -> Function:
 
 def _starting_to_load_data(original: Function) -> Function:
     """A DataLoader draws a seed for its workers even if it has none."""
-    from keepwarm._observe.generators import pass_over
+    from keepwarm._observe.generator_hooks import pass_over
 
     def watched(self: Any, loader: Any) -> None:
         torch, before = sys.modules["torch"], generator_state()
@@ -139,7 +139,7 @@ def _starting_to_load_data(original: Function) -> Function:
 
 
 def hooks() -> Iterator[Target]:
-    from keepwarm._observe.generators import seeding, setting_state
+    from keepwarm._observe.generator_hooks import seeding, setting_state
 
     for module in ("torch", "torch.random"):
         yield module, "", "manual_seed", seeding("torch")

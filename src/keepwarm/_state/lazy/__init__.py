@@ -6,7 +6,7 @@ takes a proof in four parts:
 - `idioms`: code fills it only when it is empty, from nothing but its lookup key and keyed state.
 - `uses`: no code can tell whether it was filled already.
 - `probes` and `loads`: a watched call filled it, so what was read for it is known.
-- `fills`: it still is as it was filled, and the same code would fill it in the same way.
+- `checks`: it still is as it was filled, and the same code would fill it in the same way.
 
 Without the proof it counts by its content, and filling it is a change like any other.
 """

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from keepwarm._introspection import Unbound
-from keepwarm._state.lazy.fills import MEMBERS
+from keepwarm._state.lazy_tables import MEMBERS
 
 if TYPE_CHECKING:
     from keepwarm._state.lazy.idioms import Site

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from keepwarm._errors import UncacheableError
-from keepwarm._fingerprint.rules import Cursor
+from keepwarm._fingerprint.base_walk import Cursor
 from keepwarm._introspection import Unbound
-from keepwarm._state.lazy.fills import MEMBERS, CacheTable, Source, Table, is_immutable
+from keepwarm._state.lazy_tables import MEMBERS, CacheTable, Source, Table, is_immutable
 from keepwarm._state.walk import Hidden, StateWalk, VersionedWalk
 
 T = TypeVar("T")

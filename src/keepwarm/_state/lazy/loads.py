@@ -12,7 +12,7 @@ from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._introspection import Unbound, cells_of, instance_dict
 from keepwarm._state.lazy.beside import EmptyBeside, with_more_slots
 from keepwarm._state.lazy.checks import Holdings, are_as_loaded
-from keepwarm._state.lazy.fills import (
+from keepwarm._state.lazy_tables import (
     MEMBERS,
     CacheTable,
     Fill,

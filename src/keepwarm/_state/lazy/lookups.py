@@ -11,7 +11,7 @@ from typing import Any
 
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._state.lazy.checks import are_as_loaded
-from keepwarm._state.lazy.fills import CacheTable, Table, is_immutable
+from keepwarm._state.lazy_tables import CacheTable, Table, is_immutable
 from keepwarm._state.walk import StateWalk
 
 PREFIX = "lazy "

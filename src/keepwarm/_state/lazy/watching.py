@@ -15,8 +15,8 @@ from keepwarm._introspection import Unbound, code_of
 from keepwarm._process import after_fork
 from keepwarm._state.lazy.beside import with_a_flag
 from keepwarm._state.lazy.candidates import possible_loaders
-from keepwarm._state.lazy.fills import CacheTable, Fill, Source, Table, is_immutable, tables
 from keepwarm._state.lazy.loads import Load, LoadLog, holder_of_attributes, places_of, source_for
+from keepwarm._state.lazy_tables import CacheTable, Fill, Source, Table, is_immutable, tables
 from keepwarm._state.walk import StateWalk
 
 if TYPE_CHECKING:

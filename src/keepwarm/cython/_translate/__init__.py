@@ -1,5 +1,5 @@
 """Syntax trees to Cython. Only a miss imports this."""
 
-from keepwarm.cython._translate.module import Translation, translate
+from keepwarm.cython._translate.assembly import Translation, translate
 
 __all__ = ["Translation", "translate"]

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from keepwarm.cython._reach import Options
-from keepwarm.cython._translate.bounds import Bounds
-from keepwarm.cython._translate.values import SIZES, UNKNOWN, Value, as_int, cast
+from keepwarm.cython._translate.values import SIZES, UNKNOWN, IndexProver, Value, as_int, cast
 from keepwarm.cython._types import (
     FLOAT64,
     INT,
@@ -33,7 +32,9 @@ def reaches_element(array: Value, indices: Sequence[Value]) -> bool:
     return len(indices) == array.array.rank and all(map(is_index, indices))
 
 
-def slot(array: Value, indices: Sequence[Value], options: Options, bounds: Bounds | None) -> str:
+def slot(
+    array: Value, indices: Sequence[Value], options: Options, bounds: IndexProver | None
+) -> str:
     """The element, as something to read or to assign to."""
     axes = []
     for axis, value in enumerate(indices):

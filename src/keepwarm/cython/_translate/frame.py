@@ -16,6 +16,7 @@ from keepwarm.cython._reach import Meaning, Path
 from keepwarm.cython._translate.scopes import Scope
 from keepwarm.cython._translate.values import (
     UNKNOWN,
+    IndexProver,
     Span,
     Value,
     as_wide,
@@ -27,7 +28,6 @@ from keepwarm.cython._translate.values import (
 from keepwarm.cython._types import INT, Array, Declared, Kind, Scalar, Wanted
 
 if TYPE_CHECKING:
-    from keepwarm.cython._translate.bounds import Bounds
     from keepwarm.cython._translate.module import Module, Variant
 
 RESERVED = {"cdef", "cpdef", "ctypedef", "cimport", "include", "DEF", "IF", "ELIF", "ELSE"}
@@ -102,7 +102,7 @@ class Frame:
         self.lines_in_c: set[int] = parent.lines_in_c if parent else set()
         self.lines_in_python: set[int] = parent.lines_in_python if parent else set()
         self.region: Region | None = None
-        self.bounds: Bounds | None = None
+        self.bounds: IndexProver | None = None
         self.stand_ins: dict[str, Value] = {}
         self.held_objects: list[str] = []
         self._temporaries: int = 0

@@ -9,7 +9,7 @@ import ast
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from keepwarm.cython._types import (
     BOOL,
@@ -312,3 +312,8 @@ def one_of(template: str, choices: Sequence[Value], wide_template: str | None = 
         return with_wide(common, (wide_template or template).format(*map(as_wide, choices)))
     text = cast(kind.c, template.format(*(each.text for each in choices)))
     return replace(common, text=text, span=span if common.bits <= 64 else INT.limits)
+
+
+class IndexProver(Protocol):
+    def covers(self, array: Value, axis: int, index: Value) -> bool:
+        """Whether the index needs no check of its own."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from keepwarm._native.toolchain import build_extension, tuning_flags
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._c.runtime import Facts
+from keepwarm.kernel._c.facts import Facts
 from keepwarm.kernel._c.wrapper import Wrapper
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._front.program import lower

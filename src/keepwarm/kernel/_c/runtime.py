@@ -15,19 +15,12 @@ from keepwarm._fingerprint import Parts, Walk
 from keepwarm._native.host import add_host
 from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
-from keepwarm.kernel._messages import Message, Reporter
+from keepwarm.kernel._c.facts import Facts
+from keepwarm.kernel._messages import Reporter
 from keepwarm.kernel._reach import Request
 from keepwarm.kernel._results import FieldNames
 
 _pools: dict[str, int] = {}
-
-
-class Facts(NamedTuple):
-    """What is stored beside the machine code."""
-
-    messages: list[Message]
-    constants: list[Any]
-    warnings: list[str]
 
 
 class Compiled(NamedTuple):

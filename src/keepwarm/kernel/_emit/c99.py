@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._emit.dialect import Dialect
-from keepwarm.kernel._emit.functions import FunctionWriter, define
+from keepwarm.kernel._emit.functions import FunctionWriter, StatementDialect, define
 from keepwarm.kernel._emit.text import braced, comment, quoted, signature
 from keepwarm.kernel._messages import Message
 from keepwarm.kernel._types import INT, Scalar
@@ -76,7 +75,7 @@ _BEFORE_WRAPPER = """\
 #define NDEBUG"""
 
 
-class C99(Dialect):
+class C99(StatementDialect):
     def __init__(self, prefix: str = "") -> None:
         super().__init__(prefix)
         self.prototypes: list[str] = []

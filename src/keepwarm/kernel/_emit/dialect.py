@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit import helpers
@@ -13,9 +12,6 @@ from keepwarm.kernel._emit.names import Names, legal
 from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._messages import Message
 from keepwarm.kernel._types import FLOAT16, Element, Scalar, Struct
-
-if TYPE_CHECKING:
-    from keepwarm.kernel._emit.functions import FunctionWriter
 
 
 class Dialect(ABC):
@@ -42,15 +38,6 @@ class Dialect(ABC):
 
     def space(self, pointer: ir.Pointer) -> str:
         return ""
-
-    @abstractmethod
-    def print_statement(self, writer: FunctionWriter, report: ir.Report) -> None: ...
-
-    def launch(self, writer: FunctionWriter, launch: ir.Launch) -> None:
-        raise NotImplementedError("the host launches this dialect's loops")
-
-    def external(self, writer: FunctionWriter, call: ir.External) -> None:
-        raise NotImplementedError("only a kernel within Python calls NumPy")
 
     def needs_report(self, function: ir.Function) -> bool:
         """Whether it takes the last parameter through which it speaks to its caller."""

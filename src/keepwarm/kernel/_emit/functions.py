@@ -6,6 +6,7 @@ that cannot fail just returns it.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -26,7 +27,7 @@ def returns_directly(function: ir.Function) -> bool:
     return len(function.results) == 1 and not ir.reports_of(function)
 
 
-def define(dialect: Dialect, function: ir.Function, is_called: bool = False) -> str:
+def define(dialect: StatementDialect, function: ir.Function, is_called: bool = False) -> str:
     """Add a static function and those that it needs to the file, once. Gives its name."""
     if function not in dialect.defined:
         dialect.defined.add(function)
@@ -44,10 +45,23 @@ def define(dialect: Dialect, function: ir.Function, is_called: bool = False) -> 
     return dialect.function_name(function)
 
 
+class StatementDialect(Dialect):
+    """With the statements that each dialect writes in its own way."""
+
+    @abstractmethod
+    def print_statement(self, writer: FunctionWriter, report: ir.Report) -> None: ...
+
+    def launch(self, writer: FunctionWriter, launch: ir.Launch) -> None:
+        raise NotImplementedError("the host launches this dialect's loops")
+
+    def external(self, writer: FunctionWriter, call: ir.External) -> None:
+        raise NotImplementedError("only a kernel within Python calls NumPy")
+
+
 class FunctionWriter:
     def __init__(
         self,
-        dialect: Dialect,
+        dialect: StatementDialect,
         function: ir.Function,
         is_direct: bool = False,
         is_public: bool = False,

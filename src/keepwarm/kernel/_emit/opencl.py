@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._emit.dialect import Dialect
-from keepwarm.kernel._emit.functions import FunctionWriter, define
+from keepwarm.kernel._emit.functions import FunctionWriter, StatementDialect, define
 from keepwarm.kernel._emit.names import legal
 from keepwarm.kernel._emit.text import braced, comment, signature
 from keepwarm.kernel._types import Scalar
@@ -42,7 +41,7 @@ static void kw_print(__global kw_error *report, int count, const long *words)
 }"""
 
 
-class OpenCL(Dialect):
+class OpenCL(StatementDialect):
     has_maths_suffixes = False
     has_openmp = False
     unsigned_long = "UL"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._front.values import Deferred, Value, is_stable, map_leaves, variable_for
+from keepwarm.kernel._front.values import Value, is_stable, map_leaves, variable_for
 from keepwarm.kernel._logic import select, test
 from keepwarm.kernel._messages import Blank, Message
 from keepwarm.kernel._types import INT
@@ -94,37 +94,6 @@ class Builder:
             value, lambda label, leaf: leaf if is_stable(leaf) else self.variable(leaf, label), name
         )
 
-    def computed(self, value: Value) -> Value:
-        """The value, with an array expression worked out into a new array."""
-        if not isinstance(value, Deferred):
-            return value
-        from keepwarm.kernel._front.sweeps import new_array
-
-        return new_array(self, value)
-
-    def in_order(self, steps: Iterable[Callable[[], Value]]) -> list[Value]:
-        """Work out values from left to right, so that no later one changes an earlier one."""
-        done = [(step(), self.gap(), len(self.body)) for step in steps]
-        values = []
-        for value, gap, end in done:
-            later = self.body[end:]
-            stores, assigned = _changes_memory(later), ir.assigned_in(later)
-
-            def save(
-                name: str, leaf: ir.Expr, stores: bool = stores, assigned: set[ir.Var] = assigned
-            ) -> ir.Expr:
-                changed = [each for each in assigned & ir.variables_in(leaf) if not each.is_fixed]
-                is_lost = changed or (stores and ir.reads_memory(leaf))
-                return self.variable(leaf, name) if is_lost else leaf
-
-            with self.into(gap):
-                value = self.computed(value) if stores else value
-                # Of the names that an array expression reads, only a := could change one.
-                is_safe = isinstance(value, Deferred) and assigned.isdisjoint(self.named)
-                is_safe |= not (stores or assigned)
-                values.append(value if is_safe else map_leaves(value, save, "tmp"))
-        return values
-
     def check(
         self, condition: ir.Expr, exception: type[Exception], text: str, *values: ir.Expr
     ) -> None:
@@ -136,11 +105,3 @@ class Builder:
         for value, after in zip(values, rest, strict=True):
             pieces += Blank(ir.scalar_type(value)), after
         self.emit(ir.Check(condition, Message(tuple(pieces), exception.__name__), values))
-
-
-def _changes_memory(body: list[ir.Stmt]) -> bool:
-    """But for that of the arrays which it makes."""
-    statements = list(ir.walk(body))
-    written = [pointer for each in statements for pointer in ir.pointers_written_by(each)]
-    outside = ir.with_origins(written, body) - ir.assigned_in(body) if written else None
-    return bool(outside) or any(isinstance(each, ir.Barrier) for each in statements)

@@ -8,32 +8,31 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from keepwarm._introspection import defaults_of
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._annotations import Declared
+from keepwarm.kernel import _registry as registry
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import (
     comprehensions,
     elementwise,
-    expressions,
     library,
-    lists,
+    list_methods,
     members,
     mixed,
-    statements,
     texts,
 )
 from keepwarm.kernel._front.arrays import read
+from keepwarm.kernel._front.bodies import Callee, enter, run_body
 from keepwarm.kernel._front.builder import Builder, Unreachable
 from keepwarm.kernel._front.conversions import is_oversized
-from keepwarm.kernel._front.frame import Binding, Frame, Spoilt, Unit
-from keepwarm.kernel._front.joins import Mismatch, conform, join, move, with_own_variables
+from keepwarm.kernel._front.frame import Frame, Unit
+from keepwarm.kernel._front.joins import conform, join, move, with_own_variables
 from keepwarm.kernel._front.names import bare_names
 from keepwarm.kernel._front.sources import Definition, is_library
 from keepwarm.kernel._front.values import (
@@ -51,20 +50,10 @@ from keepwarm.kernel._front.values import (
     map_leaves,
     within,
 )
-from keepwarm.kernel._library import registry
 from keepwarm.kernel._reach import function_of
-from keepwarm.syntax._nodes import parameters as parameter_nodes
 
 _DEEPEST = 24
 _Parameter = inspect.Parameter
-
-
-class Callee(NamedTuple):
-    definition: Definition
-    declared: Mapping[str, Declared]
-    defaults: Mapping[str, Any]
-    """Live objects, or for a closure, values."""
-    outer: Frame | None = None
 
 
 class _CallsItself(Exception):
@@ -92,11 +81,11 @@ def call(frame: Frame, node: ast.Call) -> Value:
     )
     defer = bool(entry and (entry.is_lazy or entry.is_elementwise))
     given = [*node.args, *(each.value for each in node.keywords)]
-    values = expressions.evaluate_all(frame, given, defer, receiver)
+    values = frame.evaluate_all(given, defer, receiver)
     count = len(values) - len(names)
     args, keywords = values[:count], dict(zip(names, values[count:], strict=True))
     if isinstance(node.func, ast.Attribute) and isinstance(function, Group | Growing):
-        return lists.call_method(frame, node.func, args, keywords)
+        return list_methods.call_method(frame, node.func, args, keywords)
     return (
         library.call(frame, entry, args, keywords)
         if entry
@@ -107,9 +96,9 @@ def call(frame: Frame, node: ast.Call) -> Value:
 def _target(frame: Frame, node: ast.expr) -> tuple[Value, Value | None]:
     """The function, and for a method, what it is called on. A list stands for its own methods."""
     if not isinstance(node, ast.Attribute):
-        function = expressions.evaluate(frame, node)
+        function = frame.evaluate(node)
     else:
-        owner = expressions.evaluate(frame, node.value, defer=True)
+        owner = frame.evaluate(node.value, defer=True)
         method = None
         if isinstance(owner, Growing) or (isinstance(owner, Group) and owner.is_list):
             return owner, None
@@ -144,7 +133,7 @@ def closure(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Closure:
         *zip(header.kwonlyargs, header.kw_defaults, strict=True),
     ]
     defaults = (
-        (each.arg, frame.builder.snapshot(expressions.evaluate(frame, default), each.arg))
+        (each.arg, frame.builder.snapshot(frame.evaluate(default), each.arg))
         for each, default in pairs
         if default
     )
@@ -263,45 +252,6 @@ def _bind(
     return {each.name: given[each.name] for each in parameters}
 
 
-def enter(frame: Frame, arguments: dict[str, Value], are_own: bool) -> None:
-    """Give the parameters their values. `are_own` says that these are the function's to change."""
-    definition = frame.definition
-    nodes = {each.arg: each for each in parameter_nodes(definition.node.args)}
-    if definition.node.args.kwarg:
-        refusal = Refusal("kernels have no ** parameters", "Name each parameter.")
-        raise definition.error(refusal, definition.node.args.kwarg)
-    for name, given in arguments.items():
-        with frame.at(nodes[name]):
-            value = frame.as_declared(name, given)
-            if are_own and isinstance(value, ir.Var) and not value.is_fixed:
-                frame.adopt(name, value)
-            is_plain = all(isinstance(leaf, ir.Var | ir.Const) for leaf in leaves_of(value))
-            if is_plain and name not in definition.assigned:
-                frame.names[name] = Binding(value, nodes[name].lineno)
-            else:
-                frame.bind(name, value, nodes[name].lineno)
-
-
-def run_body(frame: Frame) -> Value | None:
-    """Compile the body. Gives a model of what it returns, or None if it never does."""
-    for edge in statements.run(frame, frame.definition.body):
-        frame.returns.append((NONE, edge.gap, frame.definition.node))
-    if frame.is_spoilt:
-        raise Spoilt
-    values = [value for value, _, _ in frame.returns]
-    try:
-        return join(values, "result", frame.unit.is_fused) if values else None
-    except Mismatch as mismatch:
-        raise _unlike_returns(frame, mismatch) from None
-
-
-def _unlike_returns(frame: Frame, mismatch: Mismatch) -> Exception:
-    problem = mismatch.problem.replace("this is", f"{frame.definition.name} returns", 1)
-    written = [node for _, _, node in frame.returns if isinstance(node, ast.Return)]
-    advice = "Return values of the same kind on every path, to the end of the function."
-    return frame.definition.error(Refusal(problem, advice), written[-1])
-
-
 def as_function(
     frame: Frame, parameters: Sequence[ir.Var], is_for_c: bool = False
 ) -> tuple[ir.Function, Value | None]:
@@ -324,7 +274,7 @@ def as_function(
 
 def expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
     builder, end = frame.builder, ir.Label()
-    inner = Frame(frame.unit, builder, callee.definition, callee.declared, callee.outer)
+    inner = type(frame)(frame.unit, builder, callee.definition, callee.declared, callee.outer)
     with builder.into([]) as body:
         enter(inner, arguments, are_own=False)
         result = run_body(inner)
@@ -365,7 +315,7 @@ def _call_outlined(frame: Frame, callee: Callee, arguments: dict[str, Value]) ->
 def _outline(
     frame: Frame, callee: Callee, arguments: dict[str, Value]
 ) -> tuple[ir.Function, Value] | None:
-    inner = Frame(
+    inner = type(frame)(
         frame.unit,
         Builder(frame.builder.has_addresses, frame.builder.has_numpy),
         callee.definition,

@@ -6,9 +6,10 @@ import ast
 import functools
 
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import calls, expressions, iteration
+from keepwarm.kernel._front import iteration
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import Comprehension
+from keepwarm.kernel._front.operands import in_order
 from keepwarm.kernel._front.values import Closure, Group, Value
 
 _OURS = "_comprehension_"  # Keeps the names below apart from the user's.
@@ -25,14 +26,14 @@ def evaluate(frame: Frame, node: Comprehension, template: tuple[str, str, str] =
     if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node)):
         raise Refusal("a comprehension cannot hold a := in a kernel", "Write a for loop.")
     first, *others = node.generators
-    source = frame.builder.snapshot(expressions.evaluate(frame, first.iter), "source")
+    source = frame.builder.snapshot(frame.evaluate(first.iter), "source")
     members = iteration.known_members(source)
     if template is _LIST and members is not None and not others and not first.ifs:
         # Then the results need not be numbers, nor alike.
         body: list[ast.stmt] = [ast.Assign([first.target], _name("source")), ast.Return(node.elt)]
         each = _closure(frame, node, body)
-        steps = (functools.partial(calls.invoke, frame, each, [member], {}) for member in members)
-        return Group(tuple(frame.builder.in_order(steps)), is_list=True)
+        steps = (functools.partial(frame.invoke, each, [member], {}) for member in members)
+        return Group(tuple(in_order(frame.builder, steps)), is_list=True)
     before, loops, after = (_parsed(text, node) for text in template)
     for level in reversed(node.generators):
         for test in reversed(level.ifs):
@@ -40,7 +41,7 @@ def evaluate(frame: Frame, node: Comprehension, template: tuple[str, str, str] =
         loops = [
             ast.For(level.target, _name("source") if level is first else level.iter, loops, [])
         ]
-    return calls.invoke(frame, _closure(frame, node, [*before, *loops, *after]), [source], {})
+    return frame.invoke(_closure(frame, node, [*before, *loops, *after]), [source], {})
 
 
 def _name(name: str) -> ast.Name:

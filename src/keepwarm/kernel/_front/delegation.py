@@ -15,9 +15,10 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, library, mixed
+from keepwarm.kernel._front import arrays, mixed, operands
 from keepwarm.kernel._front.conversions import cast, is_oversized, python_value
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.values import (
     NONE,
     Generator,
@@ -62,7 +63,9 @@ def call(
     given: list[_Given] = []
 
     def argument(value: Value) -> Argument:
-        value = frame.settled(value) if isinstance(value, Number) else frame.builder.computed(value)
+        value = (
+            frame.settled(value) if isinstance(value, Number) else computed(frame.builder, value)
+        )
         if isinstance(value, Group):
             return Argument(
                 "list" if value.is_list else "tuple", tuple(map(argument, value.members))
@@ -71,9 +74,9 @@ def call(
             return _constant(value)
         if isinstance(value, Number | Mixed):
             plain = mixed.as_element(value) if isinstance(value, Mixed) else value
-            given.append(library.as_view(frame, plain))
+            given.append(operands.as_view(frame, plain))
             return Argument("number", ir.scalar_type(plain).python)
-        value = library.as_view(frame, value) if isinstance(value, Growing) else value
+        value = operands.as_view(frame, value) if isinstance(value, Growing) else value
         if not isinstance(value, _Given) or not isinstance(getattr(value, "element", INT), Scalar):
             raise Refusal(f"np.{path} cannot be given {describe(value)}", "Pass arrays of numbers.")
         given.append(value)

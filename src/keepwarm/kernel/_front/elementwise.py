@@ -14,7 +14,7 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, arrays, library, mixed
+from keepwarm.kernel._front import arithmetic, arrays, mixed, operands
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, promote, resolve
 from keepwarm.kernel._front.frame import Frame
@@ -51,7 +51,7 @@ def apply(frame: Frame, function: Callable[..., Value], *values: Value) -> Value
     from keepwarm.kernel._front import sweeps
 
     given_arrays = [
-        library.as_array(frame, v) if isinstance(v, Group | Growing) else v for v in values
+        operands.as_array(frame, v) if isinstance(v, Group | Growing) else v for v in values
     ]
     return sweeps.defer(frame, function, given_arrays)
 
@@ -112,7 +112,7 @@ def operate(frame: Frame, name: str, left: Value, right: Value, is_operator: boo
             raise Refusal(
                 "a fused function has no matrix products", "For vectors, write np.sum(a * b)."
             )
-        return library.apply(frame, np.matmul, left, right)
+        return frame.apply(np.matmul, left, right)
     if name == "pow" and not has_array(right):
         power = functools.partial(_to_one_power, builder, is_operator)
         return on_numbers(
@@ -147,7 +147,7 @@ def write(frame: Frame, target: View | arrays.Place, value: Value) -> None:
         from keepwarm.kernel._front import sweeps
 
         if isinstance(value, Group | Growing):
-            value = library.apply(frame, np.array, value, Known(target.element.dtype))
+            value = frame.apply(np.array, value, Known(target.element.dtype))
         sweeps.assign(frame, target, value)
     else:
         if isinstance(value, View) and not value.shape and isinstance(value.element, Scalar):

@@ -17,7 +17,6 @@ from keepwarm.kernel._front import (
     calls,
     comprehensions,
     elementwise,
-    library,
     lists,
     members,
     mixed,
@@ -26,6 +25,7 @@ from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.conversions import as_index, cast, truth
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.operands import computed, in_order
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
@@ -91,7 +91,7 @@ def evaluate(frame: Frame, node: ast.expr, modular: bool = False, defer: bool = 
         unit.count_step()
         for leaf in leaves_of(value) if unit.target != "c" else ():
             unit.admit(leaf.type)
-        return value if defer else frame.builder.computed(value)
+        return value if defer else computed(frame.builder, value)
 
 
 def _value_of(frame: Frame, node: ast.expr, modular: bool) -> Value:
@@ -147,7 +147,7 @@ def evaluate_all(
             steps.append(functools.partial(comprehensions.evaluate, frame, node))
         else:
             steps.append(functools.partial(evaluate, frame, node, defer=defer))
-    values = frame.builder.in_order(steps)
+    values = in_order(frame.builder, steps)
     spread = [values.pop(0)] if receiver else []
     for node, value in zip(nodes, values, strict=True):
         if not isinstance(node, ast.Starred):
@@ -185,7 +185,7 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
     if any(isinstance(part, ast.Starred) for part in parts):
         raise Refusal("an index cannot be spread with *", "Index with the tuple itself.")
     owner, *values = evaluate_all(frame, [node.value, *parts], defer=True)
-    owner = frame.builder.computed(owner)
+    owner = computed(frame.builder, owner)
     is_grid = isinstance(owner, Known) and any(owner.value is each for each in (np.mgrid, np.ogrid))
     given: list[Value | arrays.Slice] = []
     for key in keys:
@@ -244,7 +244,7 @@ def _binary(frame: Frame, last: ast.BinOp, modular: bool) -> Value:
 def _extend(frame: Frame, left: Value, name: str, right: ast.expr, modular: bool) -> Value:
     operand = functools.partial(evaluate, frame, right, modular and name in _MODULAR, defer=True)
     steps: list[Lazy] = [lambda: left, operand]
-    first, second = frame.builder.in_order(steps)
+    first, second = in_order(frame.builder, steps)
     return combine(frame, name, first, second, modular)
 
 
@@ -341,7 +341,7 @@ def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
 
 
 def _chain(frame: Frame, first: Lazy, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
-    left, right = frame.builder.in_order([first, lambda: evaluate(frame, rights[0], defer=True)])
+    left, right = in_order(frame.builder, [first, lambda: evaluate(frame, rights[0], defer=True)])
     if len(ops) == 1:
         return _compare(frame, ops[0], left, right)
     right = elementwise.shared(frame, right)
@@ -359,7 +359,9 @@ def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Value:
                 raise Refusal("'is' works only with None or a function", "Compare with ==.")
             return ir.Const((left == right) == isinstance(op, ast.Is), BOOL)
         case ast.In() | ast.NotIn():
-            found = _contains(frame, frame.builder.computed(right), elementwise.tested(frame, left))
+            found = _contains(
+                frame, computed(frame.builder, right), elementwise.tested(frame, left)
+            )
             return found if isinstance(op, ast.In) else negation(found)
         case ast.Eq() | ast.NotEq() if not elementwise.has_array(left, right) and not (
             isinstance(left, Number | Mixed) and isinstance(right, Number | Mixed)
@@ -391,7 +393,7 @@ def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
     if isinstance(container, Growing):
         container = container.items or Group(())
     if isinstance(container, View):
-        return truth(library.apply(frame, np.any, library.apply(frame, np.equal, container, value)))
+        return truth(frame.apply(np.any, frame.apply(np.equal, container, value)))
     if isinstance(container, Group):
         return any_of(*(_equal(frame, value, member) for member in container.members))
     if isinstance(container, Range) and container.step == ir.ONE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -169,7 +170,10 @@ class Turn:
     breaks: list[Edge] = field(default_factory=list)
 
 
-class Frame:
+class Frame(ABC):
+    """The parts of the compiler call each other as constructs nest. They do so through the abstract
+    methods here, which `compiler.CompilingFrame` gives."""
+
     def __init__(
         self,
         unit: Unit,
@@ -197,6 +201,34 @@ class Frame:
         self._slots: dict[tuple[str, str, ir.Type, type], ir.Var] = {}
         self._only_constants: dict[ir.Expr, bool] = {}
         """For a variable: whether it has been given nothing but constants."""
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr, modular: bool = False, defer: bool = False) -> Value: ...
+
+    @abstractmethod
+    def evaluate_all(
+        self, nodes: Sequence[ast.expr], defer: bool = False, receiver: Value | None = None
+    ) -> list[Value]: ...
+
+    @abstractmethod
+    def condition(self, node: ast.expr) -> ir.Expr: ...
+
+    @abstractmethod
+    def combine(self, name: str, left: Value, right: Value, modular: bool = False) -> Value: ...
+
+    @abstractmethod
+    def run(self, body: Sequence[ast.stmt]) -> list[Edge]: ...
+
+    @abstractmethod
+    def invoke(self, function: Value, args: list[Value], keywords: dict[str, Value]) -> Value: ...
+
+    @abstractmethod
+    def invoke_function(
+        self, function: Any, args: list[Value], keywords: dict[str, Value]
+    ) -> Value: ...
+
+    @abstractmethod
+    def apply(self, function: object, /, *args: Value, **keywords: Value) -> Value: ...
 
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from keepwarm.kernel import _ir as ir
+from keepwarm.kernel import _registry as registry
 from keepwarm.kernel._front import sweeps
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import Comprehension, assigned_names
 from keepwarm.kernel._front.values import Deferred, View
-from keepwarm.kernel._library import registry
 
 _MOST_READERS = 4
 

@@ -12,10 +12,9 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import (
     arrays,
-    calls,
     elementwise,
     folds,
-    library,
+    operands,
     reshaping,
     sweeps,
 )
@@ -23,6 +22,7 @@ from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, nonzero
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.values import (
     NONE,
     Deferred,
@@ -34,7 +34,6 @@ from keepwarm.kernel._front.values import (
     describe,
     number,
 )
-from keepwarm.kernel._library import making
 from keepwarm.kernel._logic import (
     all_of,
     any_of,
@@ -64,12 +63,12 @@ def select_from(frame: Frame, view: View, keys: Sequence[Key]) -> Selection | Vi
 def _as_key(frame: Frame, key: Key) -> Key:
     if isinstance(key, Group | Growing):
         is_empty = key in (Group(()), Group((), is_list=True), Growing(None))
-        key = library.apply(frame, np.array, key, Known(np.intp) if is_empty else NONE)
+        key = frame.apply(np.array, key, Known(np.intp) if is_empty else NONE)
     if not isinstance(key, View | Deferred):
         return key
     if _kind_of(frame, key).kind not in "biu":
         raise Refusal(f"an index cannot be {describe(key)}", "Convert it with .astype(int).")
-    return key if key.shape else load(library.as_view(frame, key).data)
+    return key if key.shape else load(operands.as_view(frame, key).data)
 
 
 def _kind_of(frame: Frame, key: View | Deferred) -> Scalar:
@@ -82,7 +81,7 @@ def _is_mask(frame: Frame, key: Key) -> bool:
 
 def settled(frame: Frame, selection: Selection) -> Selection:
     """For one that is both read and written: its keys are worked out once."""
-    keys = [frame.builder.computed(k) if isinstance(k, Deferred) else k for k in selection.keys]
+    keys = [computed(frame.builder, k) if isinstance(k, Deferred) else k for k in selection.keys]
     return Selection(selection.view, keys)
 
 
@@ -143,7 +142,7 @@ def write(frame: Frame, selection: Selection, given: Value) -> None:
     assert isinstance(kind, Scalar)
     builder.check(view.writable, ValueError, "assignment destination is read-only")
     if isinstance(given, Group | Growing):
-        given = library.apply(frame, np.array, given, Known(kind.dtype))
+        given = frame.apply(np.array, given, Known(kind.dtype))
     mask = _whole_mask(frame, selection)
     if mask and not isinstance(given, View | Deferred):
         filler = sweeps.as_assigned(frame, given, kind, ()).element
@@ -211,7 +210,7 @@ def _spelled_out(frame: Frame, view: View, keys: list[Key]) -> list[Key]:
             axis += spare
         elif isinstance(key, View | Deferred) and _is_mask(frame, key):
             _check_mask(frame.builder, key.shape, view.shape[axis:])
-            indices = library.apply(frame, np.nonzero, key)
+            indices = frame.apply(np.nonzero, key)
             assert isinstance(indices, Group)
             spelled += indices.members
         else:
@@ -245,7 +244,7 @@ def _places(frame: Frame, selection: Selection, is_written: bool) -> Deferred:
     offset: ir.Expr = ir.ZERO
     sources = {place: arrays.with_axes(others, range(at, at + len(common)))}
     for axis, key in indices.items():
-        stored = _apart_from(frame, view, key) if is_written else library.as_view(frame, key)
+        stored = _apart_from(frame, view, key) if is_written else operands.as_view(frame, key)
         _check_bounds(builder, stored, view.shape[axis], times(*common))
         trailing = range(len(stored.shape), len(stored.shape) + len(rest) - at)
         index = sweeps.elements_of(arrays.with_axes(stored, trailing))
@@ -286,16 +285,15 @@ def _check_bounds(builder: Builder, indices: View, length: ir.Expr, count: ir.Ex
 def grid(frame: Frame, keys: Sequence[Key], is_open: bool) -> Value:
     """`np.mgrid[...]`, or `np.ogrid[...]`."""
     slices = [key for key in keys if isinstance(key, Group)]
-    dtype = library.apply(
-        frame,
+    dtype = frame.apply(
         np.result_type,
         Known(np.intp),
-        *(library.apply(frame, np.real, v) for key in slices for v in key.members),
+        *(frame.apply(np.real, v) for key in slices for v in key.members),
     )
     axes = []
     for position, key in enumerate(slices):
         given = [*key.members, dtype, ir.TRUE if len(slices) == 1 else ir.FALSE]
-        axis = calls.invoke_function(frame, making.grid_axis, given, {})
+        axis = frame.apply(type(np.mgrid), *given)
         assert isinstance(axis, View)
         axes.append(arrays.with_axes(axis, [k for k in range(len(slices)) if k != position]))
     if len(axes) == 1:
@@ -303,8 +301,7 @@ def grid(frame: Frame, keys: Sequence[Key], is_open: bool) -> Value:
     if is_open:
         return Group(tuple(axes))
     shape = Group(tuple(axis.shape[k] for k, axis in enumerate(axes)))
-    return library.apply(
-        frame,
+    return frame.apply(
         np.array,
-        Group(tuple(library.apply(frame, np.broadcast_to, each, shape) for each in axes)),
+        Group(tuple(frame.apply(np.broadcast_to, each, shape) for each in axes)),
     )

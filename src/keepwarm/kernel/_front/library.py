@@ -13,10 +13,11 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import calls, elementwise, mixed
+from keepwarm.kernel._front import elementwise, mixed
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.conversions import as_index, cast, named_type, resolve, truth
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.operands import as_array, computed
 from keepwarm.kernel._front.values import (
     NONE,
     Deferred,
@@ -30,9 +31,9 @@ from keepwarm.kernel._front.values import (
     describe,
     number,
 )
-from keepwarm.kernel._library.registry import Entry, entry_of
 from keepwarm.kernel._logic import all_of, any_of, integer, select, test
 from keepwarm.kernel._reach import is_kernel
+from keepwarm.kernel._registry import Entry, entry_of
 from keepwarm.kernel._types import scalar_of
 
 _signature_of = functools.cache(inspect.signature)
@@ -72,19 +73,6 @@ def apply(frame: Frame, function: object, /, *args: Value, **keywords: Value) ->
     return call(frame, entry, list(args), keywords)
 
 
-def as_array(frame: Frame, value: Value) -> View | Deferred:
-    """As `np.asarray`, but an array expression stays one."""
-    array = value if isinstance(value, View | Deferred) else apply(frame, np.asarray, value)
-    assert isinstance(array, View | Deferred)
-    return array
-
-
-def as_view(frame: Frame, value: Value) -> View:
-    array = apply(frame, np.asarray, frame.builder.computed(value))
-    assert isinstance(array, View)
-    return array
-
-
 def call(frame: Frame, entry: Entry, args: list[Value], keywords: dict[str, Value]) -> Value:
     if isinstance(entry.function, np.ufunc) and entry.is_elementwise and not frame.unit.is_fused:
         return _call_ufunc(frame, entry, args, dict(keywords))
@@ -93,8 +81,8 @@ def call(frame: Frame, entry: Entry, args: list[Value], keywords: dict[str, Valu
         result = call(frame, entry, args, others)
         return _into(frame, keywords["out"], result, is_exact=True)
     if not entry.is_lazy and not entry.is_elementwise:
-        args = [frame.builder.computed(each) for each in args]
-        keywords = {name: frame.builder.computed(each) for name, each in keywords.items()}
+        args = [computed(frame.builder, each) for each in args]
+        keywords = {name: computed(frame.builder, each) for name, each in keywords.items()}
     if entry.handler or entry.written:
         try:
             with frame.builder.into([]) as steps:
@@ -144,7 +132,7 @@ def _for_each_axis(
     frame.builder.check(is_inside, np.exceptions.AxisError, "axis {} is out of bounds", index)
     for each in range(rank):
         with frame.builder.into([]) as steps:
-            result = frame.builder.computed(run(integer(each)))
+            result = computed(frame.builder, run(integer(each)))
         is_this = any_of(*(test("eq", index, integer(k)) for k in (each, each - rank)))
         arms.append(mixed.Arm(is_this, steps, result))
     return mixed.merged(frame.builder, arms, promotes=False)
@@ -152,7 +140,7 @@ def _for_each_axis(
 
 def _run(frame: Frame, entry: Entry, args: list[Value], keywords: dict[str, Value]) -> Value:
     if entry.written:
-        return calls.invoke_function(frame, entry.written, args, keywords)
+        return frame.invoke_function(entry.written, args, keywords)
     handler, live = entry.handler, entry.function
     assert handler
     if entry.is_elementwise:

@@ -6,36 +6,26 @@ A list that changes its length lives in the variables of one name, so it may hav
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, elementwise, iteration, library, mixed
+from keepwarm.kernel._front import arrays, mixed
 from keepwarm.kernel._front.builder import Unreachable
-from keepwarm.kernel._front.conversions import as_index, cast, truth
+from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.joins import empty_list, move
-from keepwarm.kernel._front.names import LIST_METHODS, is_only_name_of_list
+from keepwarm.kernel._front.joins import empty_list
 from keepwarm.kernel._front.values import (
-    NONE,
     Group,
     Growing,
-    Known,
     Mixed,
     Number,
-    Range,
-    Series,
     Value,
     View,
     describe,
 )
-from keepwarm.kernel._logic import integer, item, load, minus, plus, test, times
+from keepwarm.kernel._logic import item, load, plus, times
 from keepwarm.kernel._types import INT, Scalar
-
-_LEAST_ROOM = integer(8)
 
 
 def length(value: Growing) -> ir.Expr:
@@ -68,7 +58,7 @@ def _kind_with(kind: Scalar | None, value: Value) -> Scalar:
     return first.numpy if others else first
 
 
-def _copy(frame: Frame, source: View, data: ir.Expr) -> None:
+def copy_items(frame: Frame, source: View, data: ir.Expr) -> None:
     from keepwarm.kernel._front import sweeps
 
     goal = View(data, source.shape, (ir.ONE,), False, ir.TRUE, arrays.NO_ORIGIN)
@@ -106,7 +96,7 @@ def joined(frame: Frame, *parts: Value) -> Growing:
     for each, start in zip(vectors, starts, strict=False):
         place = item(result.items.data, start)
         if isinstance(each, View):
-            _copy(frame, each, place)
+            copy_items(frame, each, place)
         elif each:
             frame.builder.emit(ir.Store(place, None, mixed.as_element(each)))
     return result
@@ -126,7 +116,7 @@ def repeated(frame: Frame, values: Value, count: Value) -> Growing:
     result, turn = new(frame, times(copies, length(once)), once.kind), ir.Var("k", INT)
     assert result.items
     with builder.into([]) as body:
-        _copy(frame, once.items, item(result.items.data, times(turn, length(once))))
+        copy_items(frame, once.items, item(result.items.data, times(turn, length(once))))
     builder.emit(ir.For(turn, ir.ZERO, copies, 1, body, ir.Label()))
     return result
 
@@ -185,93 +175,3 @@ def admit(frame: Frame, name: str, given: Value) -> Growing:
             frame.names[name].line,
         )
     return frame.read(name)  # type: ignore[return-value]
-
-
-def sort(frame: Frame, value: Growing, *, reverse: Value = ir.FALSE) -> None:
-    if value.items:
-        is_reversed = truth(reverse)
-        has_nan = library.apply(frame, np.any, library.apply(frame, np.isnan, value.items))
-        frame.builder.check(
-            test("not", truth(has_nan)), ValueError, "a kernel sorts no list with NaN in it"
-        )
-        for is_sorted in (False, True):  # Equal numbers keep their order either way.
-            with frame.builder.into([]) as reversing:
-                _reverse(frame, value.items)
-            frame.builder.emit(ir.If(is_reversed, reversing))
-            if not is_sorted:
-                library.apply(frame, np.ndarray.sort, value.items, kind=Known("stable"))
-
-
-def _reverse(frame: Frame, items: View) -> None:
-    elementwise.write(frame, items, library.apply(frame, np.flip, items))
-
-
-def call_method(
-    frame: Frame, node: ast.Attribute, args: Sequence[Value], keywords: dict[str, Value]
-) -> Value:
-    name, method = getattr(node.value, "id", ""), node.attr
-    if method not in LIST_METHODS:
-        raise Refusal(f"a list has no {method}() in a kernel", f"It has {', '.join(LIST_METHODS)}.")
-    held = frame.names[name].value if name in frame.names else None
-    if not isinstance(held, Growing) or not is_only_name_of_list(frame.definition.body, name):
-        raise Refusal(
-            "a list can change only in the function that makes it, and under one name",
-            "Make it with [] or list(), and assign it to no other name.",
-        )
-    heads = (
-        frame.definition.liveness.at_head[turn.loop]
-        for turn in frame.turns
-        if turn.is_parallel and turn.loop
-    )
-    if any(name in live for live in heads):
-        raise Refusal("the turns of a prange cannot share a list", "Use range, or fill an array.")
-    if method == "sort" and not args and set(keywords) <= {"reverse"}:
-        sort(frame, held, **keywords)
-        return NONE
-    match method, list(args) if not keywords else None:
-        case "append", [given]:
-            extend(frame, name, Group((given,)))
-        case "extend", [given]:
-            extend(frame, name, given)
-        case "reverse", []:
-            if held.items:
-                _reverse(frame, held.items)
-        case "clear", []:
-            move(frame.builder, ir.ZERO, length(held))
-        case "pop", [] | [ir.Const(-1)]:
-            frame.builder.check(
-                test("gt", length(held), ir.ZERO), IndexError, "pop from empty list"
-            )
-            move(frame.builder, minus(length(held), ir.ONE), length(held))
-            return frame.builder.variable(element(held, length(held)), "last")
-        case _:
-            raise Refusal(
-                f"a list's {method}() does not take these arguments", "Use its plain form."
-            )
-    return NONE
-
-
-def extend(frame: Frame, name: str, given: Value) -> None:
-    builder = frame.builder
-    given = builder.snapshot(
-        iteration.as_list(frame, given) if isinstance(given, Range | Series) else given
-    )
-    for piece in given.members if isinstance(given, Group) else [given] * (given != Growing(None)):
-        held = admit(frame, name, require_number(piece) if isinstance(given, Group) else piece)
-        vector = piece.items if isinstance(piece, Growing) else piece
-        assert held.items and held.kind
-        needed = plus(length(held), vector.shape[0] if isinstance(vector, View) else ir.ONE)
-        with builder.into([]) as growing:
-            larger = new(frame, plus(times(integer(2), needed), _LEAST_ROOM), held.kind)
-            assert larger.items
-            _copy(frame, held.items, larger.items.data)
-            move(
-                builder, replace(larger, items=replace(larger.items, shape=held.items.shape)), held
-            )
-        builder.emit(ir.If(test("gt", needed, held.capacity), growing))
-        end = item(held.items.data, length(held))
-        if isinstance(vector, View):
-            _copy(frame, vector, end)
-        else:
-            builder.emit(ir.Store(end, None, mixed.as_element(piece)))
-        move(builder, needed, length(held))

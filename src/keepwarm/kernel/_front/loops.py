@@ -9,7 +9,12 @@ from dataclasses import replace
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import expressions, iteration, parallel, reductions, statements
+from keepwarm.kernel._front import (
+    assignments,
+    iteration,
+    parallel,
+    reductions,
+)
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import Binding, Clash, Edge, Frame, Names, Turn
 from keepwarm.kernel._front.names import assigned_names
@@ -26,7 +31,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
 
     def test_condition() -> None:
         ends.clear()
-        stops = negation(expressions.condition(frame, node.test))
+        stops = negation(frame.condition(node.test))
         if stops != ir.FALSE:
             with frame.builder.into([]) as leaving:
                 ends.append(frame.edge())
@@ -39,7 +44,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
 
 
 def run_for(frame: Frame, node: ast.For) -> None:
-    source = expressions.evaluate(frame, node.iter)
+    source = frame.evaluate(node.iter)
     if isinstance(source, Group) and (
         len(source.members) <= _MOST_UNROLLED or frame.definition.is_library
     ):
@@ -77,7 +82,7 @@ def _run_peeled(frame: Frame, node: ast.For, series: Series) -> None:
     first, counter, before = Turn(ir.Label(), ir.Label()), ir.Var("turn", INT), dict(frame.names)
 
     def take(index: ir.Expr) -> None:
-        statements.assign_each(frame, [node.target], series.item(index))
+        assignments.assign_each(frame, [node.target], series.item(index))
 
     frame.heads.clear()
     branch = ir.If(test("gt", series.length, ir.ZERO), [], [])
@@ -141,7 +146,7 @@ def _plan(frame: Frame, node: ast.For, source: Value) -> tuple[Range, ir.Var, Ca
         series = iteration.series_of(frame, source)
         span = Range(ir.ZERO, series.length, ir.ONE, is_parallel)
     index = ir.Var("turn", INT)
-    return span, index, lambda: statements.assign_each(frame, [node.target], series.item(index))
+    return span, index, lambda: assignments.assign_each(frame, [node.target], series.item(index))
 
 
 def _plain_counter(frame: Frame, node: ast.For) -> str | None:
@@ -219,7 +224,7 @@ def _run_turn(
     frame.builder.loop_depth += 1
     try:
         begin()
-        return statements.run(frame, node.body) + turn.continues
+        return frame.run(node.body) + turn.continues
     except Unreachable:
         return []
     finally:
@@ -241,7 +246,7 @@ def _unroll(frame: Frame, node: ast.For, group: Value) -> None:
             turn = replace(shared, end=ir.Label(), continues=[])
 
             def take(member: Value = member) -> None:
-                statements.assign(frame, node.target, member)
+                assignments.assign(frame, node.target, member)
 
             with frame.builder.into([]) as body:
                 ends = _run_turn(frame, node, turn, take)
@@ -258,5 +263,5 @@ def _finish(
     with frame.builder.into(run):
         if ends:
             frame.meet(ends, liveness.before_else[node])
-            ends = statements.run(frame, node.orelse)
+            ends = frame.run(node.orelse)
     frame.meet(ends + turn.breaks, liveness.after[node])

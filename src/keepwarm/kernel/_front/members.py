@@ -10,10 +10,11 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, library, mixed
+from keepwarm.kernel._front import arrays, mixed
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, join
+from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.values import (
     Deferred,
     Each,
@@ -48,7 +49,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
         case Deferred(element), "real" | "imag":
             return replace(owner, element=part_of(element, name))
         case Deferred(), _:
-            return attribute(frame, frame.builder.computed(owner), name)
+            return attribute(frame, computed(frame.builder, owner), name)
         case View(), "real" | "imag" if isinstance(owner.element, Scalar):
             return part_of_array(frame, owner, name)
         case View(), _:
@@ -90,7 +91,7 @@ def part_of_array(frame: Frame, view: View, name: str) -> Value:
     if not isinstance(kind, Scalar):
         raise Refusal(f"{describe(view)} has no {name} part", "Take one field first.")
     if kind.kind != "c":
-        zeros = view if name == "real" else library.apply(frame, np.zeros_like, view)
+        zeros = view if name == "real" else frame.apply(np.zeros_like, view)
         assert isinstance(zeros, View)
         return view if name == "real" else replace(zeros, writable=ir.FALSE)
     data = ir.Op("cast", (view.data,), pointer._replace(element=kind.part))

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import KernelError, Refusal
-from keepwarm.kernel._front import arrays, calls
+from keepwarm.kernel._front import arrays, bodies, calls
 from keepwarm.kernel._front.builder import Builder
+from keepwarm.kernel._front.compiler import CompilingFrame
 from keepwarm.kernel._front.frame import Frame, Spoilt, Unit
 from keepwarm.kernel._front.recovery import GivenUp
 from keepwarm.kernel._front.values import (
@@ -72,7 +73,7 @@ def shallow(request: Request) -> Iterator[None]:
 
 def _lower(request: Request, unit: Unit, stands_alone: bool) -> Program:
     callee, is_c = calls.callee_of(unit, request.reach.kernel), unit.target == "c"
-    frame = Frame(
+    frame = CompilingFrame(
         unit, Builder(is_c, has_numpy=is_c and not stands_alone), callee.definition, callee.declared
     )
     inputs: list[Input] = []
@@ -104,7 +105,7 @@ def _lower(request: Request, unit: Unit, stands_alone: bool) -> Program:
 
     with frame.at(callee.definition.node):
         arguments = arguments_of(unit, request, callee, take)
-    calls.enter(frame, arguments, are_own=True)
+    bodies.enter(frame, arguments, are_own=True)
     parameters = [v for each in inputs for v in each.parameters]
     function, result = calls.as_function(frame, parameters, is_for_c=stands_alone)
     if unit.errors:
@@ -117,7 +118,7 @@ def _lower(request: Request, unit: Unit, stands_alone: bool) -> Program:
 def arguments_of(
     unit: Unit,
     request: Request,
-    callee: calls.Callee,
+    callee: bodies.Callee,
     take: Callable[[str, Any, tuple[int, ...]], Value],
 ) -> dict[str, Value]:
     """`take` gives the value of each number and array of the call, from its name, type and path."""

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._front import expressions, statements
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import MOST_STEPS, UNKNOWN, Binding, Frame, Spoilt, Turn
 from keepwarm.kernel._front.names import Comprehension, assigned_names
@@ -55,7 +54,7 @@ def look_further(frame: Frame, node: ast.stmt, before: dict[str, Binding]) -> No
             for body in node.body, node.orelse:
                 frame.names = before | unknown
                 frame.turns.append(Turn(ir.Label(), ir.Label()))
-                statements.run(frame, body)
+                frame.run(body)
                 frame.turns.pop()
     frame.names = before | unknown
 
@@ -76,7 +75,7 @@ def _try_parts(frame: Frame, node: ast.AST) -> None:
                     isinstance(part, ast.Tuple)
                     and any(isinstance(each, ast.Slice) for each in part.elts)
                 ):
-                    expressions.evaluate(frame, part, defer=True)
+                    frame.evaluate(part, defer=True)
         except Spoilt:
             _try_parts(frame, part)
 

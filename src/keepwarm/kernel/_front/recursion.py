@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import calls
+from keepwarm.kernel._front import bodies
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, join, with_own_variables
@@ -17,7 +17,7 @@ from keepwarm.kernel._passes.dead_code import live_before
 from keepwarm.kernel._types import INT
 
 if TYPE_CHECKING:
-    from keepwarm.kernel._front.calls import Callee
+    from keepwarm.kernel._front.bodies import Callee
 
 _DEEPEST = integer(3000)  # Past Python's own limit, and well within a thread's stack.
 _MOST_ROUNDS = 16
@@ -89,7 +89,7 @@ def call(frame: Frame, callee: Callee, arguments: dict[str, Value], identity: ob
 def _compiled(frame: Frame, callee: Callee, state: Recursion) -> ir.Function:
     builder, taken = frame.builder, state.parameters
     assert isinstance(taken, Group)
-    inner = Frame(frame.unit, builder, callee.definition, callee.declared, callee.outer)
+    inner = type(frame)(frame.unit, builder, callee.definition, callee.declared, callee.outer)
     was_parallel, builder.is_parallel = builder.is_parallel, True  # A prange in it is a range.
     try:
         with builder.into([]) as body:
@@ -98,8 +98,8 @@ def _compiled(frame: Frame, callee: Callee, state: Recursion) -> ir.Function:
                 RecursionError,
                 "maximum recursion depth exceeded",
             )
-            calls.enter(inner, dict(zip(taken.names, taken.members, strict=True)), are_own=False)
-            model = calls.run_body(inner)
+            bodies.enter(inner, dict(zip(taken.names, taken.members, strict=True)), are_own=False)
+            model = bodies.run_body(inner)
     finally:
         builder.is_parallel = was_parallel
     if model is not None:

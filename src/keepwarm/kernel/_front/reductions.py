@@ -9,7 +9,7 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arithmetic, elementwise, expressions, maths, mixed
+from keepwarm.kernel._front import arithmetic, elementwise, maths, mixed
 from keepwarm.kernel._front.conversions import cast, constant
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import assigned_names, own_nodes
@@ -112,7 +112,7 @@ def _terms(node: ast.expr, operation: str) -> list[ast.expr]:
 
 def combined(frame: Frame, operation: str, first: Value, second: Value) -> Value:
     if operation in arithmetic.OPERATORS:
-        return expressions.combine(frame, operation, first, second)
+        return frame.combine(operation, first, second)
     if operation in ("min", "max") and mixed.kinds_of(first) != mixed.kinds_of(second):
         return mixed.extreme(frame.builder, operation, first, second)
     return elementwise.on_numbers(

@@ -8,8 +8,13 @@ from dataclasses import replace
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._front import arrays, mixed, sweeps
 from keepwarm.kernel._front.builder import Builder
+from keepwarm.kernel._front.conversions import as_index
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import View
+from keepwarm.kernel._front.values import (
+    Group,
+    Value,
+    View,
+)
 from keepwarm.kernel._logic import all_of, any_of, integer, negation, select, test, times
 from keepwarm.kernel._types import INT
 
@@ -110,3 +115,8 @@ def _strides_for(
             )
         expected = builder.variable(select(is_long, times(stride, length), expected), "expected")
     return any_of(is_possible, test("eq", times(*shape), ir.ZERO)), tuple(strides)
+
+
+def shape_of(frame: Frame, shape: Value) -> list[ir.Expr]:
+    lengths = shape.members if isinstance(shape, Group) else (shape,)
+    return [frame.settled(as_index(frame.builder, length, "a length")) for length in lengths]

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import expressions, mixed
+from keepwarm.kernel._front import mixed
 from keepwarm.kernel._front.conversions import python_value
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.operands import in_order
 from keepwarm.kernel._front.values import NONE, Group, Known, Mixed, Number, Value, describe, number
 from keepwarm.kernel._messages import FAILURE_WORDS, Blank, Message
 
@@ -31,7 +32,7 @@ Piece = str | tuple[Blank, ir.Expr] | _Pending
 def print_call(frame: Frame, node: ast.Call) -> None:
     options = {"sep": " ", "end": "\n"}
     for keyword in node.keywords:
-        value = expressions.evaluate(frame, keyword.value)
+        value = frame.evaluate(keyword.value)
         if keyword.arg in options and isinstance(value, Known) and isinstance(value.value, str):
             options[keyword.arg] = value.value
         elif keyword.arg != "flush":
@@ -59,7 +60,7 @@ def _emit(frame: Frame, pieces: list[Piece], make: Callable[[list[Piece]], ir.St
 
 def raise_exception(frame: Frame, node: ast.expr) -> None:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-    raised = expressions.evaluate(frame, call.func)
+    raised = frame.evaluate(call.func)
     kind = raised.value if isinstance(raised, Known) else None
     if isinstance(kind, type) and issubclass(kind, BaseException):
         is_builtin = getattr(builtins, kind.__name__, None) is kind
@@ -96,10 +97,10 @@ def _pieces(frame: Frame, arguments: Sequence[ast.expr], separator: str) -> list
         for part in [ast.Constant(separator)] * bool(position) + parts:
             is_field = isinstance(part, ast.FormattedValue)
             fields.append(part if is_field else ast.FormattedValue(part, ord("s"), None))  # type: ignore[arg-type]
-    steps = (functools.partial(expressions.evaluate, frame, field.value) for field in fields)
+    steps = (functools.partial(frame.evaluate, field.value) for field in fields)
     return [
         piece
-        for field, value in zip(fields, frame.builder.in_order(steps), strict=True)
+        for field, value in zip(fields, in_order(frame.builder, steps), strict=True)
         for piece in _shown(
             value, "" if field.conversion < 0 else chr(field.conversion), _spec(field)
         )

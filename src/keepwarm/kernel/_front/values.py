@@ -9,14 +9,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._types import Element, Scalar, Struct
-
-if TYPE_CHECKING:
-    from keepwarm.kernel._front.frame import Frame
 
 
 @dataclass(frozen=True)
@@ -110,7 +107,8 @@ class Closure:
     """A lambda or a def within a kernel."""
 
     node: ast.FunctionDef | ast.Lambda
-    frame: Frame
+    frame: Any
+    """The `Frame` in which it was defined."""
     defaults: tuple[tuple[str, Value], ...]
 
 

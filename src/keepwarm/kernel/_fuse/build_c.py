@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._c.build import extension
-from keepwarm.kernel._c.runtime import Facts
+from keepwarm.kernel._c.facts import Facts
 from keepwarm.kernel._c.wrapper import object_at, unbox_number
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._emit.expressions import ExpressionWriter

@@ -12,7 +12,7 @@ from keepwarm.kernel._front import folds
 from keepwarm.kernel._front.program import Input, Program, shallow
 from keepwarm.kernel._front.values import NONE
 from keepwarm.kernel._fuse.lowering import Element, Lowering, finished
-from keepwarm.kernel._fuse.on_opencl import COUNTS, TERMS_AT_ONCE, Step
+from keepwarm.kernel._fuse.opencl_steps import COUNTS, TERMS_AT_ONCE, Step
 from keepwarm.kernel._fuse.recipe import Pass, Reduction
 from keepwarm.kernel._logic import integer, item, load, minus, plus, pointer_for, test, times
 from keepwarm.kernel._opencl.build import plan_of

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from types import FunctionType
@@ -156,10 +157,15 @@ class Core(Specialised):
     def _load(self, reach: Reach, signature: Signature, target: str | _ForColumns) -> Any:
         request = Request(reach, signature)
         if isinstance(target, str):
-            return _runtime(target).entry_for(request, self._obtain)
+            return self._entry_on(target, request)
         runtime, held = _runtime(target.target), [each.array for each in reach.arrays]
-        entry = runtime.entry_for(request, self._obtain)
+        entry = self._entry_on(target.target, request)
         return ColumnEntry(entry, runtime.recipe_for(request, self._obtain), held)
+
+    def _entry_on(self, target: str, request: Request) -> Any:
+        if target == "c":
+            return _runtime(target).entry_for(request, self._obtain)
+        return _runtime(target).entry_for(request, self._obtain, _converter())
 
     def __keepwarm_job__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Job[Any]:
         call = self._bind(args, kwargs)
@@ -176,3 +182,11 @@ def _runtime(target: str) -> Any:
     from keepwarm.kernel._fuse import on_opencl
 
     return on_opencl
+
+
+@functools.cache
+def _converter() -> Core:
+    def convert(array: Any, dtype: Any) -> Any:
+        return array.astype(dtype)
+
+    return Core(convert, Options("opencl", True, {}))  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arithmetic, calls, elementwise, folds
 from keepwarm.kernel._front.builder import Builder, Unreachable
+from keepwarm.kernel._front.compiler import CompilingFrame
 from keepwarm.kernel._front.conversions import cast
 from keepwarm.kernel._front.frame import Frame, Unit
 from keepwarm.kernel._front.program import arguments_of, shallow
@@ -53,7 +54,7 @@ class Lowering:
         if core._tree:
             unit.definitions[core.__wrapped__] = Definition(core._tree, core.__wrapped__)
         callee = calls.callee_of(unit, core)
-        frame = Frame(unit, self._builder, callee.definition, {})
+        frame = CompilingFrame(unit, self._builder, callee.definition, {})
         with frame.at(callee.definition.node):
             arguments = arguments_of(unit, request, callee, self._receive)
         try:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keepwarm._engine import Job
-from keepwarm.kernel._c.runtime import CJob, Compiled, Facts, pool_of, thread_count
+from keepwarm.kernel._c.facts import Facts
+from keepwarm.kernel._c.runtime import CJob, Compiled, pool_of, thread_count
 from keepwarm.kernel._fuse.layout import Folding, Layout
 from keepwarm.kernel._fuse.recipe import Recipe
 from keepwarm.kernel._fuse.running import Runner

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import enum
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,13 +11,12 @@ import numpy as np
 
 from keepwarm.kernel._arguments import is_aligned
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._fuse.call_path import Core
 from keepwarm.kernel._fuse.layout import Axes, Folding, Layout, check_shape, layout_of
 from keepwarm.kernel._fuse.recipe import Recipe
 from keepwarm.kernel._fuse.running import Runner
 from keepwarm.kernel._opencl.plan import Plan
 from keepwarm.kernel._opencl.runtime import Obtain, OpenCLJob, queue_for
-from keepwarm.kernel._reach import Options, Request
+from keepwarm.kernel._reach import Request
 from keepwarm.kernel._specialised import Entry
 
 # After runtime.py, which says what to install if pyopencl is missing.
@@ -27,21 +24,9 @@ import pyopencl.array as cl_array  # isort: skip
 from keepwarm.kernel._opencl import extents  # isort: skip
 from keepwarm.kernel._opencl.limits import check_buffer_bytes  # isort: skip
 from keepwarm.kernel._opencl.running import Loaded, Run  # isort: skip
+from keepwarm.kernel._fuse.opencl_steps import COUNTS, TERMS_AT_ONCE, Step
 
-COUNTS = ("kernel", "items", "rank", "rows", "width", "chunks")
-TERMS_AT_ONCE = 16
 _UNUSED = np.empty(0)
-
-
-class Step(enum.IntEnum):
-    """The kernels of a pass."""
-
-    DENSE = 0
-    STRIDED = 1
-    FINISH = 2
-
-    def of(self, number: int) -> int:
-        return number * len(Step) + self.value
 
 
 class _Job(OpenCLJob):
@@ -61,7 +46,8 @@ def recipe_for(request: Request, obtain: Obtain) -> Recipe:
     return recipe
 
 
-def entry_for(request: Request, obtain: Obtain) -> Entry:
+def entry_for(request: Request, obtain: Obtain, convert: Entry) -> Entry:
+    """`convert(array, dtype, out=)` copies on the device."""
     programs: dict[object, Loaded] = {}
     held = [each.array for each in request.reach.arrays]
 
@@ -71,15 +57,16 @@ def entry_for(request: Request, obtain: Obtain) -> Entry:
         if place not in programs:
             programs[place] = obtain(_Job(request, queue), request, place)
         run = Run(programs[place], queue, request.reach.classes, None)
-        runner = _Runner(run, [*held, *given[:-1]])
+        runner = _Runner(run, [*held, *given[:-1]], convert)
         return runner.recipe.named(runner.result(given[-1]), request.reach.classes)
 
     return call
 
 
 class _Runner(Runner):
-    def __init__(self, run: Run, values: Sequence[Any]) -> None:
+    def __init__(self, run: Run, values: Sequence[Any], convert: Entry) -> None:
         super().__init__(run.loaded.plan.notes, values)
+        self.convert = convert
         self.run = run
         self.arrays = list(map(_readable, self.arrays))
         self.is_resident = not all(isinstance(each, np.ndarray) for each in self.arrays)
@@ -164,15 +151,7 @@ class _Runner(Runner):
             np.copyto(out, result.get() if isinstance(result, cl_array.Array) else result)
         else:
             _check_out(out, result.dtype, np.broadcast_shapes(result.shape, out.shape))
-            _converter()(result, out.dtype.type, out=out)
-
-
-@functools.cache
-def _converter() -> Core:
-    def convert(array: Any, dtype: Any) -> Any:
-        return array.astype(dtype)
-
-    return Core(convert, Options("opencl", True, {}))  # type: ignore[arg-type]
+            self.convert(result, out.dtype.type, out=out)
 
 
 def _readable(array: Any) -> Any:

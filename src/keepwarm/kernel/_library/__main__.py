@@ -1,5 +1,5 @@
 """Prints the manual's table of functions."""
 
-from keepwarm.kernel._library.registry import table
+from keepwarm.kernel._registry import table
 
 print(table())

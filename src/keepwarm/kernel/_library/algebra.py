@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keepwarm.kernel._library.intrinsics import by_numpy, is_tuple, refuse
-from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._registry import Topic
 
 ALGEBRA = Topic("Linear algebra")
 

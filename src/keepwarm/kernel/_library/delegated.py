@@ -5,7 +5,7 @@ Each must give new arrays whose number, dtypes and ranks follow from those of it
 
 from __future__ import annotations
 
-from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._registry import Topic
 
 Topic("Linear algebra").delegated("""
     linalg.solve linalg.inv linalg.pinv linalg.cholesky linalg.norm linalg.det linalg.slogdet

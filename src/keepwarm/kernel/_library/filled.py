@@ -11,8 +11,10 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arrays, elementwise, iteration, lists, mixed
-from keepwarm.kernel._front.conversions import as_index, cast, coerce, named_type, promote, unmixed
+from keepwarm.kernel._front.conversions import cast, coerce, named_type, promote, unmixed
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.operands import computed
+from keepwarm.kernel._front.reshaping import shape_of
 from keepwarm.kernel._front.values import (
     NONE,
     Deferred,
@@ -29,17 +31,12 @@ from keepwarm.kernel._front.values import (
     within,
 )
 from keepwarm.kernel._library.intrinsics import constant_int
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import all_of, integer, test
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import FLOAT, Element, Scalar, scalar_of
 
 NEW = Topic("New arrays")
 _C, _F, _KEEP = Known("C"), Known("F"), Known("K")
-
-
-def shape_of(frame: Frame, shape: Value) -> list[ir.Expr]:
-    lengths = shape.members if isinstance(shape, Group) else (shape,)
-    return [frame.settled(as_index(frame.builder, length, "a length")) for length in lengths]
 
 
 def _require_memory(frame: Frame) -> None:
@@ -101,7 +98,7 @@ def _like(
         )
         order = _F if is_fortran and len(model.shape) > 1 else _C
     dtype = Known(_element_for(model).dtype) if dtype == NONE else dtype
-    fill = fill_value and frame.builder.computed(fill_value)
+    fill = fill_value and computed(frame.builder, fill_value)
     return _make(frame, Group(model.shape) if shape == NONE else shape, dtype, order, fill)
 
 

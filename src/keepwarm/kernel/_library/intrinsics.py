@@ -8,8 +8,8 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import Deferred, Group, Growing, Known, Value, View, describe
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import integer
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import BOOL
 
 INTRINSICS = Topic("")

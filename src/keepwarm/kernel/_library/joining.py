@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keepwarm.kernel._library.intrinsics import axis_of, is_tuple, refuse
-from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._registry import Topic
 
 JOINING = Topic("Joining and repeating")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keepwarm.kernel._library.intrinsics import refuse
-from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._registry import Topic
 
 NEW = Topic("New arrays")
 
@@ -106,7 +106,8 @@ def _tril(m: Any, k: Any = 0) -> Any:
     return _triangle(np.less_equal, m, k)
 
 
-def grid_axis(start: Any, stop: Any, step: Any, dtype: Any, is_alone: Any) -> Any:
+@Topic("").written(type(np.mgrid))
+def _grid_axis(start: Any, stop: Any, step: Any, dtype: Any, is_alone: Any) -> Any:
     """The values along one axis of `np.mgrid` or `np.ogrid`."""
     if np.result_type(step).kind == "c":
         count = int(abs(step))

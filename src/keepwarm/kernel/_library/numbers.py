@@ -9,12 +9,12 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import elementwise, library, maths, members, mixed
+from keepwarm.kernel._front import elementwise, maths, members, mixed, operands
 from keepwarm.kernel._front.conversions import cast, coerce, named_type, promote, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import NONE, Deferred, Group, Growing, Known, Value, View, number
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import select
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import scalar_of
 
 MATH = Topic("Of numbers", is_numeric=True, is_fusable=True)
@@ -92,7 +92,7 @@ ELEMENTWISE.enter(np.imag, handler=functools.partial(_part, "imag"))
 @ELEMENTWISE.primitive(np.where)
 def _where(frame: Frame, condition: Value, /, *choices: Value) -> Value:
     if not choices and not frame.unit.is_fused:
-        return library.apply(frame, np.nonzero, condition)
+        return frame.apply(np.nonzero, condition)
     if len(choices) != 2:
         raise Refusal("np.where takes a condition and two values here", "Give both.")
 
@@ -105,7 +105,7 @@ def _where(frame: Frame, condition: Value, /, *choices: Value) -> Value:
         return select(truth(is_first), *(cast(each, kind) for each in both))
 
     given = (
-        library.as_array(frame, v) if isinstance(v, Group | Growing) else v
+        operands.as_array(frame, v) if isinstance(v, Group | Growing) else v
         for v in (condition, *choices)
     )
     return elementwise.on_numbers(frame, choose, *given)

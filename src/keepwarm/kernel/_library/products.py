@@ -17,6 +17,7 @@ from keepwarm.kernel._front import (
     elementwise,
     folds,
     library,
+    operands,
     reshaping,
     sweeps,
 )
@@ -25,8 +26,8 @@ from keepwarm.kernel._front.conversions import cast, promote
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import Deferred, Known, Value, View, describe
 from keepwarm.kernel._library.intrinsics import rank_of
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import load, plus, test, times
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import FLOAT, FLOAT16, FLOAT32, INT, Scalar, scalar_of
 
 PRODUCTS = Topic("Products", is_lazy=True)
@@ -37,9 +38,7 @@ _MOST_INLINED = ir.Const(64.0, FLOAT)  # Multiplications. With more, a call of B
 @PRODUCTS.primitive(np.dot)
 def _dot(frame: Frame, a: Value, b: Value, /) -> Value:
     if not rank_of(a) or not rank_of(b):
-        return library.apply(
-            frame, np.multiply, library.as_array(frame, a), library.as_array(frame, b)
-        )
+        return frame.apply(np.multiply, operands.as_array(frame, a), operands.as_array(frame, b))
     if rank_of(b) > 2 and rank_of(a) > 1:
         raise Refusal("this dot is not a matrix product", "Use @, or np.tensordot.")
     return _matmul(frame, a, b)
@@ -51,7 +50,7 @@ def _matmul(frame: Frame, x1: Value, x2: Value, /) -> Value:
         if not rank_of(each):
             raise Refusal(f"a matrix product needs arrays, and has {describe(each)}", "Use *.")
     sweeps.require_c(frame)
-    builder, a, b = frame.builder, library.as_array(frame, x1), library.as_array(frame, x2)
+    builder, a, b = frame.builder, operands.as_array(frame, x1), operands.as_array(frame, x2)
     inner = a.shape[-1], b.shape[max(len(b.shape) - 2, 0)]
     if inner[0] != inner[1]:
         builder.check(test("eq", *inner), ValueError, "shapes not aligned: {} != {}", *inner)
@@ -89,7 +88,7 @@ def _converted(frame: Frame, array: Value, kind: Scalar) -> Value:
 def _in_memory(frame: Frame, array: View | Deferred, kind: Scalar) -> View:
     if isinstance(array, View) and array.data.type == ir.Pointer(kind):
         return array
-    return library.as_view(frame, _converted(frame, array, kind))
+    return operands.as_view(frame, _converted(frame, array, kind))
 
 
 def _product(builder: Builder, a: View, b: View) -> View:
@@ -163,15 +162,15 @@ def _multiply(builder: Builder, a: View, b: View, out: View) -> None:
 
 @PRODUCTS.primitive(np.ufunc.outer)
 def _ufunc_outer(frame: Frame, ufunc: Known, a: Value, b: Value, /) -> Value:
-    left, right = library.as_view(frame, a), library.as_view(frame, b)
+    left, right = operands.as_view(frame, a), operands.as_view(frame, b)
     spread = arrays.with_axes(left, range(len(left.shape), len(left.shape) + len(right.shape)))
     library.find(ufunc.value, is_fused=False)
-    return library.apply(frame, ufunc.value, spread, right)
+    return frame.apply(ufunc.value, spread, right)
 
 
 @PRODUCTS.primitive(np.outer)
 def _outer(frame: Frame, a: Value, b: Value) -> Value:
-    vectors = (v if rank_of(v) == 1 else library.apply(frame, np.ravel, v) for v in (a, b))
+    vectors = (v if rank_of(v) == 1 else frame.apply(np.ravel, v) for v in (a, b))
     return _ufunc_outer(frame, Known(np.multiply), *vectors)
 
 

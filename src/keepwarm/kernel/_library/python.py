@@ -13,10 +13,9 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import (
     arithmetic,
-    calls,
     elementwise,
     iteration,
-    library,
+    list_methods,
     lists,
     maths,
     mixed,
@@ -35,9 +34,9 @@ from keepwarm.kernel._front.values import (
     describe,
     number,
 )
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import all_of, any_of, integer
 from keepwarm.kernel._prange import prange
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import COMPLEX, FLOAT, INT, INT64
 
 BUILT_IN = Topic("Python's", is_fusable=True)
@@ -102,7 +101,7 @@ def _extreme(function: Any) -> Callable[..., Value]:
     def choose(frame: Frame, first: Value, /, *rest: Value) -> Value:
         if not rest and isinstance(first, _Iterable):
             values = first if isinstance(first, View) else iteration.as_list(frame, first)
-            return calls.invoke_function(frame, _extreme_of, [Known(function), values], {})
+            return frame.invoke_function(_extreme_of, [Known(function), values], {})
         name, given = function.__name__, (first, *rest) if rest else _members(first)
         if frame.unit.is_fused:
             return elementwise.on_numbers(
@@ -137,12 +136,12 @@ def _fold(name: str, written: Any, identity: Value) -> Callable[..., Value]:
     def fold(frame: Frame, values: Value, /, start: Value = identity) -> Value:
         if isinstance(values, View) and len(values.shape) > 1 and not isinstance(start, View):
             shape = Group(values.shape[1:])
-            dtype = library.apply(frame, np.result_type, values, start)
-            start = library.apply(frame, np.full, shape, start, dtype)
+            dtype = frame.apply(np.result_type, values, start)
+            start = frame.apply(np.full, shape, start, dtype)
         if isinstance(values, _Iterable):
             if isinstance(values, Range | Series):
                 values = iteration.as_list(frame, values)
-            return calls.invoke_function(frame, written, [values, start], {})
+            return frame.invoke_function(written, [values, start], {})
         members = () if values == Group(()) else _members(values)
         return functools.reduce(functools.partial(elementwise.operate, frame, name), members, start)
 
@@ -159,7 +158,7 @@ def _has(values: Any, wanted: Any) -> Any:
 def _quantifier(wanted: ir.Expr, connect: Callable[..., ir.Expr]) -> Callable[..., Value]:
     def quantify(frame: Frame, values: Value, /) -> Value:
         if isinstance(values, View | Growing):
-            return calls.invoke_function(frame, _has, [values, wanted], {})
+            return frame.invoke_function(_has, [values, wanted], {})
         return connect(*map(truth, _members(values)))
 
     return quantify
@@ -183,7 +182,7 @@ def _list(frame: Frame, values: Value | None = None, /) -> Value:
 @BUILT_IN.primitive(sorted, is_fusable=False)
 def _sorted(frame: Frame, values: Value, /, *, reverse: Value = ir.FALSE) -> Value:
     result = iteration.as_list(frame, values)
-    lists.sort(frame, result, reverse=reverse)
+    list_methods.sort(frame, result, reverse=reverse)
     return result
 
 

@@ -16,9 +16,9 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.conversions import as_index, cast, is_finite, is_not_negative, unmixed
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import Generator, Value
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import all_of, test
 from keepwarm.kernel._numpy_files import RANDOM_LIBRARIES
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import FLOAT, INT, INT64, UINT64, Scalar
 
 RANDOM = Topic("Random numbers")

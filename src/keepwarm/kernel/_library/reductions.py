@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._front import arrays, elementwise, folds, library
+from keepwarm.kernel._front import arrays, elementwise, folds, operands
 from keepwarm.kernel._front.conversions import cast, named_type
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import NONE, Each, Fold, Group, Growing, Value
 from keepwarm.kernel._library.intrinsics import axes_of, axis_of, constant_int
-from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import scalar_of
 
 REDUCTIONS = Topic("Reductions")
@@ -36,7 +36,7 @@ def _reduction(name: str) -> Callable[..., Value]:
         keepdims: Value = ir.FALSE,
     ) -> Value:
         elementwise.element_of(a)
-        array = library.as_array(frame, a) if isinstance(a, Group | Growing) else a
+        array = operands.as_array(frame, a) if isinstance(a, Group | Growing) else a
         kind = None if dtype == NONE else scalar_of(named_type(dtype).dtype)
         terms, result = folds.terms_of(frame, name, array, kind)
         if isinstance(terms, Each) and frame.unit.is_fused:
@@ -47,7 +47,7 @@ def _reduction(name: str) -> Callable[..., Value]:
         axes = axes_of(frame, axis, len(terms.shape))
         keeps_axes = constant_int(frame, keepdims, "keepdims")
         total = folds.reduce(frame.builder, name, terms, axes, result)
-        return arrays.with_axes(library.as_view(frame, total), axes) if keeps_axes else total
+        return arrays.with_axes(operands.as_view(frame, total), axes) if keeps_axes else total
 
     return typed if name in ("sum", "prod", "mean") else plain
 
@@ -61,10 +61,10 @@ for _name in "sum", "prod", "mean", "min", "max", "any", "all", "amin", "amax":
 def _count_nonzero(
     frame: Frame, a: Value, axis: Value = NONE, *, keepdims: Value = ir.FALSE
 ) -> Value:
-    is_set = library.apply(frame, np.not_equal, a, ir.ZERO)
-    count = library.apply(frame, np.sum, is_set, axis, keepdims=keepdims)
+    is_set = frame.apply(np.not_equal, a, ir.ZERO)
+    count = frame.apply(np.sum, is_set, axis, keepdims=keepdims)
     is_int = _COUNTS_IN_INTS and axis == NONE and keepdims == ir.FALSE
-    return library.apply(frame, int, count) if is_int and not frame.unit.is_fused else count
+    return frame.apply(int, count) if is_int and not frame.unit.is_fused else count
 
 
 @REDUCTIONS.written(np.ptp)

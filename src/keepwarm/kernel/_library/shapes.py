@@ -10,14 +10,14 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, library, mixed, reshaping, sweeps
+from keepwarm.kernel._front import arrays, mixed, operands, reshaping, sweeps
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.reshaping import shape_of
 from keepwarm.kernel._front.values import NONE, Group, Known, Mixed, Number, Value, View
-from keepwarm.kernel._library.filled import shape_of
 from keepwarm.kernel._library.intrinsics import axes_of, one_axis, rank_of, refuse
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import all_of, any_of, integer, load, minus, plus, test, times
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import INT, PYTHON_SCALARS
 
 SHAPES = Topic("Shapes and views")
@@ -31,7 +31,7 @@ def _permuted(view: View, axes: Sequence[int]) -> View:
 
 @SHAPES.primitive(np.shape, is_lazy=True)
 def _shape(frame: Frame, a: Value) -> Value:
-    return Group(() if isinstance(a, Number | Mixed) else library.as_array(frame, a).shape)
+    return Group(() if isinstance(a, Number | Mixed) else operands.as_array(frame, a).shape)
 
 
 @SHAPES.primitive(np.ndim, is_lazy=True)
@@ -41,7 +41,7 @@ def _ndim(frame: Frame, a: Value) -> Value:
 
 @SHAPES.primitive(np.size, is_lazy=True)
 def _size(frame: Frame, a: Value, axis: Value = NONE) -> Value:
-    shape = library.as_array(frame, a).shape
+    shape = operands.as_array(frame, a).shape
     return times(*(shape[k] for k in axes_of(frame, axis, len(shape))))
 
 
@@ -57,7 +57,7 @@ def _item(frame: Frame, a: Value, /) -> Value:
 
 @SHAPES.primitive(np.transpose)
 def _transpose(frame: Frame, a: Value, axes: Value = NONE) -> Value:
-    view = library.as_view(frame, a)
+    view = operands.as_view(frame, a)
     order = axes_of(frame, axes, len(view.shape))
     if len(order) != len(view.shape):
         raise Refusal("the axes do not match the array", "Name each of its axes once.")
@@ -71,7 +71,7 @@ def _transposed(frame: Frame, a: Value, /, *axes: Value) -> Value:
 
 @SHAPES.primitive(np.swapaxes)
 def _swapaxes(frame: Frame, a: Value, axis1: Value, axis2: Value) -> Value:
-    view = library.as_view(frame, a)
+    view = operands.as_view(frame, a)
     order = list(range(len(view.shape)))
     first, second = (one_axis(frame, each, len(order)) for each in (axis1, axis2))
     order[first], order[second] = second, first
@@ -80,7 +80,7 @@ def _swapaxes(frame: Frame, a: Value, axis1: Value, axis2: Value) -> Value:
 
 @SHAPES.primitive(np.moveaxis)
 def _moveaxis(frame: Frame, a: Value, source: Value, destination: Value) -> Value:
-    view = library.as_view(frame, a)
+    view = operands.as_view(frame, a)
     sources, goals = (axes_of(frame, each, len(view.shape)) for each in (source, destination))
     if len(sources) != len(goals):
         raise Refusal("the source and the destination differ in length", "Give each axis a place.")
@@ -95,7 +95,7 @@ def _moveaxis(frame: Frame, a: Value, source: Value, destination: Value) -> Valu
 
 @SHAPES.primitive(np.flip)
 def _flip(frame: Frame, m: Value, axis: Value = NONE) -> Value:
-    view = library.as_view(frame, m)
+    view = operands.as_view(frame, m)
     axes = axes_of(frame, axis, len(view.shape))
     keys = [
         arrays.Slice(None, None, integer(-1) if k in axes else None) for k in range(len(view.shape))
@@ -115,7 +115,7 @@ def _fliplr(m: Any) -> Any:
 
 @SHAPES.primitive(np.reshape)
 def _reshape(frame: Frame, a: Value, /, shape: Value, order: Value = _C) -> Value:
-    view, lengths = library.as_view(frame, a), shape_of(frame, shape)
+    view, lengths = operands.as_view(frame, a), shape_of(frame, shape)
     if order == Known("F"):
         return arrays.transposed(reshaping.reshape(frame, arrays.transposed(view), lengths[::-1]))
     if order != _C:
@@ -130,7 +130,7 @@ def _reshaped(frame: Frame, a: Value, first: Value, /, *rest: Value, order: Valu
 
 @SHAPES.primitive(np.ascontiguousarray)
 def _ascontiguousarray(frame: Frame, a: Value, dtype: Value = NONE) -> Value:
-    view = library.as_view(frame, library.apply(frame, np.asarray, a, dtype))
+    view = operands.as_view(frame, frame.apply(np.asarray, a, dtype))
     return reshaping.contiguous(
         frame, view if view.shape else reshaping.reshape(frame, view, [ir.ONE])
     )
@@ -145,7 +145,7 @@ def _asfortranarray(a: Any, dtype: Any = None) -> Any:
 def _ravel(frame: Frame, a: Value, order: Value = _C) -> Value:
     if order not in (_C, Known("F")):
         raise Refusal("the order must be 'C' or 'F'", "Leave it out.")
-    view = library.as_view(frame, a)
+    view = operands.as_view(frame, a)
     view = reshaping.contiguous(frame, view if order == _C else arrays.transposed(view))
     size = frame.builder.as_length(times(*view.shape))
     unit = integer(view.element.size) if view.has_byte_strides else ir.ONE
@@ -159,14 +159,14 @@ def _flatten(a: Any, /, order: Any = "C") -> Any:
 
 @SHAPES.primitive(np.expand_dims)
 def _expand_dims(frame: Frame, a: Value, axis: Value) -> Value:
-    view = library.as_view(frame, a)
+    view = operands.as_view(frame, a)
     rank = len(view.shape) + (len(axis.members) if isinstance(axis, Group) else 1)
     return arrays.with_axes(view, axes_of(frame, axis, rank))
 
 
 @SHAPES.primitive(np.squeeze)
 def _squeeze(frame: Frame, a: Value, axis: Value = NONE) -> Value:
-    view = library.as_view(frame, a)
+    view = operands.as_view(frame, a)
     axes = axes_of(frame, axis, len(view.shape))
     if axis == NONE:
         axes = [k for k in axes if view.shape[k] == ir.ONE]
@@ -196,7 +196,7 @@ def _atleast_2d(a: Any, /) -> Any:
 
 @SHAPES.primitive(np.broadcast_to)
 def _broadcast_to(frame: Frame, array: Value, shape: Value) -> Value:
-    builder, view = frame.builder, library.as_view(frame, array)
+    builder, view = frame.builder, operands.as_view(frame, array)
     lengths = [builder.share(each) for each in shape_of(frame, shape)]
     pairs = zip(view.shape[::-1], lengths[::-1], strict=False)
     fits = all_of(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keepwarm.kernel._library.intrinsics import by_numpy, refuse
-from keepwarm.kernel._library.registry import Topic
+from keepwarm.kernel._registry import Topic
 
 STATISTICS = Topic("Statistics")
 

@@ -10,10 +10,10 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arrays
 from keepwarm.kernel._front.conversions import named_type
 from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.reshaping import shape_of
 from keepwarm.kernel._front.values import NONE, Value, View, is_stable, number
-from keepwarm.kernel._library.filled import shape_of
-from keepwarm.kernel._library.registry import Topic
 from keepwarm.kernel._logic import integer, times
+from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import INT
 
 WORK_ITEMS = Topic("")

@@ -8,7 +8,7 @@
         operations, displays, strings,
         calls, assignments, folding           what each instruction does to that stack
         conditions, negation, comprehensions  expressions that branch
-        statements, loops, exits              control flow
+        statements, branches, loops, exits    control flow
         handlers, patterns, subjects          try, with and match
         definitions, scopes, annotations,
         private_names                         functions, classes and modules

@@ -6,7 +6,7 @@ from typing import Any
 
 from keepwarm.syntax._decompiler import annotations, definitions
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
-from keepwarm.syntax._decompiler.machine import operation, pop, run
+from keepwarm.syntax._decompiler.machine import operation, pop
 from keepwarm.syntax._decompiler.reader import Reader
 from keepwarm.syntax._decompiler.values import (
     Assigned,
@@ -18,16 +18,6 @@ from keepwarm.syntax._decompiler.values import (
     Stack,
 )
 from keepwarm.syntax._nodes import DELETE, LOAD, STORE, at
-
-
-def read_target(r: Reader, node: Instr) -> tuple[ast.expr, Instr]:
-    """The target of a `for` or a `with`, and the instruction after it."""
-    found: list[ast.expr] = []
-    stack = [Slot(found.append)]
-    node = run(r, node, stack)
-    if stack or not found:
-        raise Unstructured(node)
-    return found[0], node
 
 
 def _emit(r: Reader, statement: ast.stmt, node: Instr) -> None:

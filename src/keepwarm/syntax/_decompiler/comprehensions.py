@@ -3,10 +3,9 @@
 import ast
 from types import CodeType
 
-from keepwarm.syntax._decompiler.assignments import read_target
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
-from keepwarm.syntax._decompiler.machine import operation, pop
+from keepwarm.syntax._decompiler.machine import operation, pop, read_target
 from keepwarm.syntax._decompiler.reader import Reader
 from keepwarm.syntax._decompiler.values import Stack
 from keepwarm.syntax._nodes import LOAD, at

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from keepwarm.syntax._decompiler import exits, marks, statements, versions
-from keepwarm.syntax._decompiler.assignments import read_target
+from keepwarm.syntax._decompiler import branches, exits, marks, versions
 from keepwarm.syntax._decompiler.conditions import evaluate
 from keepwarm.syntax._decompiler.exits import NOWHERE, CleanUp
 from keepwarm.syntax._decompiler.instructions import BRANCHES, EXITS, Instr, Region, Unstructured
+from keepwarm.syntax._decompiler.machine import read_target
 from keepwarm.syntax._decompiler.reader import Block, Frame, Reader
 from keepwarm.syntax._decompiler.values import Stack
 from keepwarm.syntax._nodes import at
@@ -34,7 +34,7 @@ def _closed(block: Block, frame: Frame, line: int) -> Block:
     following = frame.unwind(block.next)
     if following is None:
         raise Unstructured(block.next)
-    return Block(statements.filled(block.body, line), None if following is NOWHERE else following)
+    return Block(branches.filled(block.body, line), None if following is NOWHERE else following)
 
 
 def read_with(r: Reader, enter: Instr, manager: ast.expr, body: list[ast.stmt]) -> Instr | None:
@@ -46,11 +46,11 @@ def read_with(r: Reader, enter: Instr, manager: ast.expr, body: list[ast.stmt]) 
     frame = CleanUp(("CONST", "CONST", "CONST", "CALL", *["AWAIT"] * is_async, "POP"))
     with _inside(r, region, frame):
         target, start = (None, first.next) if first.op == "POP" else read_target(r, first)
-        inside = _closed(statements.read_block(r, start, first.order), frame, line)
+        inside = _closed(r.attempt.read_block(r, start, first.order), frame, line)
 
     kind = ast.AsyncWith if is_async else ast.With
     statement = kind(
-        [ast.withitem(manager, target)], statements.filled(inside.body, line), **at(line)
+        [ast.withitem(manager, target)], branches.filled(inside.body, line), **at(line)
     )
     following = _after_suppressing(region.handler)
     if inside.next and inside.next is not following:
@@ -81,7 +81,7 @@ def read_try(r: Reader, first: Instr, region: Region, body: list[ast.stmt]) -> I
 
     line = region.line or first.line
     with _inside(r, region):
-        protected = statements.read_block(r, first, first.order, before=handler, entered=True)
+        protected = r.attempt.read_block(r, first, first.order, before=handler, entered=True)
     is_star = handler.arg == "except*"
     with _inside(r, handler.region):
         clauses, blocks = (_read_star_clauses if is_star else _read_clauses)(r, handler.next)
@@ -89,9 +89,9 @@ def read_try(r: Reader, first: Instr, region: Region, body: list[ast.stmt]) -> I
     success = orelse if orelse.body else protected
     following = exits.settle(r, [Block(success.body, orelse.next), *blocks], handler)
     for clause, block in zip(clauses, blocks, strict=True):
-        clause.body = statements.filled(block.body, clause.lineno)
+        clause.body = branches.filled(block.body, clause.lineno)
     kind = ast.TryStar if is_star else ast.Try
-    body.append(kind(statements.filled(protected.body, line), clauses, orelse.body, [], **at(line)))
+    body.append(kind(branches.filled(protected.body, line), clauses, orelse.body, [], **at(line)))
     return following
 
 
@@ -131,7 +131,7 @@ def _read_clauses(r: Reader, node: Instr) -> tuple[list[ast.ExceptHandler], list
         line = branch.line
         frame = CleanUp(("POP_EXCEPT", "CLEAR") if name else ("POP_EXCEPT",))
         with _inside(r, _name_region(r, bind) if name else r.region, frame):
-            block = statements.read_block(r, bind.next, bind.order)
+            block = r.attempt.read_block(r, bind.next, bind.order)
         clauses.append(ast.ExceptHandler(kind, name, [], **at(line)))
         blocks.append(_closed(block, frame, line))
         if bare:
@@ -155,7 +155,7 @@ def _read_star_clauses(r: Reader, node: Instr) -> tuple[list[ast.ExceptHandler],
         bind = branch.successor(False)
         node = _past_marks(_past_marks(branch.successor(True)).expect("POP"))
         with _inside(r, _name_region(r, bind)):
-            bodies.append(statements.read_block(r, bind.next, bind.order).body)
+            bodies.append(r.attempt.read_block(r, bind.next, bind.order).body)
         name = bind.arg if bind.op == "STORE" else None
         clauses.append(ast.ExceptHandler(kind, name, [], **at(branch.line)))
     branch = node.expect("LIST_APPEND", "PREP_RERAISE_STAR", "COPY", "CONST", "COMPARE")
@@ -175,7 +175,7 @@ def _read_else(
     if start is None or start in ends:
         return Block([], start)
     if ends:
-        return statements.read_branch(r, start, first)
+        return branches.read_branch(r, start, first)
     handler = region.handler
     if handler.cold == start.cold:
         end = handler.offset
@@ -187,7 +187,7 @@ def _read_else(
     outer = r.limit
     if start.offset < end:
         r.limit = outer._replace(**{"cold" if start.cold else "warm": end})
-    orelse = statements.read_branch(r, start, first)
+    orelse = branches.read_branch(r, start, first)
     r.limit = outer
     return orelse
 
@@ -247,15 +247,15 @@ def _read_finally(r: Reader, first: Instr, region: Region, body: list[ast.stmt])
     handler, line = region.handler, region.line or first.line
     frame = _Finally(handler)
     with _inside(r, region, frame):
-        block = statements.read_block(r, first, first.order, before=handler, entered=True)
+        block = r.attempt.read_block(r, first, first.order, before=handler, entered=True)
     protected = _closed(block, frame, line)
     with _inside(r, handler.region, CleanUp(("POP", "POP_EXCEPT"))):
-        final = statements.read_block(r, handler.next, handler.order)
+        final = r.attempt.read_block(r, handler.next, handler.order)
         if final.next and final.next.op != "RERAISE":
             exits.leave(r, final, line)
-    finalbody = statements.filled(final.body, handler.next.line)
+    finalbody = branches.filled(final.body, handler.next.line)
 
-    inner, *rest = statements.filled(protected.body, line)
+    inner, *rest = branches.filled(protected.body, line)
     # `try ... except ... finally` is compiled as one `try` within another.
     if isinstance(inner, ast.Try | ast.TryStar) and not inner.finalbody and not region.line:
         inner.orelse += rest

@@ -2,11 +2,11 @@
 
 import ast
 
-from keepwarm.syntax._decompiler import exits, marks, statements, versions
-from keepwarm.syntax._decompiler.assignments import read_target
+from keepwarm.syntax._decompiler import branches, exits, marks, versions
 from keepwarm.syntax._decompiler.conditions import Condition, try_condition
 from keepwarm.syntax._decompiler.exits import Loop
 from keepwarm.syntax._decompiler.instructions import CLOSERS, Instr
+from keepwarm.syntax._decompiler.machine import read_target
 from keepwarm.syntax._decompiler.reader import Block, Reader
 from keepwarm.syntax._nodes import at
 
@@ -20,7 +20,7 @@ def read_for(r: Reader, head: Instr, iterable: ast.expr, body: list[ast.stmt]) -
     line = min(head.line, target.lineno)
     loop = Loop(("POP",) * (1 if head.arg else versions.ITERATOR_SLOTS), head)
     r.frames.append(loop)
-    inside = _close(r, statements.read_block(r, first, head.next.order, before=head.target), line)
+    inside = _close(r, r.attempt.read_block(r, first, head.next.order, before=head.target), line)
     orelse, following = _read_else(r, loop, head.target, head)
     kind = ast.AsyncFor if head.arg else ast.For
     body.append(kind(target, iterable, inside, orelse, **at(line)))
@@ -42,7 +42,7 @@ def read_tested_loop(
     line = min(test.lineno, branch.line)
     loop = Loop((), head)
     r.frames.append(loop)
-    inside = _close(r, statements.read_branch(r, first, branch, before=otherwise), line)
+    inside = _close(r, branches.read_branch(r, first, branch, before=otherwise), line)
     orelse, following = _read_else(r, loop, otherwise, branch)
     body.append(ast.While(test, inside, orelse, **at(line)))
     return following
@@ -52,9 +52,9 @@ def _read_endless_loop(r: Reader, head: Instr, body: list[ast.stmt]) -> Instr | 
     loop = Loop((), head if head.is_loop_head else None)
     r.frames.append(loop)
     if head.op == "MARK":
-        block = statements.read_block(r, head.next, head.order)
+        block = r.attempt.read_block(r, head.next, head.order)
     else:
-        block = statements.read_block(r, head, head.order, entered=True)
+        block = r.attempt.read_block(r, head, head.order, entered=True)
     where = at(head.line)
     body.append(ast.While(ast.Constant(True, **where), _close(r, block, head.line), [], **where))
     return loop.breaks[0] if loop.breaks else None
@@ -66,7 +66,7 @@ def _close(r: Reader, block: Block, line: int) -> list[ast.stmt]:
     if block.next and block.next is not loop.head:
         exits.leave(r, block, line)
     r.frames.pop()
-    return statements.filled(block.body, line)
+    return branches.filled(block.body, line)
 
 
 def _read_else(r: Reader, loop: Loop, spent: Instr, source: Instr) -> Block:
@@ -74,9 +74,9 @@ def _read_else(r: Reader, loop: Loop, spent: Instr, source: Instr) -> Block:
     if spent in loop.breaks:
         return Block([], spent)
     if not loop.breaks:
-        return statements.read_needless_else(r, spent, source)
+        return branches.read_needless_else(r, spent, source)
     following = loop.breaks[0]
-    orelse = statements.read_branch(r, spent, source)
+    orelse = branches.read_branch(r, spent, source)
     if orelse.next and orelse.next is not following:
         exits.leave(r, orelse, source.line)
     return Block(orelse.body, following)

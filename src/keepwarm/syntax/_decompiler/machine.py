@@ -3,9 +3,12 @@
 import ast
 from collections.abc import Callable
 
-from keepwarm.syntax._decompiler.instructions import Instr
+from keepwarm.syntax._decompiler.instructions import Instr, Unstructured
 from keepwarm.syntax._decompiler.reader import Reader
-from keepwarm.syntax._decompiler.values import Stack
+from keepwarm.syntax._decompiler.values import (
+    Slot,
+    Stack,
+)
 
 # An operation gives the instruction to go on with, None for the next one, or its own
 # instruction to decline it.
@@ -62,3 +65,13 @@ def pop(stack: Stack, count: int) -> Stack:
     items = stack[len(stack) - count :]
     del stack[len(stack) - count :]
     return items
+
+
+def read_target(r: Reader, node: Instr) -> tuple[ast.expr, Instr]:
+    """The target of a `for` or a `with`, and the instruction after it."""
+    found: list[ast.expr] = []
+    stack = [Slot(found.append)]
+    node = run(r, node, stack)
+    if stack or not found:
+        raise Unstructured(node)
+    return found[0], node

@@ -8,7 +8,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from keepwarm.syntax._decompiler import exits, marks, statements
+from keepwarm.syntax._decompiler import branches, exits, marks
 from keepwarm.syntax._decompiler.conditions import Condition, evaluate, try_condition
 from keepwarm.syntax._decompiler.instructions import BRANCHES, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import OPERATIONS, pop
@@ -81,14 +81,14 @@ def read_match(
             cases.append(case)
             blocks += [block, Block([], unmatched)]
         elif any(ends) and node not in ends and r.admits(node, first.order):
-            blocks.append(statements.read_branch(r, node, first))
+            blocks.append(branches.read_branch(r, node, first))
             if blocks[-1].body:
                 cases.append(ast.match_case(ast.MatchAs(**at(node.line)), None, blocks[-1].body))
         else:
             blocks.append(Block([], node))
     following = exits.settle(r, blocks, first)
     for case in cases:
-        case.body = statements.filled(case.body, case.pattern.lineno)
+        case.body = branches.filled(case.body, case.pattern.lineno)
     body.append(ast.Match(subject, cases, **at(subject.lineno)))
     return following
 
@@ -137,14 +137,14 @@ def _read_case(r: Reader, start: Instr) -> tuple[ast.match_case, Block, _Failure
         condition = try_condition(r, node)
         if condition and condition.otherwise is failure.to and r.choose(node, "guard", True):
             guard, node, walk.last = condition.expr, condition.then, condition.branch
-    block = statements.read_branch(r, node, walk.last or start, before=failure and failure.to)
+    block = branches.read_branch(r, node, walk.last or start, before=failure and failure.to)
     return ast.match_case(subject.pattern(), guard, block.body), block, failure
 
 
 def _read_default(r: Reader, mark: Instr) -> tuple[ast.match_case, Block, Instr | None]:
     condition = try_condition(r, mark.next) if mark.next.line == mark.line else None
     guard = condition.expr if condition else None
-    block = statements.read_branch(r, condition.then if condition else mark.next, mark)
+    block = branches.read_branch(r, condition.then if condition else mark.next, mark)
     case = ast.match_case(ast.MatchAs(**at(mark.line)), guard, block.body)
     return case, block, condition.otherwise if condition else None
 

@@ -25,6 +25,7 @@ class Attempt:
 
     overruled: frozenset[Choice]
     read_def: Callable[[CodeType], tuple[Def, set[str]]]
+    read_block: Callable[..., "Block"]  # of `statements`, whose parts nest in each other
     allowance: int  # statements and conditions that may still be read
     choices: dict[Choice, int] = field(default_factory=dict)  # those met, with their lines
     imported: set[str] = field(default_factory=set)

@@ -4,7 +4,7 @@ import ast
 import inspect
 from types import CodeType
 
-from keepwarm.syntax._decompiler import annotations, exits, statements, versions
+from keepwarm.syntax._decompiler import annotations, branches, exits, versions
 from keepwarm.syntax._decompiler.instructions import Unstructured
 from keepwarm.syntax._decompiler.private_names import unmangle
 from keepwarm.syntax._decompiler.reader import Attempt, Reader
@@ -23,7 +23,7 @@ _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 def _read_body(r: Reader) -> list[ast.stmt]:
-    block = statements.read_block(r, r.graph.entry, 0, entered=True)
+    block = r.attempt.read_block(r, r.graph.entry, 0, entered=True)
     if block.next and block.next.op != "END":
         exits.leave(r, block, r.code.co_firstlineno)
     return block.body
@@ -50,7 +50,7 @@ def read_def(code: CodeType, attempt: Attempt) -> Def:
     if (docstring := versions.docstring(code)) is not None:
         body = [] if len(body) == 1 and type(body[0]) is ast.Pass else body
         body.insert(0, ast.Expr(ast.Constant(docstring, **at(line)), **at(line)))
-    body = statements.filled(body, line)
+    body = branches.filled(body, line)
     is_async = bool(code.co_flags & _ASYNC)
     function = make_def(code.co_name, read_arguments(code, line), body, line, is_async=is_async)
     function.end_lineno = max(line, r.graph.last_line)
@@ -120,7 +120,7 @@ def read_class_body(code: CodeType, attempt: Attempt) -> list[ast.stmt]:
     start = int(starts_with_string(body))
     body[start:start] = _declarations(r, line)
     unmangle(body, code.co_name)
-    return statements.filled(body, line)
+    return branches.filled(body, line)
 
 
 def read_module(code: CodeType, attempt: Attempt) -> ast.Module:

@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any
 
 # Importing a module of operations registers them.
-from keepwarm.syntax._decompiler import calls, displays, scopes, strings  # noqa: F401
+from keepwarm.syntax._decompiler import assignments, calls, displays, scopes, statements, strings  # noqa: F401
 from keepwarm.syntax._decompiler.check import first_difference
 from keepwarm.syntax._decompiler.instructions import Unstructured
 from keepwarm.syntax._decompiler.reader import Attempt, Choice, OutOfSteps
@@ -92,7 +92,9 @@ class _Search:
         return max(tried.values(), key=lambda outcome: outcome.progress)
 
     def _try(self, code: CodeType, overruled: frozenset[Choice]) -> _Outcome:
-        attempt = Attempt(overruled, self.solve, _STEPS_PER_BYTE * _size(code))
+        attempt = Attempt(
+            overruled, self.solve, statements.read_block, _STEPS_PER_BYTE * _size(code)
+        )
         tree: Any
         try:
             if not code.co_flags & inspect.CO_OPTIMIZED:

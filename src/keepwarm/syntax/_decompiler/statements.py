@@ -7,6 +7,7 @@ statement comes before the block's sibling in the layout. Where it stops is its 
 import ast
 
 from keepwarm.syntax._decompiler import exits, handlers, loops, patterns
+from keepwarm.syntax._decompiler.branches import filled, read_branch, read_needless_else
 from keepwarm.syntax._decompiler.conditions import Condition, evaluate
 from keepwarm.syntax._decompiler.instructions import CLOSERS, Instr, Unstructured
 from keepwarm.syntax._decompiler.machine import pop
@@ -48,29 +49,6 @@ def read_block(
     return Block(body, current)
 
 
-def read_branch(r: Reader, node: Instr, source: Instr, *, before: Instr | None = None) -> Block:
-    """The block at `node`, which is empty unless the only way to it is through `source`."""
-    if not r.admits(node, source.order):
-        return Block([], node)
-    return read_block(r, node, node.order, before=before, entered=True)
-
-
-def read_needless_else(r: Reader, node: Instr, source: Instr) -> Block:
-    """An `else` that nothing skips. It shows only in how the compiler copies what follows it."""
-    extents = "else", "else of one line", "else before the next exit", "else before the last line"
-    extent = next((i for i, topic in enumerate(extents) if r.choose(source, topic, False)), None)
-    if extent is None:
-        return Block([], node)
-    outer = r.limit
-    exit_lines = (each.line for each in r.graph.nodes if each.op in ("MARK", "RETURN"))
-    next_exit = min((line for line in exit_lines if line > node.line), default=outer.line)
-    end = (outer.line, node.line + 1, next_exit, r.graph.last_line)[extent]
-    r.limit = outer._replace(line=min(outer.line, end))
-    block = read_branch(r, node, source)
-    r.limit = outer
-    return block
-
-
 def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
     if sibling.op == "END" or sibling.last_offset <= start.offset:
         return
@@ -87,10 +65,6 @@ def _limit_to(r: Reader, start: Instr, sibling: Instr) -> None:
     if start.line < sibling.line < line and r.choose(start, "trust lines", True, everywhere=True):
         line = sibling.line
     r.limit = Limit(warm, cold, line)
-
-
-def filled(body: list[ast.stmt], line: int) -> list[ast.stmt]:
-    return body or [ast.Pass(**at(line))]
 
 
 def _read_statement(r: Reader, start: Instr, body: list[ast.stmt]) -> Instr | None:

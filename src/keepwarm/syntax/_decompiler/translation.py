@@ -2,38 +2,20 @@
 
 import sys
 from bisect import bisect_left
-from collections.abc import Sequence
 from types import CodeType
-from typing import Any
 
-from keepwarm._introspection import exception_table, parameter_names, slot_names
-from keepwarm.syntax._decompiler.bytecode import decode
-from keepwarm.syntax._decompiler.instructions import Instr, Region, Span, Unstructured
+from keepwarm._introspection import parameter_names
+from keepwarm.syntax._decompiler.cursor import Cursor
+from keepwarm.syntax._decompiler.instructions import Instr, Region, Unstructured
 from keepwarm.syntax._decompiler.versions import HANDLERS_COME_LAST, MACHINERY, RULES, Plain
 
 
-class Translation:
+class Translation(Cursor):
     """A code object's instructions, in the vocabulary of `instructions`."""
 
     def __init__(self, code: CodeType) -> None:
-        self.code = code
-        self.instrs: list[Instr] = []
+        super().__init__(code)
         self.regions: list[Region] = []
-        self.jumps: list[tuple[Instr, int]] = []
-        self.global_stores: set[str] = set()
-        self.cell_stores: set[str] = set()
-        self.global_loads: set[str] = set()
-
-        self._raw = decode(code)
-        self._table = list(exception_table(code)) if code.co_exceptiontable else []
-        has_cells = code.co_cellvars or code.co_freevars
-        self.variables = slot_names(code) if has_cells else code.co_varnames
-        self.operands: tuple[Sequence[Any], ...] = (
-            *((), range(sys.maxsize), code.co_consts, code.co_names, self.variables),
-        )
-        self.keywords: tuple[str, ...] = ()
-        self._span: Span = (None, None, None, None)
-        self._line, self._offset, self._index = code.co_firstlineno, 0, 0
         self._translate()
         if self.jumps or self._table:
             self._resolve_offsets()
@@ -54,31 +36,6 @@ class Translation:
                 rule(self, arg)
             else:
                 raise Unstructured(self.emit(name), f"the instruction {name} is not known")
-
-    def emit(self, op: str, arg: Any = None) -> Instr:
-        instr = Instr(op, arg, self._span, self._line, self._offset)
-        self.instrs.append(instr)
-        return instr
-
-    def jump(self, op: str, arg: Any, offset: int) -> None:
-        self.jumps.append((self.emit(op, arg), offset))
-
-    def peek(self, distance: int) -> str:
-        """The name of a raw instruction: 1 is the next, -1 the one before."""
-        index = self._index - 1 + distance
-        return self._raw[index][0] if 0 <= index < len(self._raw) else ""
-
-    def argument(self, distance: int) -> int:
-        return self._raw[self._index - 1 + distance][1]
-
-    def consume(self, count: int) -> None:
-        self._index += count
-
-    def is_jump_target(self) -> bool:
-        return any(offset == self._offset for _, offset in self.jumps)
-
-    def handler_offset(self) -> int:
-        return next(to for start, end, to, _ in self._table if start <= self._offset < end)
 
     def unbound_locals(self) -> list[str]:
         """Local variables that are read but never assigned."""

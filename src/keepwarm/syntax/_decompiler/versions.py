@@ -13,10 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from keepwarm.syntax._decompiler.translation import Translation
+from keepwarm.syntax._decompiler.cursor import Cursor
 
 VERSION = sys.version_info[:2]
 SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
@@ -70,7 +68,7 @@ def docstring(code: CodeType) -> str | None:
 # `async for`, and the one that restores what an inlined comprehension hid.
 MACHINERY = frozenset({"SKIP", "SWAP"})
 
-Rule = Callable[["Translation", int], object]
+Rule = Callable[["Cursor", int], object]
 RULES: dict[str, Rule] = {}
 
 
@@ -87,10 +85,10 @@ class Plain:
     """The rule for an instruction that only changes its name."""
 
     op: str
-    table: int  # which of `Translation.operands` its argument indexes; 0 for none
+    table: int  # which of `Cursor.operands` its argument indexes; 0 for none
     value: object = None
 
-    def __call__(self, t: Translation, arg: int) -> None:
+    def __call__(self, t: Cursor, arg: int) -> None:
         t.emit(self.op, t.operands[self.table][arg] if self.table else self.value)
 
 
@@ -149,7 +147,7 @@ _rule("RESUME", "END_SEND", "END_ASYNC_FOR", "CLEANUP_THROW")(_fixed("SKIP"))
 
 @_rule("PRECALL", "PUSH_NULL", "NOT_TAKEN", "ASYNC_GEN_WRAP")
 @_rule("MAKE_CELL", "COPY_FREE_VARS")
-def _nothing(t: Translation, arg: int) -> None:
+def _nothing(t: Cursor, arg: int) -> None:
     pass
 
 
@@ -157,7 +155,7 @@ def _nothing(t: Translation, arg: int) -> None:
 
 
 @_rule("LOAD_COMMON_CONSTANT")
-def _common_constant(t: Translation, arg: int) -> None:
+def _common_constant(t: Cursor, arg: int) -> None:
     value = vars(opcode)["_common_constants"][arg]
     if value is AssertionError:
         t.emit("ASSERTION")
@@ -170,29 +168,29 @@ def _common_constant(t: Translation, arg: int) -> None:
 
 
 @_rule("LOAD_GLOBAL")
-def _load_global(t: Translation, arg: int) -> None:
+def _load_global(t: Cursor, arg: int) -> None:
     t.global_loads.add(t.emit("LOAD", t.code.co_names[arg >> 1]).arg)
 
 
 @_rule("STORE_GLOBAL", "DELETE_GLOBAL")
-def _change_global(t: Translation, arg: int) -> None:
+def _change_global(t: Cursor, arg: int) -> None:
     t.global_stores.add(t.emit(t.peek(0).partition("_")[0], t.code.co_names[arg]).arg)
 
 
 @_rule("STORE_DEREF", "DELETE_DEREF")
-def _change_cell(t: Translation, arg: int) -> None:
+def _change_cell(t: Cursor, arg: int) -> None:
     t.cell_stores.add(t.emit(t.peek(0).partition("_")[0], t.variables[arg]).arg)
 
 
 @_rule("LOAD_FROM_DICT_OR_DEREF", "LOAD_FROM_DICT_OR_GLOBALS")
-def _load_through_class(t: Translation, arg: int) -> None:
+def _load_through_class(t: Cursor, arg: int) -> None:
     namespace = t.instrs.pop()  # the class's
     names = t.variables if t.peek(0).endswith("DEREF") else t.code.co_names
     t.emit("LOAD", names[arg]).offset = namespace.offset
 
 
 @_rule(*FUSED)
-def _fused(t: Translation, arg: int) -> None:
+def _fused(t: Cursor, arg: int) -> None:
     first, second = FUSED[t.peek(0)]
     RULES[first](t, arg >> 4)
     RULES[second](t, arg & 15)
@@ -200,17 +198,17 @@ def _fused(t: Translation, arg: int) -> None:
 
 
 @_rule("LOAD_ATTR")
-def _attribute(t: Translation, arg: int) -> None:
+def _attribute(t: Cursor, arg: int) -> None:
     t.emit("METHOD" if arg & _ATTR_SHIFT else "ATTR", t.code.co_names[arg >> _ATTR_SHIFT])
 
 
 @_rule("LOAD_SUPER_ATTR")
-def _super_attribute(t: Translation, arg: int) -> None:
+def _super_attribute(t: Cursor, arg: int) -> None:
     t.emit("SUPER", (t.code.co_names[arg >> 2], bool(arg & 2)))
 
 
 @_rule("IMPORT_NAME")
-def _import(t: Translation, arg: int) -> None:
+def _import(t: Cursor, arg: int) -> None:
     is_lazy = bool(_IMPORT_SHIFT and arg & 1)
     t.emit("IMPORT", (t.code.co_names[arg >> _IMPORT_SHIFT], is_lazy))
 
@@ -232,14 +230,14 @@ RULES |= {
 
 
 @_rule("COMPARE_OP")
-def _compare(t: Translation, arg: int) -> None:
+def _compare(t: Cursor, arg: int) -> None:
     t.emit("COMPARE", _COMPARISONS[arg >> _COMPARE_SHIFT])
     if VERSION >= (3, 13) and arg & 16:
         _to_bool(t, 0)
 
 
 @_rule("TO_BOOL")
-def _to_bool(t: Translation, arg: int) -> None:
+def _to_bool(t: Cursor, arg: int) -> None:
     """Implied by a branch or a `not`; without either, it is all that is left of `not not`."""
     distance = 1
     while t.peek(distance) == "NOP":
@@ -251,7 +249,7 @@ def _to_bool(t: Translation, arg: int) -> None:
 
 
 @_rule("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC")
-def _format(t: Translation, arg: int) -> None:
+def _format(t: Cursor, arg: int) -> None:
     if t.peek(0) != "FORMAT_VALUE":
         arg = 4 * (t.peek(0) == "FORMAT_WITH_SPEC")
     has_spec, before = bool(arg & 4), [each for each in t.instrs[-3:] if each.op != "CONVERT"]
@@ -261,19 +259,19 @@ def _format(t: Translation, arg: int) -> None:
 
 
 @_rule("BINARY_OP")
-def _binary(t: Translation, arg: int) -> None:
+def _binary(t: Cursor, arg: int) -> None:
     group, index = divmod(arg, len(_OPERATORS))
     t.emit(("BINARY", "INPLACE", "SUBSCR")[group], _OPERATORS[index])
 
 
 @_rule("BINARY_SLICE", "STORE_SLICE")
-def _slice(t: Translation, arg: int) -> None:
+def _slice(t: Cursor, arg: int) -> None:
     t.emit("BUILD_SLICE", 2)
     t.emit("SUBSCR" if t.peek(0) == "BINARY_SLICE" else "STORE_SUBSCR")
 
 
 @_rule("CALL_INTRINSIC_1", "CALL_INTRINSIC_2")
-def _intrinsic(t: Translation, arg: int) -> None:
+def _intrinsic(t: Cursor, arg: int) -> None:
     names = vars(opcode)[f"_intrinsic_{t.peek(0)[-1]}_descs"]
     name = names[arg].removeprefix("INTRINSIC_")
     if name == "STOPITERATION_ERROR":
@@ -289,18 +287,18 @@ def _intrinsic(t: Translation, arg: int) -> None:
 
 
 @_rule("KW_NAMES")
-def _keyword_names(t: Translation, arg: int) -> None:
+def _keyword_names(t: Cursor, arg: int) -> None:
     t.keywords = t.code.co_consts[arg]
 
 
 @_rule("CALL", "CALL_KW")
-def _call(t: Translation, arg: int) -> None:
+def _call(t: Cursor, arg: int) -> None:
     keywords = t.instrs.pop().arg if t.peek(0) == "CALL_KW" else t.keywords
     t.emit("CALL" if arg or _follows_null(t) else "APPLY", (arg, keywords))
     t.keywords = ()
 
 
-def _follows_null(t: Translation) -> bool:
+def _follows_null(t: Cursor) -> bool:
     if VERSION < (3, 13):  # the NULL of a call comes before its function
         return t.instrs[-1].op != "ITER"
     fused = t.peek(-1) in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_SUPER_ATTR") and t.argument(-1) & 1
@@ -308,7 +306,7 @@ def _follows_null(t: Translation) -> bool:
 
 
 @_rule("CALL_FUNCTION_EX")
-def _call_unpacking(t: Translation, arg: int) -> None:
+def _call_unpacking(t: Cursor, arg: int) -> None:
     t.emit("CALL_EX", not _follows_null(t) if VERSION >= (3, 14) else bool(arg & 1))
 
 
@@ -322,7 +320,7 @@ _FUNCTION_ATTRIBUTES = {
 
 
 @_rule("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE")
-def _function(t: Translation, arg: int) -> None:
+def _function(t: Cursor, arg: int) -> None:
     if t.peek(0) == "MAKE_FUNCTION":
         t.emit("FUNCTION")
     for flag, attribute in _FUNCTION_ATTRIBUTES.items():
@@ -331,13 +329,13 @@ def _function(t: Translation, arg: int) -> None:
 
 
 @_rule("RETURN_CONST")
-def _return_constant(t: Translation, arg: int) -> None:
+def _return_constant(t: Cursor, arg: int) -> None:
     t.emit("CONST", t.code.co_consts[arg])
     t.emit("RETURN").fused = True
 
 
 @_rule("RETURN_GENERATOR")
-def _start_generator(t: Translation, arg: int) -> None:
+def _start_generator(t: Cursor, arg: int) -> None:
     t.consume(1)
 
 
@@ -345,12 +343,12 @@ def _start_generator(t: Translation, arg: int) -> None:
 
 
 @_rule("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
-def _jump(t: Translation, arg: int) -> None:
+def _jump(t: Cursor, arg: int) -> None:
     t.jump("JUMP", None, arg)
 
 
 @_rule(*(name for name in opcode.opmap if name.startswith(("POP_JUMP_", "JUMP_IF_"))))
-def _branch(t: Translation, arg: int) -> None:
+def _branch(t: Cursor, arg: int) -> None:
     name = t.peek(0)
     if name.endswith("NONE"):
         t.emit("CONST", None)
@@ -362,17 +360,17 @@ def _branch(t: Translation, arg: int) -> None:
 
 
 @_rule("FOR_ITER")
-def _for(t: Translation, arg: int) -> None:
+def _for(t: Cursor, arg: int) -> None:
     t.jump("FOR", False, arg)
 
 
 @_rule("GET_ANEXT")
-def _async_for(t: Translation, arg: int) -> None:
+def _async_for(t: Cursor, arg: int) -> None:
     t.jump("FOR", True, t.handler_offset())
 
 
 @_rule("END_FOR")
-def _end_for(t: Translation, arg: int) -> None:
+def _end_for(t: Cursor, arg: int) -> None:
     t.emit("SKIP")
     t.consume(VERSION >= (3, 13))  # the iterator is popped separately
 
@@ -381,7 +379,7 @@ RULES["POP_ITER"] = _fixed("POP")
 
 
 @_rule("SEND")
-def _send(t: Translation, arg: int) -> None:
+def _send(t: Cursor, arg: int) -> None:
     t.instrs.pop()  # the first value sent
     if t.instrs[-1].op == "ITER":
         t.emit("YIELD_FROM")
@@ -391,13 +389,13 @@ def _send(t: Translation, arg: int) -> None:
 
 
 @_rule("LOAD_SPECIAL")
-def _enter(t: Translation, arg: int) -> None:
+def _enter(t: Cursor, arg: int) -> None:
     t.instrs[-1].op, t.instrs[-1].arg = "WITH", arg >= 2  # was the copy of the manager
     t.consume(4)  # two swaps, then __enter__ is loaded and called
 
 
 @_rule("PUSH_EXC_INFO")
-def _handler(t: Translation, arg: int) -> None:
+def _handler(t: Cursor, arg: int) -> None:
     if t.peek(1) == "COPY" or (t.peek(1), t.peek(2), t.argument(2)) == ("BUILD_LIST", "COPY", 2):
         t.emit("HANDLER", "except*")
         t.consume(3 if t.peek(1) == "COPY" else 2)  # a list to gather what the clauses raise

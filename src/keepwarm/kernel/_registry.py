@@ -82,9 +82,8 @@ class Topic:
 
 @functools.cache
 def _load(*modules: str) -> None:
-    importlib.import_module("keepwarm.kernel._front.program")  # Its modules import each other.
     for name in modules:
-        importlib.import_module(f"{__package__}.{name}")
+        importlib.import_module(f"{__package__}._library.{name}")
 
 
 def entry_of(function: object) -> Entry | None:

@@ -1,0 +1,13 @@
+"""What is stored beside a kernel's machine code."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from keepwarm.kernel._messages import Message
+
+
+class Facts(NamedTuple):
+    messages: list[Message]
+    constants: list[Any]
+    warnings: list[str]

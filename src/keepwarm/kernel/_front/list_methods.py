@@ -1,0 +1,121 @@
+"""The methods that change a list."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from keepwarm.kernel import _ir as ir
+from keepwarm.kernel._errors import Refusal
+from keepwarm.kernel._front import elementwise, iteration, mixed
+from keepwarm.kernel._front.conversions import truth
+from keepwarm.kernel._front.frame import Frame
+from keepwarm.kernel._front.joins import move
+from keepwarm.kernel._front.lists import admit, copy_items, element, length, new, require_number
+from keepwarm.kernel._front.names import LIST_METHODS, is_only_name_of_list
+from keepwarm.kernel._front.values import (
+    NONE,
+    Group,
+    Growing,
+    Known,
+    Range,
+    Series,
+    Value,
+    View,
+)
+from keepwarm.kernel._logic import integer, item, minus, plus, test, times
+
+_LEAST_ROOM = integer(8)
+
+
+def sort(frame: Frame, value: Growing, *, reverse: Value = ir.FALSE) -> None:
+    if value.items:
+        is_reversed = truth(reverse)
+        has_nan = frame.apply(np.any, frame.apply(np.isnan, value.items))
+        frame.builder.check(
+            test("not", truth(has_nan)), ValueError, "a kernel sorts no list with NaN in it"
+        )
+        for is_sorted in (False, True):  # Equal numbers keep their order either way.
+            with frame.builder.into([]) as reversing:
+                _reverse(frame, value.items)
+            frame.builder.emit(ir.If(is_reversed, reversing))
+            if not is_sorted:
+                frame.apply(np.ndarray.sort, value.items, kind=Known("stable"))
+
+
+def _reverse(frame: Frame, items: View) -> None:
+    elementwise.write(frame, items, frame.apply(np.flip, items))
+
+
+def call_method(
+    frame: Frame, node: ast.Attribute, args: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    name, method = getattr(node.value, "id", ""), node.attr
+    if method not in LIST_METHODS:
+        raise Refusal(f"a list has no {method}() in a kernel", f"It has {', '.join(LIST_METHODS)}.")
+    held = frame.names[name].value if name in frame.names else None
+    if not isinstance(held, Growing) or not is_only_name_of_list(frame.definition.body, name):
+        raise Refusal(
+            "a list can change only in the function that makes it, and under one name",
+            "Make it with [] or list(), and assign it to no other name.",
+        )
+    heads = (
+        frame.definition.liveness.at_head[turn.loop]
+        for turn in frame.turns
+        if turn.is_parallel and turn.loop
+    )
+    if any(name in live for live in heads):
+        raise Refusal("the turns of a prange cannot share a list", "Use range, or fill an array.")
+    if method == "sort" and not args and set(keywords) <= {"reverse"}:
+        sort(frame, held, **keywords)
+        return NONE
+    match method, list(args) if not keywords else None:
+        case "append", [given]:
+            extend(frame, name, Group((given,)))
+        case "extend", [given]:
+            extend(frame, name, given)
+        case "reverse", []:
+            if held.items:
+                _reverse(frame, held.items)
+        case "clear", []:
+            move(frame.builder, ir.ZERO, length(held))
+        case "pop", [] | [ir.Const(-1)]:
+            frame.builder.check(
+                test("gt", length(held), ir.ZERO), IndexError, "pop from empty list"
+            )
+            move(frame.builder, minus(length(held), ir.ONE), length(held))
+            return frame.builder.variable(element(held, length(held)), "last")
+        case _:
+            raise Refusal(
+                f"a list's {method}() does not take these arguments", "Use its plain form."
+            )
+    return NONE
+
+
+def extend(frame: Frame, name: str, given: Value) -> None:
+    builder = frame.builder
+    given = builder.snapshot(
+        iteration.as_list(frame, given) if isinstance(given, Range | Series) else given
+    )
+    for piece in given.members if isinstance(given, Group) else [given] * (given != Growing(None)):
+        held = admit(frame, name, require_number(piece) if isinstance(given, Group) else piece)
+        vector = piece.items if isinstance(piece, Growing) else piece
+        assert held.items and held.kind
+        needed = plus(length(held), vector.shape[0] if isinstance(vector, View) else ir.ONE)
+        with builder.into([]) as growing:
+            larger = new(frame, plus(times(integer(2), needed), _LEAST_ROOM), held.kind)
+            assert larger.items
+            copy_items(frame, held.items, larger.items.data)
+            move(
+                builder, replace(larger, items=replace(larger.items, shape=held.items.shape)), held
+            )
+        builder.emit(ir.If(test("gt", needed, held.capacity), growing))
+        end = item(held.items.data, length(held))
+        if isinstance(vector, View):
+            copy_items(frame, vector, end)
+        else:
+            builder.emit(ir.Store(end, None, mixed.as_element(piece)))
+        move(builder, needed, length(held))
