@@ -10,7 +10,7 @@ export PATH := $(PATH):$(CURDIR)/.envs/servers/bin
 # Start-up time is the product, and it doubles without bytecode files.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,13 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	rm -rf build/pages
+	mkdir -p build/pages
+	cp -R *.md docs examples build/pages
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
+	@echo "To read it, run: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
 
 bench: $(VENV)/.test $(VENV)/.bench
 	for script in $(filter-out %/timing.py %/chart.py %_workloads.py,$(wildcard benchmarks/*.py)); do \
@@ -45,6 +52,6 @@ $(VENV)/.test: $(VENV)/.pip $(INPUTS)
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-$(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.pip $(INPUTS)
+$(VENV)/.lint $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.pip $(INPUTS)
 	$(INSTALL) --group $*
 	touch $@
