@@ -10,10 +10,22 @@ export PATH := $(PATH):$(CURDIR)/.envs/servers/bin
 # Start-up time is the product, and it doubles without bytecode files.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench
+# The cheap tests of each layer, and the manual's examples, which run each back end cold and warm.
+QUICK := test_config.py test_docs.py cli/test_reading.py codecs engine formats store/test_local.py \
+	fingerprint/test_arrays.py fingerprint/test_code.py memo/test_callables.py memo/test_identity.py \
+	memo/test_options.py memo/test_state.py native/test_dispatch.py observe/test_clock.py \
+	observe/test_files.py remote/test_signing.py sql/test_constants.py syntax/test_source.py
+
+.PHONY: demo quick test lint docs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
+
+quick: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
+	$(MAKE) test TESTS="$(addprefix tests/,$(QUICK))"
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TESTS)

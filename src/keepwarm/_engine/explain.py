@@ -24,7 +24,10 @@ class Explanation(NamedTuple):
 
 
 def explain(cached: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
-    """Tell whether the store holds `cached(*args, **kwargs)`. Runs and compiles nothing."""
+    """Tell whether `cached(*args, **kwargs)` would hit, without running or compiling it.
+
+    The answer is true for a hit. Otherwise its `reason` says why not.
+    """
     if isinstance(cached, MethodType):
         return explain(cached.__func__, cached.__self__, *args, **kwargs)
     job_for = getattr(cached, "__keepwarm_job__", None)

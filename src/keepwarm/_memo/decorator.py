@@ -85,30 +85,31 @@ def memoize(
     replay: bool = False,
     label: str | Callable[..., object] | None = None,
 ) -> Any:
-    """Keep a function's results on disk, for as long as all that it depends on stays the same.
+    """Keep a function's results on disk, and reuse them while nothing they depend on changes.
 
-    That is its arguments, the code and globals that it can reach, the packages that it uses,
-    and the files and environment variables that it reads.
+    A result depends on the arguments, on the code, globals and packages that the function can
+    reach, and on the files and environment variables that the call read. A call that changes state,
+    or that uses something which cannot be checked, returns its value, warns and is not stored.
 
     Args:
-        name: What its results are stored and logged under. By default its dotted name.
-        version: Stands in for all code, globals and packages. Change it when results should.
-        ignore: Names of arguments or globals that have no bearing on the result.
-        depends_on: More files, folders or values that the result depends on.
-        ttl: How long a result stays good, in seconds or as a timedelta.
+        name: The name that results are stored and logged under. By default the dotted name.
+        version: Replaces code, globals and packages in the key. Change it when results should.
+        ignore: Arguments or globals to leave out of the key, such as "verbose" or "cfg.workers".
+        depends_on: More files, folders, patterns or values that the result depends on.
+        ttl: The time after which a result expires, in seconds or as a timedelta.
         save_at_exit: Keep new results in memory, and write them when the process ends.
-        allow_mutation: Store a call that changes state, which a hit then does not change. True, or
-            names such as "RESULTS" and "net.training". The key has the state from before the call.
-        accept: What may go unchecked, of "network", "clock", "randomness", "stdin", "subprocess"
-            and "native". `ttl` accepts the first two for its length.
-        batch: The argument for each of whose items a result is kept. The function is given only
-            the items that are missing, and must give one result for each.
+        allow_mutation: Store a call although it changes these, such as "RESULTS" or "net.training".
+            True allows any change. A hit skips the change.
+        accept: Store a call although it uses these: "network", "clock", "randomness", "stdin",
+            "subprocess" or "native". `ttl` accepts the first two.
+        batch: The name of an argument that holds many items. A result is stored for each. The
+            function is given only the missing items, and must return one result for each.
         outputs: Files that the call writes, or a function of its arguments that names them. They
-            are stored with the result, and a hit puts them back.
-        compress: True, or a level of zstd from 1 to 22.
-        store_if: A function of the result that tells whether to store it.
-        replay: Print again on a hit what the call printed.
-        label: Text, or a function of the arguments, by which `keepwarm list` finds the result.
+            are stored with the result, and a hit restores them.
+        compress: True, or a zstd level from 1 to 22.
+        store_if: A function of the result that says whether to store it.
+        replay: On a hit, print what the call printed.
+        label: Text, or a function of the arguments, that `keepwarm list` shows and searches.
     """
 
     def decorate(function: Any) -> Any:

@@ -54,10 +54,10 @@ def _level_of(compress: Any) -> Any:
 
 
 class Memory:
-    """Goes where a `joblib.Memory` is expected, as in scikit-learn's `Pipeline(memory=...)`.
+    """A replacement for `joblib.Memory`, as in scikit-learn's `Pipeline(memory=...)`.
 
-    It keys on the arguments as they were before the call, and stores the result even if the call
-    changed them. `location` is a store's folder; by default it is keepwarm's own.
+    Unlike `memoize`, it stores a call that changes its arguments, under their earlier values.
+    `location` is the store's folder. By default it is keepwarm's usual store.
     """
 
     def __init__(
@@ -144,6 +144,7 @@ class Memory:
         return cached
 
     def eval(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call `func` through the cache, without decorating it."""
         return self.cache(func)(*args, **kwargs)
 
     def _own_keys(self) -> list[catalog.Key]:
@@ -168,7 +169,7 @@ class Memory:
         ]
 
     def clear(self, warn: bool = True) -> None:
-        """Delete its results."""
+        """Delete this Memory's results, and no others in the same store."""
         for key in self._own_keys():
             key.remove()
         Recent.forget_all()

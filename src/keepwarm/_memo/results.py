@@ -18,7 +18,7 @@ from keepwarm._store import DamageError, Entry, LocalStore, catalog
 
 
 def result(key: str) -> Any:
-    """The result that is stored under a key which `keepwarm list` shows, or under its start.
+    """Load a stored result by the key that `keepwarm list` shows. The key's start is enough.
 
     It is given as it was stored, whatever has changed since. A generator's items come as a list,
     and so do the results of a batch. Raises CacheMissError if there is no such result.

@@ -45,6 +45,8 @@ class CacheInfo(NamedTuple):
 
 
 class Memoized(Generic[P, R]):
+    """What `memoize` returns. Call it as you would the function, which is its `__wrapped__`."""
+
     __slots__ = ("__dict__", "__weakref__", "_hits", "_keys", "_misses", "_recent")
 
     __name__: str
@@ -125,12 +127,13 @@ class Memoized(Generic[P, R]):
         return explain(self, *args, **kwargs).hit
 
     def cache_info(self) -> CacheInfo:
+        """Its `hits` and `misses` in this process, and its number of `entries` in the store."""
         options = self._keys.options
         store = store_for(options, settings_for(options).dir)
         return CacheInfo(self._hits, self._misses, len(addresses_of(self._keys, store)))
 
     def cache_clear(self) -> None:
-        """Delete this function's results, those of its earlier forms included."""
+        """Delete this function's results, also those from before an edit."""
         options = self._keys.options
         current = settings_for(options)
         if current.mode != "readonly":

@@ -4,5 +4,5 @@ from typing import SupportsIndex
 
 
 def prange(*args: SupportsIndex) -> range:
-    """`range`, with the promise that the turns of the loop do not depend on each other."""
+    """`range` for a kernel's loop that runs on threads, if its iterations are independent."""
     return range(*args)

@@ -83,7 +83,11 @@ class Alias:
 
 
 def register(cls: type[T], key: Callable[[T], object]) -> None:
-    """Let `key(obj)` stand for each instance of `cls` and of its subclasses in every key."""
+    """Hash `key(obj)` in place of each instance of `cls` or of a subclass.
+
+    Use it for objects that have no key, as in `register(Engine, lambda engine: str(engine.url))`.
+    A class of your own can define `__keepwarm_key__(self)` instead.
+    """
     if not isinstance(cls, type):
         raise TypeError(f"register() takes a class first, not {cls!r}")
     if not callable(key):
