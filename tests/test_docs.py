@@ -131,3 +131,11 @@ def test_every_setting_command_adapter_and_option_is_described(page, names):
 def test_every_public_name_is_in_the_reference():
     listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
     assert set(keepwarm.__all__) - set(listed) == {"load_ipython_extension"}
+
+
+def test_the_architecture_page_names_files_and_definitions_that_exist():
+    text, package = (ROOT / "docs/architecture.md").read_text(), ROOT / "src/keepwarm"
+    paths = set(re.findall(r"`([\w/]+(?:/|\.py|\.c))`", text)) - {"src/keepwarm/"}
+    assert paths and not [path for path in paths if not (package / path).exists()]
+    for name, path in re.findall(r"`(\w+)`\s+in\s+`([\w/]+\.py)`", text):
+        assert re.search(rf"^(class|def) {name}\b", (package / path).read_text(), re.M), name
