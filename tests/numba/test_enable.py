@@ -64,3 +64,34 @@ def test_a_loaded_function_can_be_inspected(project):
     project.write("main.py", "from work import f; f(1); print(*f.get_metadata(f.signatures[0]))")
     assert "pipeline_times" in project.output(*RUN, "main.py")
     assert "pipeline_times" in project.output(*RUN, "main.py", KEEPWARM_MODE="require")
+
+
+def test_without_enable_numba_is_not_patched(project):
+    project.write(
+        "main.py",
+        """
+        import sys, numba, numpy as np
+        def use(library):
+            half = numba.njit(lambda x: x / 2)
+            library.njit(lambda x: half(x))(1.0), half(1)
+            library.vectorize(lambda x: x + 1)(np.ones(1))
+        def code_of_numba():
+            modules = [each for name, each in sys.modules.items() if name.startswith("numba")]
+            classes = [c for each in modules for c in vars(each).values() if isinstance(c, type)]
+            return {
+                (owner, name): value
+                for owner in modules + classes
+                for name, value in vars(owner).items()
+                if callable(value) or name == "_unique_ids"
+            }
+        use(numba)
+        before, finders = code_of_numba(), list(sys.meta_path)
+        import keepwarm.numba
+        use(keepwarm.numba)
+        owners = {owner for owner, _ in before}
+        after = {place: value for place, value in code_of_numba().items() if place[0] in owners}
+        print([place for place in after if after[place] is not before.get(place)])
+        print(sys.meta_path == finders, keepwarm.stats().misses)
+        """,
+    )
+    assert [project.output(), project.output()] == ["[]\nTrue 3", "[]\nTrue 0"]

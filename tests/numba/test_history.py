@@ -151,3 +151,49 @@ def test_a_callee_that_was_compiled_to_a_declared_result(project):
         """,
     )
     assert [project.output("main.py", "declared"), project.output()] == ["1", "1.5"]
+
+
+def test_stored_code_keeps_what_plain_numba_had_compiled_under_the_same_name(project):
+    project.write(
+        "main.py",
+        """
+        import sys, numba
+        from keepwarm.numba import njit
+        def never_inlined(k):
+            @numba.njit
+            def fib(n):
+                return k if n < 2 else fib(n - 1) + fib(n - 2)
+            fib(1)
+            return fib
+        made = {k: never_inlined(int(k)) for k in sys.argv[1]}
+        one = made["1"]
+        # A list as an argument has the code loaded into Numba, beside the others.
+        print(njit(lambda n: one(n[0]))([5]))
+        """,
+    )
+    assert project.output("main.py", "12") == "8"
+    assert project.output("main.py", "21", KEEPWARM_MODE="require") == "8"
+
+
+def test_an_extension_keeps_the_answer_that_it_gave_to_plain_numba(project):
+    project.write(
+        "main.py",
+        """
+        import sys, numba
+        from numba.extending import intrinsic, overload
+        from keepwarm.numba import njit
+        @intrinsic
+        def rate(context):
+            now = RATE
+            return numba.int64(), lambda context, *_: context.get_constant(numba.int64, now)
+        def bonus(): ...
+        overload(bonus)(lambda: (lambda: 10) if RATE == 2 else None)
+        overload(bonus)(lambda: lambda: 20)
+        RATE = int(sys.argv[1])
+        numba.njit(lambda: rate() + bonus())()
+        RATE = 2
+        print(njit(lambda: rate())(), njit(lambda: bonus())())
+        """,
+    )
+    assert [project.output("main.py", rate) for rate in "12"] == ["1 20", "2 10"]
+    assert project.output("main.py", 1, KEEPWARM_MODE="require") == "1 20"

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from keepwarm._engine import refuse
 from keepwarm._errors import UncacheableError
-from keepwarm._hooks import when_imported
 from keepwarm.numba._function import Jitted
-from keepwarm.numba._versions import CONFIG_FILE, is_tested, tested_numba
+from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
 if TYPE_CHECKING:
     from keepwarm.numba._typing import Callback, UFunc
@@ -25,16 +24,6 @@ _DEFERRED_OPTIONS = {
     *("boundscheck", "debug", "error_model", "fastmath", "forceinline", "inline", "locals"),
     *("looplift", "no_cfunc_wrapper", "no_rewrites", "nogil", "parallel", "_nrt"),
 }
-
-
-def _watch_numba() -> None:
-    from keepwarm.numba._internals import patches
-
-    patches.install()
-
-
-if is_tested():
-    when_imported("numba", _watch_numba)
 
 
 @overload
@@ -119,11 +108,15 @@ def _through_numba(
     options.pop("cache", None)
     if not _is_cacheable():
         return getattr(numba, name)(*arguments, **options)  # type: ignore[no-any-return]
-    from keepwarm.numba._internals import patches
+    from keepwarm.numba._internals import hooks, patches
 
     def decorate(function: Any) -> Any:
+        patches.declare_hooks()
         patches.chosen.add(getattr(function, "py_func", function))
-        return getattr(numba, name)(*arguments, **options)(function)
+        with hooks.installed():
+            made = getattr(numba, name)(*arguments, **options)(function)
+        hooks.watch(made)
+        return made
 
     if arguments and isinstance(arguments[0], FunctionType):
         function, arguments = arguments[0], ()

@@ -16,6 +16,7 @@ from keepwarm._engine import Lookup
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import BaseWalk
 from keepwarm._fingerprint.rules.numba import jitted, options_of
+from keepwarm._hooks import when_imported
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.numba._binding import bind, bind_unmasked
@@ -26,6 +27,16 @@ from keepwarm.numba._versions import may_load_directly
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+@functools.cache
+def _introduce_to_numba() -> None:
+    def introduce() -> None:
+        from keepwarm.numba._internals import patches
+
+        patches.accept_as_dispatcher(Jitted)
+
+    when_imported("numba", introduce)
 
 
 class Jitted(FunctionLike[P, R], Dispatcher):
@@ -43,6 +54,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         dispatcher: Any = None,
     ) -> None:
         super().__init__()
+        _introduce_to_numba()
         functools.update_wrapper(self, function)
         self.py_func = function
         self.__code__ = function.__code__

@@ -12,6 +12,7 @@ A root that was a hit counts as having made what its build would have: see `_cal
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -180,6 +181,10 @@ class CompileHistory:
         name = digest_of_text(f"{self._walk.parts.key()} {sorted(leftovers)}").hex()[:32]
         for holder in self._holders.values():
             FunctionHistory.of(holder).roots.add(name)
+            if type(holder).__name__ == "CPUDispatcher" and not _is_numbas(holder.py_func):
+                from keepwarm.numba._internals import hooks
+
+                hooks.watch(holder)  # It may be compiled later, as it is promised now.
         held = [(FunctionHistory.of(self._holders[holder]), root) for holder, root in leftovers]
         return RootCompilation(name, digests, held, dict(read))
 
@@ -198,7 +203,18 @@ class CompileHistory:
                 or not self._would_inherit(name, inherited)
             ):
                 yield root.name
-        yield from _unwatched_code(holder)
+        yield from _unwatched_code(holder, self._walk)
+        if _is_extension(holder):
+            yield from self._unwatched_answers(holder)
+
+    def _unwatched_answers(self, holder: Any) -> Iterator[str]:
+        from keepwarm.numba._internals.unwatched import answers_of
+
+        for generator, types in answers_of(holder):
+            try:
+                yield NumbaWalk.around(generator, {}, types, self._walk).parts.key()[:32]
+            except UncacheableError:
+                yield os.urandom(16).hex()  # No other process is known to have the same.
 
     def _has_drifted(self, name: str, root: RootCompilation) -> bool:
         def differs(walk: NumbaWalk) -> bool:
@@ -247,8 +263,18 @@ def _infers_results(holder: Any) -> bool:
     return "overloads" in vars(dispatcher) and getattr(dispatcher, "_can_compile", False)
 
 
-def _unwatched_code(holder: Any) -> Iterator[str]:
-    """Name by their content what was compiled before keepwarm came, or by Numba's own cache."""
+def _is_numbas(function: Any) -> bool:
+    return str(function.__module__).startswith("numba.")
+
+
+def _is_extension(holder: Any) -> bool:
+    """Whether it is an overload's template or an intrinsic, from outside Numba."""
+    members = vars(holder)
+    return "_impl_cache" in members or ("_defn" in members and not _is_numbas(members["_defn"]))
+
+
+def _unwatched_code(holder: Any, walk: NumbaWalk) -> Iterator[str]:
+    """Name by their content what was compiled with no hook in place, or by Numba's own cache."""
     dispatchers = (
         [each for each, _ in list(getattr(holder, "_impl_cache", {}).values()) if each]
         if isinstance(holder, type)
@@ -256,8 +282,8 @@ def _unwatched_code(holder: Any) -> Iterator[str]:
     )
     for dispatcher in dispatchers:
         for result in list(vars(_dispatcher_of(dispatcher)).get("overloads", {}).values()):
-            from keepwarm.numba._internals.library import content_digest
             from keepwarm.numba._internals.types import kinds_of
+            from keepwarm.numba._internals.unwatched import code_digest
 
             if kinds_of(result.signature.args) not in FunctionHistory.of(dispatcher).compiled:
-                yield content_digest(result.library)
+                yield code_digest(result, walk.objects)

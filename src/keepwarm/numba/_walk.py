@@ -39,7 +39,7 @@ class NumbaWalk(Walk):
     @classmethod
     def around(
         cls,
-        function: FunctionType,
+        function: object,
         options: dict[str, Any],
         signature: object = None,
         caller: NumbaWalk | None = None,
@@ -152,9 +152,16 @@ class NumbaWalk(Walk):
             return lambda data, walk: self._cffi_data(data) or rule(data, walk)
         if "numba.np.ufunc.ufunc_base.UfuncBase" in bases:
             return lambda f, walk: Constant((rule(f, walk), self.name(f, UFUNC + f.__name__)))
+        if "numba.core.types.abstract.Type" in bases and not kind.__module__.startswith("numba."):
+            return lambda ty, walk: Constant((rule(ty, walk), *self._name_objects_in(ty)))
         if "numpy.ndarray" in bases:
             return lambda array, walk: self._array(array, rule(array, walk))
         return rule
+
+    def _name_objects_in(self, numba_type: Any) -> list[str]:
+        """An extension's type may hold the very object that its code hands back to Python."""
+        held = (value for _, value in sorted(vars(numba_type).items()))
+        return [self.name(each, "object in a type") for each in held if _is_instance(each)]
 
     def _array(self, array: Any, content: object) -> object:
         # Strides are compiled in, and an address has to be found again at load.
@@ -190,6 +197,12 @@ class NumbaWalk(Walk):
             ty = self._new_jitclasses.pop(0)
             members = ty.jit_methods, ty.jit_props, ty.jit_static_methods
             self.bind(str(self.name_of(ty)), (type(ty), list(ty.struct.items()), members))
+
+
+def _is_instance(value: object) -> bool:
+    """Whether it is a plain object, which the walk hashes and would not name."""
+    modules = {base.__module__.partition(".")[0] for base in type(value).__mro__[:-1]}
+    return bool(modules) and modules.isdisjoint(NATIVE)
 
 
 def _c_type(kind: Any) -> object:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from numba.core import entrypoints
 from numba.core.caching import NullCache
+from numba.core.registry import cpu_target
 
 from keepwarm._config import settings
 from keepwarm._engine import run
@@ -26,7 +27,7 @@ from keepwarm.numba._internals import inheritance, own_cache, wrappers
 from keepwarm.numba._internals.result import CompileJob
 from keepwarm.numba._internals.types import kinds_of
 
-_OUR_FRAMES = 12
+_OUR_FRAMES = 14
 
 
 class _Compilation(NamedTuple):
@@ -154,7 +155,9 @@ def _observed(job: CompileJob, root: RootCompilation | None) -> Iterator[None]:
         return
     from keepwarm._observe import Observer, Terms
 
-    entrypoints.init_all()  # Or its search of the path would count as read.
+    # Or what Numba reads as it starts, such as the whole environment, would count as read.
+    entrypoints.init_all()
+    cpu_target.target_context.refresh()
     observer = Observer(job.walk, Terms(job.name, follows_code=False, has_options=False))
     try:
         with observer:

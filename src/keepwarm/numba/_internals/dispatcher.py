@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numba
 from numba.core import sigutils, typeinfer, types
@@ -15,21 +15,19 @@ from numba.core.registry import CPUDispatcher
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
 from keepwarm.numba._history import FunctionHistory
-from keepwarm.numba._internals import patches
+from keepwarm.numba._internals import hooks, patches
 from keepwarm.numba._internals.result import load_result
 from keepwarm.numba._internals.types import kinds_of, signature_key
 from keepwarm.numba._kinds import Kind
 
-if TYPE_CHECKING:
-    from keepwarm.numba._function import Jitted
 
-
-def realize(wrapper: Jitted[..., Any], dispatcher: Any) -> None:
+def realize(wrapper: Any, dispatcher: Any) -> None:
     with global_compiler_lock:
         if wrapper._real is not None:
             return
         if dispatcher is None:
             dispatcher = _plain(wrapper.py_func, wrapper._options)
+        hooks.watch(dispatcher)
         dispatcher._keepwarm_wrapper = wrapper
         dispatcher._keepwarm_history = FunctionHistory.of(wrapper)
         for loaded in wrapper._loaded:
@@ -75,7 +73,7 @@ def signature_for(dispatcher: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return signature_key(_argument_types(dispatcher, args, kwargs))
 
 
-def declared_signature_for(wrapper: Jitted[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def declared_signature_for(wrapper: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     dispatcher = wrapper._dispatcher()
     given = _argument_types(dispatcher, args, kwargs)
     best = dispatcher.typingctx.resolve_overload(None, dispatcher.nopython_signatures, given, {})

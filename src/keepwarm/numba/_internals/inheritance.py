@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from numba.core import compiler, cpu_options, targetconfig
-from numba.core.compiler_lock import global_compiler_lock
 
 from keepwarm.numba._history import INHERITED, Flags, own_flags
+from keepwarm.numba._internals import hooks
 
 
 def flags_in(flags: Any) -> Flags:
@@ -31,6 +31,6 @@ def passing(inherited: Flags) -> Any:
 
 
 def add_loop(ufunc: Any, arguments: tuple[Any, ...], inherited: Flags) -> None:
-    with global_compiler_lock, passing(inherited):
+    with hooks.installed(), passing(inherited):
         if ufunc.find_ewise_function(arguments)[0] is None:
             ufunc._compile_for_argtys(arguments)

@@ -7,17 +7,12 @@ from typing import Any
 
 from numba.core.registry import CPUDispatcher
 
-from keepwarm.numba._internals.wrappers import patch
-
-_METHODS = (
-    *("get_annotation_info", "get_metadata", "inspect_asm", "inspect_cfg", "inspect_disasm_cfg"),
-    *("inspect_llvm", "inspect_types", "parallel_diagnostics"),
-)
+from keepwarm.numba._internals import hooks
 
 
-def install() -> None:
-    for name in _METHODS:
-        patch(CPUDispatcher, name, _inspect)
+def declare_hooks() -> None:
+    for name in hooks.INSPECTION_METHODS:
+        hooks.replace(CPUDispatcher, name, _inspect)
 
 
 def is_twin(dispatcher: Any) -> bool:

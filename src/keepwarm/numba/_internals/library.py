@@ -20,7 +20,6 @@ from numba.core.types import abstract
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
-from keepwarm._fingerprint import digest_of_text
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, OBJECT_CODE, Header
 from keepwarm.numba._internals import loader, object_mode, pointers, symbols, threads
@@ -57,7 +56,7 @@ def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header,
         if name.startswith(_ENVIRONMENT_PREFIX) and (environment := lookup_environment(name))
     }
     addresses = {
-        name: _target(name, objects, result, code)
+        name: target_of(name, objects, result, code)
         for name in variables
         if name.startswith(_ADDRESS_PREFIX)
     }
@@ -86,7 +85,9 @@ def _address_in(variable: str) -> int:
     return _pointing_at.get(variable) or int(_number_in(variable), 16)
 
 
-def _target(variable: str, objects: Mapping[str, Any], result: Any, code: bytes) -> tuple[str, str]:
+def target_of(
+    variable: str, objects: Mapping[str, Any], result: Any, code: bytes
+) -> tuple[str, str]:
     address = _address_in(variable)
     for name, obj in objects.items():
         if id(obj) == address:
@@ -220,14 +221,6 @@ def _resolve(header: Header, context: Any) -> None:
             context.refresh()
             if not binding.address_of_symbol(symbol):
                 raise UnusableEntryError(f"nothing in this process defines {symbol}")
-
-
-def content_digest(library: Any) -> str:
-    if "_keepwarm_digest" not in vars(library):
-        # The first line tells only where the module was read from.
-        text = str(library._get_module_for_linking()).partition("\n")[2]
-        library._keepwarm_digest = digest_of_text(text).hex()[:32]
-    return str(library._keepwarm_digest)
 
 
 def same_code(bitcode: bytes, library: Any) -> bool:

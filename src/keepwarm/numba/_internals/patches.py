@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib
-import itertools
-import os
 import weakref
 from typing import Any
 
-from numba.core import bytecode, config, sigutils
+from numba.core import config, sigutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
@@ -18,10 +16,9 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
-from keepwarm._process import after_fork
 from keepwarm.numba._environment import aim_at_baseline
 from keepwarm.numba._history import FunctionHistory, RootCompilation
-from keepwarm.numba._internals import inheritance, inspection, wrappers
+from keepwarm.numba._internals import hooks, inheritance, inspection, unwatched, wrappers
 from keepwarm.numba._internals.compilation import (
     in_progress,
     is_jitclass_glue,
@@ -40,39 +37,36 @@ _adopts_all = False
 
 def adopt_all() -> None:
     global _adopts_all
-    install()
+    declare_hooks()
+    hooks.install_for_good()
     _adopts_all = True
 
 
 @functools.cache
-def install() -> None:
-    from keepwarm.numba._function import Jitted
-
+def declare_hooks() -> None:
     aim_at_baseline()
     config.reload_config()
-    CPUDispatcher.register(Jitted)
-    _randomize_symbol_names()
-    after_fork(_randomize_symbol_names)
-    wrappers.install()
-    inspection.install()
     # It types a cfunc as an argument. Numba imports it only on compiling, which a hit skips.
     importlib.import_module("numba.experimental.function_type")
-    for owner, name, patch in (
+    inspection.declare_hooks()
+    unwatched.declare_hooks()
+    wrappers.declare_hooks()
+    hooks.replace(DUFunc, "find_ewise_function", _find_loop)
+    hooks.replace(GUFunc, "find_ewise_function", _find_loop)
+    for owner, name, replacement in (
         (CPUDispatcher, "compile", _compile_function),
         (UFuncDispatcher, "_compile_core", _compile_kernel),
         (CFunc, "compile", _compile_callback),
         (CPUDispatcher, "disable_compile", _disable_compile),
         (CPUDispatcher, "recompile", _recompile),
-        (DUFunc, "find_ewise_function", _find_loop),
-        (GUFunc, "find_ewise_function", _find_loop),
     ):
-        wrappers.patch(owner, name, global_compiler_lock(patch))
+        hooks.replace(owner, name, global_compiler_lock(replacement))
 
 
-def _randomize_symbol_names() -> None:
-    # Symbols hold a counter. Were it to start at 1 in each process, two closures stored by two
-    # processes could bear one name, and a third would link the one in place of the other.
-    bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(7)))
+def accept_as_dispatcher(kind: type) -> None:
+    """Let `isinstance` take keepwarm's class of jitted functions for Numba's."""
+    declare_hooks()
+    CPUDispatcher.register(kind)
 
 
 def _compile_function(original: Any, dispatcher: Any, signature: Any) -> Any:
@@ -108,8 +102,10 @@ def _recompile(original: Any, dispatcher: Any) -> None:
 
 def _find_loop(original: Any, ufunc: Any, arguments: Any) -> Any:
     found = original(ufunc, arguments)
-    if found[0] is not None and not ufunc._frozen:
-        note_callee(ufunc._dispatcher, tuple(arguments), ufunc)
+    # A gufunc asks at each call from Python, which must not wait for the lock.
+    if in_progress and found[0] is not None and not ufunc._frozen:
+        with global_compiler_lock:
+            note_callee(ufunc._dispatcher, tuple(arguments), ufunc)
     return found
 
 

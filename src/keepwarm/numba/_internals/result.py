@@ -16,7 +16,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm.numba import _callees, _entry
 from keepwarm.numba._entry import BITCODE, RESULT, Header
 from keepwarm.numba._history import Callee, Flags
-from keepwarm.numba._internals import library
+from keepwarm.numba._internals import library, unwatched
 from keepwarm.numba._internals.types import kinds_of, signature_key
 from keepwarm.numba._job import FunctionJob
 from keepwarm.numba._kinds import Kind, Omitted
@@ -86,7 +86,7 @@ class CompileJob(FunctionJob[Any]):
             _entry.dumps(result, objects, serialize.NumbaPickler),
         ]
         self.is_stored = True
-        return self.payload(segments)
+        return self.payload(unwatched.with_unique_symbols(segments, header.defined))
 
     def load(self, segments: list[memoryview]) -> Any:
         result = load_result(segments, self.walk.objects, self.signature[1:])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,24 +11,13 @@ from numba.np.ufunc import ufuncbuilder, wrappers
 from keepwarm._engine import Job, Payload, run
 from keepwarm._fingerprint import Parts, digest_of_text
 from keepwarm.numba._entry import BITCODE, Header
-from keepwarm.numba._internals import library
+from keepwarm.numba._internals import hooks, library, unwatched
 from keepwarm.numba._internals.result import CompileJob
 
 
-def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-    """Replace a function. The replacement is given the original before its arguments."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        return replacement(original, *args, **kwargs)
-
-    setattr(owner, name, patched)
-
-
-def install() -> None:
-    patch(ufuncbuilder, "build_ufunc_wrapper", _ufunc_loop)
-    patch(wrappers._GufuncWrapper, "build", _gufunc_loop)
+def declare_hooks() -> None:
+    hooks.replace(ufuncbuilder, "build_ufunc_wrapper", _ufunc_loop)
+    hooks.replace(wrappers._GufuncWrapper, "build", _gufunc_loop)
 
 
 def follow(result: Any, job: CompileJob) -> None:
@@ -62,7 +50,8 @@ class _LoopJob(Job[Any]):
         header, code, bitcode = library.dump(
             self._result, value.library, self._result.library._keepwarm_objects
         )
-        return Payload([header._replace(wrapper=value.name).encode(), code, bitcode])
+        segments = [header._replace(wrapper=value.name).encode(), code, bitcode]
+        return Payload(unwatched.with_unique_symbols(segments, header.defined))
 
     def load(self, segments: list[memoryview]) -> Any:
         header = Header.decode(segments)
