@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from keepwarm._config import configure
 from keepwarm._enable import enable
-from keepwarm._engine import explain
 from keepwarm._errors import (
     CacheMissError,
     KeepwarmError,
@@ -14,22 +13,31 @@ from keepwarm._errors import (
     VerificationError,
 )
 from keepwarm._events import stats
-from keepwarm._fingerprint import fingerprint, register
 
 if TYPE_CHECKING:
+    from keepwarm._engine import explain
+    from keepwarm._fingerprint import fingerprint, register
     from keepwarm._memo.cells import load_ipython_extension
     from keepwarm._memo.decorator import memoize
     from keepwarm._memo.memory import Memory, expires_after
     from keepwarm._memo.results import result
 else:
-    _HOMES = {"memoize": "decorator", "Memory": "memory", "expires_after": "memory"}
-    _HOMES |= {"result": "results", "load_ipython_extension": "cells"}
+    _HOMES = {
+        "Memory": "_memo.memory",
+        "expires_after": "_memo.memory",
+        "explain": "_engine",
+        "fingerprint": "_fingerprint",
+        "load_ipython_extension": "_memo.cells",
+        "memoize": "_memo.decorator",
+        "register": "_fingerprint",
+        "result": "_memo.results",
+    }
 
     def __getattr__(name: str) -> object:
-        # Loaded on first use, as the compiled back ends have no need of it.
+        # Loaded on first use, as `keepwarm run` and the compiled back ends need few of them.
         if name not in _HOMES:
             raise AttributeError(f"module 'keepwarm' has no attribute {name!r}")
-        module = __import__(f"keepwarm._memo.{_HOMES[name]}", fromlist=[name])
+        module = __import__(f"keepwarm.{_HOMES[name]}", fromlist=[name])
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:

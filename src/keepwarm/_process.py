@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 
+IMPORT_TIME = time.time()
 _importer = os.getpid()
 
 

@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from keepwarm._config import settings
-from keepwarm._enable import LOG_FILE_VARIABLE, enable_in_children
+from keepwarm._enable import LOG_FILE_VARIABLE
+from keepwarm._launch import become, prepare
 
 
 @click.command(
@@ -21,17 +21,10 @@ from keepwarm._enable import LOG_FILE_VARIABLE, enable_in_children
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def run(is_module: bool, summary: bool, script: str, args: tuple[str, ...]) -> None:
     """Run a Python program with all its Numba and jax.jit functions cached."""
-    settings()  # A bad one is named now, and not from inside the program.
-    enable_in_children()
-    # A new interpreter, so that argv, __main__, tracebacks and the exit status are Python's own.
-    command = [sys.executable, *_interpreter_options(), "-m" if is_module else "--", script, *args]
+    command = prepare(is_module, [script, *args])
     if summary:
         sys.exit(_run_and_summarize(command))
-    if sys.platform == "win32":  # Where exec does not wait.
-        import subprocess
-
-        sys.exit(subprocess.call(command))
-    os.execv(sys.executable, command)
+    become(command)
 
 
 def _run_and_summarize(command: list[str]) -> int:
@@ -52,10 +45,3 @@ def _run_and_summarize(command: list[str]) -> int:
         for line in summary(line.decode(errors="replace").rstrip("\n") for line in log):
             say(line, err=True)
     return status if status >= 0 else 128 - status
-
-
-def _interpreter_options() -> list[str]:
-    """The options in `python -O -m keepwarm run ...`, unless they would keep keepwarm out."""
-    before = sys.orig_argv[1 : -len(sys.argv)]
-    is_deaf = sys.flags.ignore_environment or sys.flags.no_site
-    return before[:-1] if before[-1:] == ["-m"] and not is_deaf else []

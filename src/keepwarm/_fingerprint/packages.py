@@ -9,15 +9,14 @@ import functools
 import os
 import re
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from blake3 import blake3
 
 from keepwarm._errors import UncacheableError
+from keepwarm._process import IMPORT_TIME
 
-_STARTED = time.time()
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
@@ -135,7 +134,7 @@ class Distribution(Package):
     def _check_not_replaced(self) -> None:
         module = sys.modules.get(self.name)
         loaded = vars(module).get("__version__", self.version) if module else self.version
-        if loaded != self.version and os.path.getctime(self.folder) > _STARTED:
+        if loaded != self.version and os.path.getctime(self.folder) > IMPORT_TIME:
             raise UncacheableError(
                 f"{self.name} {self.version} was installed while this process had {loaded} "
                 "loaded. Restart Python."

@@ -243,10 +243,12 @@ def patches_in(packages: Collection[Package]) -> list[Patch]:
     return [found[place] for place in sorted(found)]
 
 
-def foreign_patches_in(packages: Collection[Package], names: Collection[str]) -> list[str]:
-    """What other installed packages have put under these names, as freezegun and tqdm do."""
-    modules = _findings_in(packages)
-    return sorted({text for each in modules for name, text in each.foreign if name in names})
+def foreign_patches_in(
+    packages: Collection[Package], names: Collection[str] | None = None
+) -> list[str]:
+    """What other installed packages have put there, as freezegun and tqdm do, under any `names`."""
+    found = (patch for each in _findings_in(packages) for patch in each.foreign)
+    return sorted({text for name, text in found if names is None or name in names})
 
 
 def is_loaded(package: Package) -> bool:

@@ -30,6 +30,10 @@ def install() -> None:
         from keepwarm.jax._eager import machine_code_for
 
         _internals.compiling.answer_requests(machine_code_for)
+        if getattr(jax.__spec__, "_initializing", False):  # So all lowering rules are JAX's own.
+            from keepwarm.jax._jaxpr_key import executable_for
+
+            _internals.jaxprs.answer_lowerings(executable_for)
 
     @functools.wraps(original)
     def jit(*function: Any, **options: Any) -> Any:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from keepwarm._engine import Lookup
@@ -11,9 +14,27 @@ from keepwarm._errors import KeepwarmWarning
 from keepwarm._observe.context import unobserved
 from keepwarm.jax._internals import compiling
 from keepwarm.jax._overrides import settings
-from keepwarm.jax._program import CodeJob, is_on_several_hosts
+from keepwarm.jax._program import CodeJob, MachineCode, is_on_several_hosts
 
 _logger = logging.getLogger("keepwarm")
+_collected: ContextVar[dict[int, bytes] | None] = ContextVar("keepwarm_jax_code", default=None)
+
+
+@contextmanager
+def collecting_code() -> Iterator[dict[int, bytes]]:
+    """Gives the serialized code of what JAX asks for meanwhile, by the id of the loaded code."""
+    codes: dict[int, bytes] = {}
+    token = _collected.set(codes)
+    try:
+        yield codes
+    finally:
+        _collected.reset(token)
+
+
+def _handed_over(code: MachineCode) -> Any:
+    if (codes := _collected.get()) is not None and isinstance(code.serialized, bytes):
+        codes[id(code.loaded)] = code.serialized
+    return code.loaded
 
 
 @unobserved
@@ -36,10 +57,10 @@ def machine_code_for(request: compiling.Request) -> Any | None:
     if hit := lookup.fetch_uncounted():
         saved = hit.entry.record.seconds - (time.perf_counter() - started)
         _logger.debug("%s: hit (saved %.2f s)", job.name, max(saved, 0.0))
-        return hit.value.loaded
+        return _handed_over(hit.value)
     if not lookup.settings.writes:
         return None
     code = job.build()
     if isinstance(code.serialized, bytes):
         lookup.save(code, time.perf_counter() - started)
-    return code.loaded
+    return _handed_over(code)

@@ -27,6 +27,7 @@ from keepwarm.jax import _internals
 from keepwarm.jax._references import (
     CONTAINERS,
     WITHOUT_IDENTITY,
+    LibraryReferences,
     Reference,
     References,
     top_package,
@@ -39,7 +40,7 @@ _COPIED_FROM = frozenset(
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, references: References) -> None:
+    def __init__(self, file: io.BytesIO, references: LibraryReferences) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.references = references
 
@@ -97,6 +98,8 @@ class _FramePickler(_Pickler):
 
 class _CallbackPickler(_Pickler):
     """A callback that wrote to a copy of the user's state would lose what it wrote."""
+
+    references: References
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
@@ -194,7 +197,7 @@ def _fill_cell(cell: CellType, content: tuple[object]) -> None:
     (cell.cell_contents,) = content
 
 
-def _dump(pickler: type[_Pickler], obj: object, references: References) -> bytes:
+def _dump(pickler: type[_Pickler], obj: object, references: LibraryReferences) -> bytes:
     with io.BytesIO() as file, jax.transfer_guard("allow"):
         pickler(file, references).dump(obj)
         return file.getvalue()
@@ -205,7 +208,7 @@ dump_frame = partial(_dump, _FramePickler)
 dump_callbacks = partial(_dump, _CallbackPickler)
 
 
-def restore(data: bytes | memoryview, references: References) -> Any:
+def restore(data: bytes | memoryview, references: LibraryReferences) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, reference: Reference) -> object:
             return references.find(reference)

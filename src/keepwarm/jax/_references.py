@@ -30,13 +30,45 @@ def top_package(obj: object) -> str:
     return str(getattr(obj, "__module__", "")).partition(".")[0]
 
 
-class References:
+class LibraryReferences:
+    """Names for devices and for what installed modules hold, which need no walk."""
+
+    def __init__(self) -> None:
+        self._published: dict[str, dict[int, Reference]] = {}
+
+    def singleton(self, obj: object) -> Reference | None:
+        """Where an installed module keeps an object, such as a sentinel that `is` must find."""
+        kind = type(obj)
+        top = "" if kind is object else top_package(kind)
+        if top in ("builtins", "numpy") or isinstance(obj, type | Enum):
+            return None
+        if top not in self._published:
+            self._published[top] = dict(_attributes_of_modules(top))
+        found = self._published[top].get(id(obj))
+        namespace = getattr(sys.modules.get(found[1]), "__dict__", {}) if found else {}
+        return found if found and namespace.get(found[2]) is obj and package_of(namespace) else None
+
+    def name_of(self, obj: object) -> Reference | None:
+        return self.singleton(obj)
+
+    def find(self, reference: Reference) -> object:
+        match reference:
+            case "attribute", module, name:
+                return getattr(importlib.import_module(module), name)
+            case "device", platform, number:
+                return next(each for each in jax.devices(platform) if each.id == number)
+            case "client", platform:
+                return jax.devices(platform)[0].client
+        raise pickle.UnpicklingError(f"unknown reference {reference[0]!r}")
+
+
+class References(LibraryReferences):
     """Names for the objects that a walk met, which mean the same under the same key."""
 
     def __init__(self, walk: TraceWalk) -> None:
+        super().__init__()
         self.walk = walk
         self._met = dict(walk.met)
-        self._published: dict[str, dict[int, Reference]] = {}
 
     def name_of(self, obj: object) -> Reference | None:
         if type(obj) in WITHOUT_IDENTITY:
@@ -48,17 +80,6 @@ class References:
             equals = [id(each) for each in self._equals(kind, token)]
             return "met", kind, token, equals.index(id(obj)), len(equals)
         return self.singleton(obj)
-
-    def singleton(self, obj: object) -> Reference | None:
-        """Where an installed module keeps an object, such as a sentinel that `is` must find."""
-        kind = type(obj)
-        top = "" if kind is object else top_package(kind)
-        if top in ("builtins", "numpy") or isinstance(obj, type | Enum):
-            return None
-        if top not in self._published:
-            self._published[top] = dict(_attributes_of_modules(top))
-        found = self._published[top].get(id(obj))
-        return found if found and package_of(vars(sys.modules[found[1]])) else None
 
     def find(self, reference: Reference) -> object:
         objects = self.walk.objects
@@ -80,13 +101,7 @@ class References:
                 if equals and type(equals[0]).__hash__ not in (None, object.__hash__):
                     return equals[0]  # It compares by value, so any will do.
                 raise UnusableEntryError(f"the {kind} that it refers to is not the one it was")
-            case "attribute", module, name:
-                return getattr(importlib.import_module(module), name)
-            case "device", platform, number:
-                return next(each for each in jax.devices(platform) if each.id == number)
-            case "client", platform:
-                return jax.devices(platform)[0].client
-        raise pickle.UnpicklingError(f"unknown reference {reference[0]!r}")
+        return super().find(reference)
 
     def _equals(self, kind: str, token: bytes) -> list[object]:
         same_kind = [each for each in self._met.values() if dotted_name(type(each)) == kind]

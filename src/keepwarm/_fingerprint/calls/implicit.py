@@ -6,14 +6,11 @@ import re
 import sys
 from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING
 
 from keepwarm._fingerprint.bytecode import ATOMS, CodeSummary
+from keepwarm._fingerprint.calls.base import BaseCallWalk
 from keepwarm._fingerprint.modules import read_attributes, read_global, read_namespace
 from keepwarm._introspection import codes_in
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.calls.walk import CallWalk
 
 _DOTTED = r"[^\W\d]\w*(?:\.\w+)*"
 _QUERIES = frozenset({"eval", "query"})
@@ -24,7 +21,7 @@ _RUNS_SQL = frozenset({"SQLContext", "sql"})
 _PARSERS = frozenset({"parse_args", "parse_intermixed_args", "parse_known_args"})
 
 
-def read_implicitly(walk: CallWalk) -> None:
+def read_implicitly(walk: BaseCallWalk) -> None:
     """Run for each walk of a lineage, as an argument may bring either the code or the text."""
     walks = walk.lineage()
     packages = {each.name for each in walk.packages()}
@@ -55,7 +52,7 @@ def read_implicitly(walk: CallWalk) -> None:
             _read_names(walk, function, f"@({_DOTTED})", texts)
 
 
-def _read_names(walk: CallWalk, function: FunctionType, pattern: str, texts: list[str]) -> None:
+def _read_names(walk: BaseCallWalk, function: FunctionType, pattern: str, texts: list[str]) -> None:
     ignored = walk.ignored_by(function)
     code = function.__code__
     local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
@@ -65,7 +62,7 @@ def _read_names(walk: CallWalk, function: FunctionType, pattern: str, texts: lis
             read_global(walk, function, use)
 
 
-def _read_tables(walk: CallWalk) -> None:
+def _read_tables(walk: BaseCallWalk) -> None:
     """A table in SQL may be a frame among the globals of the function that runs it."""
     walk.reads_by_text = True
     words = {word for text in walk.texts() for word in re.findall(r"[^\W\d]\w*", text)}

@@ -11,9 +11,10 @@ import importlib
 import sys
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keepwarm._fingerprint import patches
+from keepwarm._fingerprint.calls.base import BaseCallWalk
 from keepwarm._fingerprint.modules import is_plain_data
 from keepwarm._fingerprint.packages import distribution_named
 from keepwarm._fingerprint.parts import digest_of_text
@@ -21,16 +22,13 @@ from keepwarm._fingerprint.rules import Alias
 from keepwarm._fingerprint.walk import Walk
 from keepwarm._introspection import Unbound, instance_dict
 
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.calls.walk import CallWalk
-
 USUAL = "as installed"
 _FOREIGN = "other packages' patches"
 # What was first found at a path that some walk had looked at before it was imported.
 _as_imported: dict[str, str | None] = {}
 
 
-def add_patches(walk: CallWalk) -> None:
+def add_patches(walk: BaseCallWalk) -> None:
     walks, packages = walk.lineage(), walk.packages()
     new = packages.difference(*(each.searched for each in walks))
     if not (new := {each for each in new if each.name not in walk.own}):
@@ -53,7 +51,7 @@ def add_patches(walk: CallWalk) -> None:
     walk.tolerant = tolerant
 
 
-def read_path(walk: CallWalk, start: str, value: object, path: Sequence[str]) -> None:
+def read_path(walk: BaseCallWalk, start: str, value: object, path: Sequence[str]) -> None:
     name = start + "".join(f".{each}" for each in path)
     if (state := _state_at(value, path, walk)) is None:
         _as_imported.setdefault(name, None)
@@ -117,7 +115,7 @@ def _state_now(name: str) -> str | None:
     return _state_at(value, names, Walk())
 
 
-def _reads(walk: CallWalk) -> dict[str, str]:
+def _reads(walk: BaseCallWalk) -> dict[str, str]:
     walks = walk.lineage()
     reads = {name: state for each in walks for name, state in each.library_reads.items()}
     if packages := walk.packages():
@@ -127,7 +125,7 @@ def _reads(walk: CallWalk) -> dict[str, str]:
     return reads
 
 
-def conditions_of(walk: CallWalk) -> dict[str, str]:
+def conditions_of(walk: BaseCallWalk) -> dict[str, str]:
     """Call after the build, which may have imported optional packages."""
     conditions = {f"library {name}": state for name, state in _reads(walk).items()}
     required = walk.packages()
@@ -137,7 +135,7 @@ def conditions_of(walk: CallWalk) -> dict[str, str]:
     return conditions
 
 
-def first_difference(walk: CallWalk, conditions: Mapping[str, str]) -> str | None:
+def first_difference(walk: BaseCallWalk, conditions: Mapping[str, str]) -> str | None:
     """The name of something that is not as it was for an entry."""
     now = _reads(walk)
     for condition, then in conditions.items():

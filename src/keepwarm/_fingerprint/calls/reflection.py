@@ -7,19 +7,19 @@ it is among the entry's conditions, so that nothing has to be worked out for a h
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from blake3 import blake3
+
+from keepwarm._fingerprint.calls.base import BaseCallWalk
 from keepwarm._fingerprint.functions import is_published
 from keepwarm._fingerprint.names import dotted_name
 from keepwarm._fingerprint.walk import Walk
 from keepwarm._introspection import code_of, codes_in
-
-if TYPE_CHECKING:
-    from keepwarm._fingerprint.calls.walk import CallWalk
 
 # No result of theirs depends on the docstrings or annotations of the code that they are given.
 _LIBRARIES_THAT_ONLY_CALL = frozenset(
@@ -80,6 +80,7 @@ _IN_CONDITIONS = {
     "source": {"getsource", "getsourcelines"},
 }
 _READ_BY_LIBRARIES = ("docstring", "annotations", "order")
+_REFERRED_TO = "aspect code that an annotation or a subclass refers to"
 
 
 def _is_users(walk: Walk, obj: Any) -> bool:
@@ -87,7 +88,7 @@ def _is_users(walk: Walk, obj: Any) -> bool:
     return callable(obj) and not is_built_in and not is_published(walk, obj)
 
 
-def reflect(walk: CallWalk, done: set[tuple[str, str]]) -> None:
+def reflect(walk: BaseCallWalk, done: set[tuple[str, str]]) -> None:
     for aspect, names in _IN_THE_KEY.items():
         *above, _ = walks = walk.lineage()
         if all(names.isdisjoint(each.attributes_read) for each in walks):
@@ -107,14 +108,24 @@ def _still(read: Any, obj: object, value: object) -> Any:
     return lambda: read(obj) == value
 
 
-def _state_of(aspect: str, obj: object) -> str:
-    walk = Walk()
-    walk.tolerant = True
-    walk.add("value", _READERS[aspect](obj))
-    return walk.parts.key()[:16]
+def _states_of(subjects: Iterable[tuple[str, str]], walk: BaseCallWalk) -> dict[str, str]:
+    """Conditions for pairs of an aspect and a node's name.
+
+    One walk takes them all, since most annotations lead to the same few types.
+    """
+    shared = Walk()
+    shared.tolerant = True
+    states = {}
+    for aspect, name in sorted(set(subjects)):
+        token = shared.token(_READERS[aspect](walk.named(name)), "value")
+        states[f"aspect {aspect} of {name}"] = blake3(token).hexdigest(8)
+    if states:
+        shared.finish()
+        states[_REFERRED_TO] = shared.parts.key()[:16]
+    return states
 
 
-def _names_used_as_values(walk: CallWalk) -> Iterator[str]:
+def _names_used_as_values(walk: BaseCallWalk) -> Iterator[str]:
     """The globals and attributes that some code loads for more than calling them."""
     import dis
 
@@ -131,7 +142,7 @@ def _names_used_as_values(walk: CallWalk) -> Iterator[str]:
                     is_called = False
 
 
-def conditions_of(walk: CallWalk) -> dict[str, str]:
+def conditions_of(walk: BaseCallWalk) -> dict[str, str]:
     walks = walk.lineage()
     words = set().union(*(each.attributes_read for each in walks))
     words.update(word for text in walk.texts() if "__" in text for word in re.findall(r"\w+", text))
@@ -149,13 +160,12 @@ def conditions_of(walk: CallWalk) -> dict[str, str]:
             own_name = getattr(obj, "__qualname__", ".")
             if isinstance(obj, type) or id(obj) in held or own_name in values or "." in own_name:
                 subjects += ((aspect, name) for aspect in _READ_BY_LIBRARIES)
-    return {f"aspect {each} of {name}": _state_of(each, nodes[name]) for each, name in subjects}
+    return _states_of(subjects, walk)
 
 
-def first_difference(walk: CallWalk, conditions: Mapping[str, str]) -> str | None:
-    for condition, then in conditions.items():
-        kind, _, subject = condition.partition(" ")
-        aspect, _, name = subject.partition(" of ")
-        if kind == "aspect" and _state_of(aspect, walk.named(name)) != then:
-            return f"the {subject}"
-    return None
+def first_difference(walk: BaseCallWalk, conditions: Mapping[str, str]) -> str | None:
+    own = [each for each in conditions if each.startswith("aspect ") and each != _REFERRED_TO]
+    places = (each.removeprefix("aspect ").partition(" of ") for each in own)
+    now = _states_of(((aspect, name) for aspect, _, name in places), walk)
+    changed = (each for each, state in now.items() if conditions.get(each) != state)
+    return next((each.replace("aspect", "the", 1) for each in changed), None)

@@ -8,7 +8,7 @@ KNOWN = ".".join(jax.__version__.split(".")[:2]) in _VERSIONS
 
 if KNOWN:
     try:
-        from keepwarm.jax._internals import compiling, dispatch, tracing
+        from keepwarm.jax._internals import compiling, dispatch, jaxprs, tracing
     except (
         AttributeError,
         ImportError,
@@ -17,4 +17,4 @@ if KNOWN:
     ):  # A patch release may move things too.
         KNOWN = False
 
-__all__ = ["KNOWN", "compiling", "dispatch", "tracing"]
+__all__ = ["KNOWN", "compiling", "dispatch", "jaxprs", "tracing"]

@@ -219,6 +219,14 @@ def frame_of(compiled: Any) -> Any:
     return dataclasses.replace(frame, xla_executable=None, host_callbacks=(), keepalive=())
 
 
+def bare_frame(executable: Any) -> Any:
+    """The frame of an executable that needs no object of this process."""
+    frame = executable._unloaded_executable
+    if frame.mut or frame.host_callbacks or frame.keepalive:
+        raise TypeError("it has a mutable array or a callback")
+    return dataclasses.replace(frame, xla_executable=None)
+
+
 def load(code: bytes, frame: Any, callbacks: list[Any]) -> Any:
     """An executable, with no lowered program to go by."""
     # Lowering would have set these pointers. Without them the process crashes.

@@ -42,7 +42,7 @@ def answers_of(holder: Any) -> Iterator[tuple[object, str]]:
 
     Each is an intrinsic's code generator, or None where an overload declined, with the types.
     """
-    candidates = [holder] if isinstance(holder, type) else templates.builtin_registry.functions
+    candidates: Any = [holder] if isinstance(holder, type) else templates.builtin_registry.functions
     for template in candidates:
         is_intrinsic = vars(template).get("key") is holder and "_definition_func" in vars(template)
         if template is not holder and not is_intrinsic:
