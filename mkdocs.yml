@@ -54,6 +54,7 @@ nav:
       - docs/numba.md
       - docs/jax.md
       - docs/sharing.md
+      - docs/shipping.md
       - docs/troubleshooting.md
       - docs/migration.md
   - Compilers and tools:

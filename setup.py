@@ -16,6 +16,9 @@ extensions = [
 ]
 if sysconfig.get_config_var("Py_GIL_DISABLED"):
     extensions.clear()  # Both rely on the GIL, and importing either would turn it on.
+if platform.machine() == "x86_64":
+    cpuid = Extension("keepwarm._native._cpuid", ["src/keepwarm/_native/_cpuid.c"], optional=True)
+    extensions.append(cpuid)
 if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
     recorder = Extension(
         "keepwarm._observe._recorder",

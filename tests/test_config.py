@@ -118,8 +118,8 @@ def test_the_settings_do_not_show_secrets():
 @pytest.mark.parametrize("name", ["KEEPWARM_CACHE_DIR", "keepwarm_mode"])
 def test_an_unknown_variable_is_named_with_the_choices(name):
     os.environ[name] = "off"
-    with pytest.raises(keepwarm.SettingError, match=f"'{name}'; choose from KEEPWARM_DIR, "):
-        settings()
+    with pytest.warns(keepwarm.KeepwarmWarning, match=f"'{name}' is ignored.* KEEPWARM_DIR, "):
+        assert settings().mode == "on"
 
 
 def test_what_kubernetes_sets_for_a_service_is_no_mistake():

@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from keepwarm._memo.decorator import memoize
     from keepwarm._memo.memory import Memory, expires_after
     from keepwarm._memo.results import result
+    from keepwarm._shipping.attached import attach
 else:
     _HOMES = {
         "Memory": "_memo.memory",
+        "attach": "_shipping.attached",
         "expires_after": "_memo.memory",
         "explain": "_engine",
         "fingerprint": "_fingerprint",
@@ -52,6 +54,7 @@ __all__ = [
     "SettingError",
     "UncacheableError",
     "VerificationError",
+    "attach",
     "configure",
     "enable",
     "expires_after",

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, Self, get_args
 
@@ -14,7 +15,7 @@ from keepwarm._errors import KeepwarmWarning, SettingError
 
 Mode = Literal["on", "off", "readonly", "refresh", "verify", "require"]
 Log = Literal["off", "misses", "all"]
-Processor = Literal["native", "portable"]
+Processor = Literal["auto", "native", "baseline", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 
 ACCEPTABLE = ("network", "clock", "randomness", "stdin", "subprocess", "native")
 
@@ -43,7 +44,7 @@ class Settings(NamedTuple):
     strict: bool = False
     accept: frozenset[str] = frozenset()
     log: Log = "off"
-    cpu: Processor = "native"
+    cpu: Processor = "auto"
     remote: str = ""
     remote_readonly: bool = False
     remote_timeout: float = 3.0
@@ -51,6 +52,10 @@ class Settings(NamedTuple):
     allow_unsigned: bool = False
     is_secret_withheld: bool = False
     """Whether a parent process has one that this process was not given."""
+
+    @property
+    def has_store(self) -> bool:
+        return self.dir != os.devnull
 
     @property
     def serves(self) -> bool:
@@ -157,6 +162,12 @@ def _choice(choices: dict[str, Any]) -> Callable[[str], Any]:
     return parse
 
 
+def _processor(text: str) -> Any:
+    spelled = text.lower().replace("_", "-")
+    usual = {"portable": "baseline", "x86-64": "baseline", "x86-64-v1": "baseline"}
+    return _choice({kind: kind for kind in get_args(Processor)})(usual.get(spelled, spelled))
+
+
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "dir": _folder,
     "max_size": parse_size,
@@ -164,7 +175,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "strict": _choice(_FLAGS),
     "accept": _acceptance,
     "log": _choice({level: level for level in get_args(Log)}),
-    "cpu": _choice({kind: kind for kind in get_args(Processor)}),
+    "cpu": _processor,
     "remote": _remote,
     "remote_readonly": _choice(_FLAGS),
     "remote_timeout": _seconds,
@@ -217,13 +228,18 @@ def parse_flag(variable: str, default: bool) -> bool:
     return bool(_parse("strict", text, variable)) if text.strip() else default
 
 
-def _refuse_unknown_variables() -> None:
+def _warn_of_unknown_variables() -> None:
     known = [*_VARIABLES.values(), "KEEPWARM_FORCE_DECOMPILE"]
     for name in os.environ:
         # Kubernetes makes such names by itself, for a service that is named after keepwarm.
         is_injected = "_SERVICE_" in name or "_PORT" in name.removesuffix("_PORTABLE")
         if name.upper().startswith("KEEPWARM_") and name not in known and not is_injected:
-            raise SettingError(f"there is no variable {name!r}; choose from {', '.join(known)}")
+            _warn_once(f"{name!r} is ignored, as it is none of {', '.join(known)}")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, KeepwarmWarning, stacklevel=1)
 
 
 # Cached so that a relative folder keeps its meaning after os.chdir, when another setting changes.
@@ -242,7 +258,7 @@ def _default_folder() -> str:
 
 @functools.cache
 def _from_texts(*raw: str | bytes | None) -> Settings:
-    _refuse_unknown_variables()
+    _warn_of_unknown_variables()
     *texts, secret_number = [_unquoted(os.fsdecode(text or "")) for text in raw]
     given = {
         name: _parse_variable(name, text, variable)
@@ -254,13 +270,10 @@ def _from_texts(*raw: str | bytes | None) -> Settings:
         given["is_secret_withheld"] = not given["secret"]
     if "dir" not in given:
         given["dir"] = _default_folder()
-        if not given["dir"] and given.get("mode") != "off":
-            import warnings
-
-            message = "nothing is cached, as this user has no home folder. Set KEEPWARM_DIR."
-            warnings.warn(message, KeepwarmWarning, stacklevel=1)
-        if not given["dir"]:
-            given |= {"dir": os.devnull, "mode": "off"}
+        if not given["dir"]:  # Attached bundles still serve. The first miss warns.
+            mode = given.get("mode", "on")
+            mode = "readonly" if mode == "on" else "off" if mode in ("refresh", "verify") else mode
+            given |= {"dir": os.devnull, "mode": mode, "remote": ""}
     return Settings(**given)
 
 

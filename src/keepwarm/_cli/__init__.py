@@ -11,6 +11,7 @@ from keepwarm._cli.entries import list_, show
 from keepwarm._cli.history import stats, why
 from keepwarm._cli.output import failure
 from keepwarm._cli.run import run
+from keepwarm._cli.shipping import merge
 from keepwarm._cli.upkeep import check, clear, trim
 from keepwarm._config import configure
 from keepwarm._errors import KeepwarmError
@@ -58,4 +59,5 @@ def main() -> None:
 
 for _command in (run, stats, list_, show, why, clear, trim, check, export, import_, doctor):
     main.add_command(_dir_option(_command))
+main.add_command(merge)
 main.add_command(decompile)

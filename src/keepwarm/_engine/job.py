@@ -69,6 +69,10 @@ class Job(ABC, Generic[T]):
     def load(self, segments: list[memoryview]) -> T:
         """The reverse of `dump`, on bytes that have passed their check."""
 
+    def substitutes(self) -> list[dict[str, bytes]]:
+        """Other digests for some parts, under which an entry serves too. The best come first."""
+        return []
+
     def refuses(self, record: Record) -> Miss | None:
         """Why an entry under the right key is no hit all the same."""
         return None

@@ -9,13 +9,15 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from keepwarm._config import settings
-from keepwarm._engine.changes import describe_miss, note_call
+from keepwarm._engine.changes import describe_miss, note_call, why_outdated
 from keepwarm._engine.counting import count_hit, count_miss
 from keepwarm._engine.job import Job, UnusableEntryError
 from keepwarm._errors import CacheMissError, KeepwarmWarning, UncacheableError, VerificationError
 from keepwarm._events import Miss, warn_of_disk_fault, warn_once
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._observe.context import unobserved, unobserved_block
+from keepwarm._shipping.attached import Attached, bundles
+from keepwarm._shipping.bundle import BACK_ENDS
 from keepwarm._store import Address, DamageError, Entry, GoneError, LocalStore, Record
 from keepwarm._store.local import largest_result
 from keepwarm._store.record import entry_for
@@ -61,6 +63,11 @@ class Lookup(Generic[T]):
         self._refusal: Miss | None = None
         self._unusable: list[tuple[object, Entry]] = []
         self._seen_here: list[Entry] = []
+        self._disk_fault: OSError | None = None
+        self._shipped: Entry | None = None
+        self._bundles: list[Attached] = []
+        if bundles and job.backend in BACK_ENDS and self.settings.serves:
+            self._bundles += bundles.values()
         self._shared: SharedKey | None = None
         if self.settings.remote:
             from keepwarm._remote import shared
@@ -74,22 +81,33 @@ class Lookup(Generic[T]):
 
     def find_all(self, load: Callable[[list[memoryview]], U]) -> Iterator[Hit[U]]:
         """Each such entry. The shared store is asked only once the local ones are used up."""
-        entries = self._entries_here()
-        self._seen_here = [each for each in entries if isinstance(each, Entry)]
-        yield from self._loadable(self.store, entries, load)
+        for address in self._addresses():
+            for bundle in self._bundles:
+                yield from self._loadable(bundle, bundle.entries(address), load)
+            entries = self._entries_here(address)
+            if address is self.address:
+                self._seen_here = [each for each in entries if isinstance(each, Entry)]
+            yield from self._loadable(self.store, entries, load)
         if self._shared:
             yield from self._loadable(self._shared, self._shared.entries(), load)
 
-    def _entries_here(self) -> list[Entry | DamageError]:
+    def _addresses(self) -> Iterator[Address]:
+        yield self.address
+        for digests in self.job.substitutes() if self.settings.serves else ():
+            parts = self.parts.copy()
+            parts.digests.update(digests)
+            yield Address(self.address.group, parts.key())
+
+    def _entries_here(self, address: Address) -> list[Entry | DamageError]:
         try:
-            return list(self.store.entries(self.address))
+            return list(self.store.entries(address)) if self.settings.has_store else []
         except OSError as fault:
-            warn_of_disk_fault("read", self.settings.dir, fault)
+            self._disk_fault = fault  # No news if a bundle serves.
             return []
 
     def _loadable(
         self,
-        source: LocalStore | SharedKey,
+        source: LocalStore | SharedKey | Attached,
         entries: list[Entry | DamageError],
         load: Callable[[list[memoryview]], U],
     ) -> Iterator[Hit[U]]:
@@ -115,6 +133,7 @@ class Lookup(Generic[T]):
                 except Exception as fault:
                     self._damage(source, f"{type(fault).__name__}: {fault}", "cannot be loaded")
                 else:
+                    self._shipped = entry if isinstance(source, Attached) else None
                     yield Hit(value, entry)
                     continue
                 self._unusable.append((source, entry))
@@ -154,15 +173,20 @@ class Lookup(Generic[T]):
             return value, None
 
     def note_use(self, entry: Entry) -> None:
+        if entry is self._shipped:
+            return
         if self.settings.mode != "readonly":
             self.store.touch(entry)
-        if self._shared:
+        if self._shared and entry.address == self.address:
             self._shared.catch_up(entry)
 
     @unobserved
     def why_missed(self) -> Miss:
         """The cause of a `find` that found nothing."""
-        return self._refusal or describe_miss(self.store, self.address, self.parts)
+        if self._refusal:
+            return self._refusal
+        shipped = [each for one in self._bundles for each in one.records_of(self.address.group)]
+        return describe_miss(self.store, self.address, self.parts, shipped, self.job.substitutes())
 
     @contextmanager
     def sole_builder(self) -> Iterator[bool]:
@@ -197,7 +221,7 @@ class Lookup(Generic[T]):
                 yield is_alone
 
     def _has_arrived_here(self) -> bool:
-        entries = self._entries_here()
+        entries = self._entries_here(self.address)
         return any(isinstance(each, Entry) and each not in self._seen_here for each in entries)
 
     @unobserved
@@ -208,11 +232,20 @@ class Lookup(Generic[T]):
             self._miss = Miss(mode, f"the mode is {mode}")
         else:
             self._miss = self.why_missed()
+        if self._disk_fault:
+            warn_of_disk_fault("read", self.settings.dir, self._disk_fault)
         if mode == "require":
+            places = " or ".join([self.settings.dir, *(each.path for each in self._bundles)])
             raise CacheMissError(
-                f"{self.job.name} is not in the cache at {self.settings.dir} "
+                f"{self.job.name} is not in the cache at {places} "
                 f"({self._miss.detail}), and the mode is require"
             )
+        if not self.settings.has_store:
+            warn_once("nothing is cached, as this user has no home folder. Set KEEPWARM_DIR.")
+        for bundle in self._bundles:
+            records = bundle.records_of(self.address.group)
+            if cause := why_outdated(records, self.parts, self.job.substitutes()):
+                bundle.warn(f"it is outdated for {self.job.name} ({cause})")
         self._started = time.perf_counter()
 
     @unobserved
@@ -280,7 +313,14 @@ class Lookup(Generic[T]):
         self._miss = Miss("uncacheable", str(cause))
         refuse(self.job.name, cause)
 
-    def _damage(self, source: LocalStore | SharedKey, detail: str, fault: str = "") -> None:
+    def _damage(
+        self, source: LocalStore | SharedKey | Attached, detail: str, fault: str = ""
+    ) -> None:
+        if isinstance(source, Attached):
+            cause = f"its entry for {self.job.name} {fault or 'is damaged'}: {detail}"
+            self._refusal = Miss("damaged", f"in the bundle {source.path}, {cause}")
+            source.warn(cause)
+            return
         kind, usual = ("cache", "is damaged") if source is self.store else ("shared", "is refused")
         fault = fault or usual
         self._refusal = Miss("damaged", f"the {kind} entry {fault}: {detail}")

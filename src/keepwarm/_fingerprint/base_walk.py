@@ -16,9 +16,11 @@ from keepwarm._fingerprint.names import dotted_name, module_name
 from keepwarm._fingerprint.packages import (
     KEEPWARM,
     PYTHON,
+    PYTHON_SERIES,
     Package,
     needs_editable_code,
     package_of,
+    shipped_packages,
     with_requirements,
 )
 from keepwarm._fingerprint.parts import Parts
@@ -47,6 +49,8 @@ class BaseWalk(ABC):
 
     reads_installed_data = False
     """Whether attributes of installed modules count by value, as a compiler freezes them."""
+    travels = False
+    """Whether it is for compiled code, whose key is the same in a wheel as in a checkout."""
     tolerant = False
     """Whether to pass over objects that have no key. Such a walk finds changes, but is no key."""
     has_imported = False
@@ -145,9 +149,14 @@ class BaseWalk(ABC):
         """Code reads these attributes from an installed module or class, which is named `start`."""
         return
 
+    def package_of(self, namespace: Mapping[str, Any]) -> Package | None:
+        if self.travels and str(namespace.get("__name__")).partition(".")[0] in shipped_packages:
+            return None
+        return package_of(namespace)
+
     def opaque_package(self, namespace: Mapping[str, Any]) -> Package | None:
         """The package that stands for the module with these globals, if it is not followed."""
-        package = package_of(namespace)
+        package = self.package_of(namespace)
         if package is None or package is PYTHON or package is KEEPWARM:
             return package
         if namespace["__name__"].partition(".")[0] in self.own or self.follows(package):
@@ -159,6 +168,7 @@ class BaseWalk(ABC):
         return self.opaque_package(home_namespace(obj))
 
     def depend_on(self, package: Package) -> None:
+        package = PYTHON_SERIES if self.travels and package is PYTHON else package
         if package is not KEEPWARM and f"package {package.name}" not in self.parts.digests:
             for each in with_requirements(package):
                 self.parts.digests[f"package {each.name}"] = each.digest

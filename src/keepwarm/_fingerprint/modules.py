@@ -170,7 +170,7 @@ def read_import(walk: BaseWalk, namespace: dict[str, Any], statement: Import) ->
 def visit_module(walk: BaseWalk, name: str, module: ModuleType) -> None:
     """A module that is used as a value: any of it may be read."""
     namespace = vars(module)
-    if package := package_of(namespace):
+    if package := walk.package_of(namespace):
         walk.depend_on(package)
     if package and name.partition(".")[0] not in walk.own:
         if walk.follows(package):
@@ -185,7 +185,7 @@ def visit_module(walk: BaseWalk, name: str, module: ModuleType) -> None:
 def read_extension_of(walk: BaseWalk, obj: object) -> None:
     """For a function or class written in C: depend on the package or the file that holds it."""
     namespace = home_namespace(obj)
-    if package := package_of(namespace):
+    if package := walk.package_of(namespace):
         walk.depend_on(package)
     else:
         _read_binary(walk, namespace)

@@ -18,6 +18,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm._process import IMPORT_TIME
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_NEVER_SHIPPED = sys.stdlib_module_names | {"keepwarm", "llvmlite", "numba", "numpy"}
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -66,8 +67,19 @@ class Package:
 
 
 PYTHON = Package("python", "{}.{}.{}".format(*sys.version_info))
+PYTHON_SERIES = Package("python", "{}.{}".format(*sys.version_info))
+"""What compiled code depends on: the ABI is the same in every patch release."""
 # Back ends key on their own formats, so that an upgrade of keepwarm loses no results.
 KEEPWARM = Package("keepwarm", "")
+
+
+shipped_packages: set[str] = set()
+"""Top-level names. Their compiled code is keyed in a wheel as it is in their author's checkout."""
+
+
+def note_shipped(module: object) -> None:
+    if isinstance(module, str) and module.partition(".")[0] not in _NEVER_SHIPPED:
+        shipped_packages.add(module.partition(".")[0])
 
 
 class Distribution(Package):

@@ -8,46 +8,43 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from importlib.machinery import EXTENSION_SUFFIXES
 
-from keepwarm._config import settings
-from keepwarm._fingerprint import Walk
+from keepwarm._fingerprint import Walk, digest_of_text
+from keepwarm._fingerprint.packages import PYTHON_SERIES
 from keepwarm._fingerprint.parts import digest_of_buffer
 from keepwarm._native.flags import flags_of
+from keepwarm._native.processor import (
+    BASELINE,
+    add_processor,
+    chosen_level,
+    host_features,
+    lower_levels,
+)
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
-_FEATURE_LINES = ("flags", "Features", "isa")
+_FLAGS_PART = "setting CFLAGS"
 
 
 def add_host(walk: Walk) -> None:
-    """Add the parts that every key for machine code has."""
-    # On macOS the suffix names no architecture, and on Windows only the suffix does.
-    machine = "" if sys.platform == "win32" else os.uname().machine
-    walk.bind("python abi", (sys.platform, machine, EXTENSION_SUFFIXES[0]))
-    walk.bind("processor", cpu_features())
-    walk.bind("setting CFLAGS", tuple(flags_of("CFLAGS")))
+    """Add the parts that every key for code from the C compiler has."""
+    walk.depend_on(PYTHON_SERIES)
+    add_processor(walk.parts, c_level(), host_features())
+    walk.parts.digests[_FLAGS_PART] = digest_of_text(repr(flags := flags_of("CFLAGS")))
+    if flags:
+        walk.parts.notes[_FLAGS_PART] = "set"
 
 
-def cpu_features() -> tuple[str, ...]:
-    """Those that code may use. If there are none, it is built for any CPU of its architecture."""
-    flags = flags_of("CC") + flags_of("CFLAGS")
-    if settings().cpu == "portable" and not any(flag.endswith("=native") for flag in flags):
-        return ()
-    return host_features()
+def substitute_hosts() -> list[dict[str, bytes]]:
+    """For `Job.substitutes`. Code for a level also serves a user who has flags of their own."""
+    levels, no_flags = lower_levels(), {_FLAGS_PART: digest_of_text(repr([]))}
+    return levels + [level | no_flags for level in levels if flags_of("CFLAGS")]
 
 
-@functools.cache
-def host_features() -> tuple[str, ...]:
-    """Empty where they cannot be read."""
-    try:
-        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as description:
-            for line in description:
-                label, _, features = line.partition(":")
-                if label.strip() in _FEATURE_LINES:
-                    return tuple(sorted(features.split()))
-    except OSError:
-        pass
-    return ()
+def c_level() -> str | None:
+    """The level that C is compiled for, or None for this very processor."""
+    if any(flag.endswith("=native") for flag in flags_of("CC") + flags_of("CFLAGS")):
+        return None
+    return chosen_level() or (None if host_features() else BASELINE)
 
 
 @functools.cache

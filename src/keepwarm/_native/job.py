@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from keepwarm._engine import Job, Payload
 from keepwarm._events import Miss
-from keepwarm._native.host import compiler_identity
+from keepwarm._native.host import compiler_identity, substitute_hosts
 from keepwarm._store import Record, Segment
 
 T = TypeVar("T")
@@ -17,11 +17,15 @@ class NativeJob(Job[T]):
     """`parts` should call `add_host`, and `dump` should give `self.payload(...)`.
 
     The compiler is a condition and no part of the key: another one rebuilds, and a machine that
-    has none uses the entry.
+    has none uses the entry. A package bundle leaves the condition out.
     """
 
+    def substitutes(self) -> list[dict[str, bytes]]:
+        return substitute_hosts()
+
     def refuses(self, record: Record) -> Miss | None:
-        if compiler_identity() in (None, record.conditions.get("compiler")):
+        built_by = record.conditions.get("compiler")
+        if built_by is None or compiler_identity() in (None, built_by):
             return None
         return Miss("changed", "the C compiler changed")
 

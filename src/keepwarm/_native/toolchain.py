@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 import subprocess
 import sys
 import sysconfig
@@ -14,7 +13,8 @@ from pathlib import Path
 
 from keepwarm._native.errors import BuildError, MissingCompilerError
 from keepwarm._native.flags import flags_of
-from keepwarm._native.host import compiler_command, cpu_features
+from keepwarm._native.host import c_level, compiler_command
+from keepwarm._native.processor import BASELINE, IS_X86_64
 
 _HOW_TO_INSTALL = {
     "darwin": "xcode-select --install",
@@ -48,10 +48,12 @@ def require_compiler() -> list[str]:
 
 
 def tuning_flags() -> list[str]:
-    """Flags for this very CPU, where the key holds its features."""
-    if not cpu_features():
-        return []
-    return ["-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
+    """Flags for the processor that the key names."""
+    level = c_level()
+    if not IS_X86_64:
+        return [] if level else ["-mcpu=native"]
+    # Some distributions' compilers assume more than the baseline.
+    return [f"-march={'x86-64' if level == BASELINE else level or 'native'}"]
 
 
 def python_include_flags() -> list[str]:

@@ -84,7 +84,7 @@ class CythonJob(NativeJob[Compiled]):
 
     def refuses(self, record: Record) -> Miss | None:
         built_by, installed = record.conditions.get("cython"), _installed_cython()
-        if installed not in (None, built_by):
+        if built_by and installed not in (None, built_by):
             return Miss("changed", f"cython {built_by} -> {installed}")
         if refusal := super().refuses(record):
             return refusal

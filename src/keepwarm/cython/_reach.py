@@ -15,7 +15,6 @@ from typing import Any, Literal, NamedTuple
 
 from keepwarm._fingerprint import Guards, Parts, Walk, digest_of_text, dotted_name
 from keepwarm._fingerprint.bytecode import CodeSummary
-from keepwarm._fingerprint.packages import PYTHON
 from keepwarm._introspection import Unbound, cell_value, cells_of
 from keepwarm._native.host import add_host, digest_of_folder
 from keepwarm.cython._arguments import Signature
@@ -59,7 +58,6 @@ class Reach:
         self._walk.bind(
             "cython translator", (digest_of_folder(os.path.dirname(__file__)), __debug__)
         )
-        self._walk.depend_on(PYTHON)
         self.functions = tuple(unit.function for unit in self.units)
         self.guards = self._guards_now()
 

@@ -12,7 +12,6 @@ from collections.abc import Callable
 
 from keepwarm._engine import Lookup, Payload, run_step
 from keepwarm._fingerprint import Parts, Walk
-from keepwarm._fingerprint.packages import PYTHON
 from keepwarm._native.host import add_host
 from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
@@ -38,7 +37,6 @@ class _Job(NativeJob[bytes]):
     def parts(self) -> Parts:
         walk = Walk()
         add_host(walk)
-        walk.depend_on(PYTHON)
         walk.add("package cython", (self._version, _FORMAT), note=self._version)
         return walk.parts
 

@@ -46,6 +46,7 @@ class TraceWalk(StateWalk):
     """A walk that also sees what JAX sees: where arrays lie, and how classes are flattened."""
 
     runs_compiled_code = False
+    travels = True
 
     def __init__(self, own: Iterable[str] = (), parent: Walk | None = None) -> None:
         super().__init__(set(own) - _TAKEN_BY_VERSION, parent)

@@ -46,7 +46,7 @@ def function_of(live: Any) -> tuple[FunctionType, dict[str, Declared]]:
 
 
 class _Walk(Walk):
-    reads_installed_data = True
+    reads_installed_data = travels = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

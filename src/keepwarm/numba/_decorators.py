@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from keepwarm._engine import refuse
 from keepwarm._errors import UncacheableError
+from keepwarm._fingerprint.packages import note_shipped
 from keepwarm.numba._function import Jitted
 from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
@@ -64,6 +65,7 @@ def _jit(decorator: str, first: Any, options: dict[str, Any]) -> Any:
     signatures = first if isinstance(first, list) else [first] if is_signature else None
 
     def decorate(function: Any) -> Any:
+        note_shipped(getattr(function, "__module__", None))
         if not _is_cacheable():
             import numba
 
@@ -111,6 +113,7 @@ def _through_numba(
     from keepwarm.numba._internals import hooks, patches
 
     def decorate(function: Any) -> Any:
+        note_shipped(getattr(function, "__module__", None))
         patches.declare_hooks()
         patches.chosen.add(getattr(function, "py_func", function))
         with hooks.installed():

@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from importlib.machinery import EXTENSION_SUFFIXES
+from collections.abc import Iterable
 
-from keepwarm._config import settings
-from keepwarm._events import warn_once
-from keepwarm._fingerprint import Walk
-from keepwarm._fingerprint.packages import PYTHON, distribution_named
+from keepwarm._fingerprint import Parts, Walk
+from keepwarm._fingerprint.packages import PYTHON_SERIES, distribution_named
+from keepwarm._native.processor import BASELINE, add_processor, chosen_level, reported_identity
 from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
 # Changes when entries are laid out differently, or when older ones may be wrong.
-FORMAT = 2
+FORMAT = 3
+_BLAS_AND_LAPACK = ("numba_xx", "numba_xgesv", "numba_ez_", "numba_raw_")
 _SET_NUM_THREADS = "numba.np.ufunc.parallel.set_num_threads"
 _NO_BEARING_ON_CODE = (
     *("CACHE_", "COLOR_SCHEME", "CUDA_", "DEBUG_CACHE", "DISABLE_CUDA", "DISABLE_JIT"),
@@ -24,13 +24,10 @@ _NO_BEARING_ON_CODE = (
 
 
 def add_environment(walk: Walk) -> None:
-    walk.depend_on(PYTHON)
+    """All but the processor, so that what a process remembers of a hit is the same on any."""
+    walk.depend_on(PYTHON_SERIES)
     walk.depend_on(tested_numba())
     walk.bind("format", FORMAT)
-    aim_at_baseline()
-    walk.bind("processor", _processor()[:2] if _is_generic() else _processor())
-    # Code that calls BLAS would end the process if SciPy were gone.
-    walk.bind("presence of scipy", distribution_named("scipy") is not None)
     for name, value in _settings().items():
         if not name.removeprefix("NUMBA_").startswith(_NO_BEARING_ON_CODE):
             walk.bind(f"setting {name}", value)
@@ -39,25 +36,29 @@ def add_environment(walk: Walk) -> None:
         walk.bind("setting NUMBA_NUM_THREADS", (os.environ.get("NUMBA_NUM_THREADS"), cpu_count()))
 
 
-def aim_at_baseline() -> None:
-    """Numba settles on a processor when it first needs one, so this must come before that."""
-    if settings().cpu == "portable":
-        os.environ.setdefault("NUMBA_CPU_NAME", "generic")
+def numba_level() -> str | None:
+    """The CPU level that Numba compiles for, or None for this very processor."""
+    is_generic = os.environ.get("NUMBA_CPU_NAME") == "generic"
+    asks_for_baseline = is_generic and not os.environ.get("NUMBA_CPU_FEATURES")
+    return chosen_level() or (BASELINE if asks_for_baseline else None)
 
 
-def _is_generic() -> bool:
-    if os.environ.get("NUMBA_CPU_NAME") != "generic" or os.environ.get("NUMBA_CPU_FEATURES"):
-        return False
-    if "numba" not in sys.modules:
-        return True
-    from keepwarm.numba._internals.config import compiles_for_any_processor
+def with_processor(parts: Parts) -> Parts:
+    parts, level = parts.copy(), numba_level()
+    add_processor(parts, level, () if level else reported_identity() or _processor())
+    return parts
 
-    if not (is_generic := compiles_for_any_processor()):
-        warn_once(
-            "Numba was already compiling for this processor, so its code is not portable. "
-            "Import keepwarm.numba before Numba is first used, or set NUMBA_CPU_NAME=generic."
-        )
-    return is_generic
+
+def has_scipy() -> bool:
+    return distribution_named("scipy") is not None
+
+
+def scipy_condition(symbols: Iterable[str], code: bytes) -> bool | None:
+    """Whether SciPy must be installed or must be absent, for the few functions that it decides."""
+    if any(symbol.startswith(_BLAS_AND_LAPACK) for symbol in symbols):
+        return True  # The call would end the process without it.
+    # np.convolve and np.correlate would use BLAS, which rounds otherwise.
+    return False if b"_get_inner_prod" in code and not has_scipy() else None
 
 
 def cpu_count() -> int:
@@ -88,5 +89,4 @@ def _processor() -> tuple[str, ...]:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot tell on every platform, and then Numba uses none.
         features = ""
-    platform = binding.get_process_triple(), EXTENSION_SUFFIXES[0]
-    return *platform, binding.get_host_cpu_name(), features
+    return binding.get_process_triple(), binding.get_host_cpu_name(), features

@@ -10,7 +10,9 @@ from keepwarm._engine import Job, Payload
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts, dotted_name
+from keepwarm._native.processor import lower_levels
 from keepwarm._store import Record, Segment
+from keepwarm.numba._environment import has_scipy, with_processor
 from keepwarm.numba._history import CompileHistory, Flags, Leftovers, own_flags
 from keepwarm.numba._kinds import spelled
 from keepwarm.numba._walk import NumbaWalk
@@ -22,6 +24,7 @@ class FunctionJob(Job[T]):
     backend = "numba"
     walk: NumbaWalk
     history: CompileHistory
+    _parts: Parts
 
     def __init__(
         self, function: FunctionType, options: dict[str, Any], signature: Any, inherited: Flags
@@ -39,7 +42,7 @@ class FunctionJob(Job[T]):
 
     def parts(self) -> Parts:
         if self.is_keyed:
-            return self.walk.parts
+            return self._parts
         if self.options.get("forceobj"):
             raise UncacheableError("it is compiled in object mode")
         self.walk = NumbaWalk.around(self.function, self.options | self.inherited, self.signature)
@@ -49,10 +52,17 @@ class FunctionJob(Job[T]):
             if isinstance(self.signature, str)
             else f"({', '.join(map(spelled, self.signature[1:]))})"
         )
+        self._parts = with_processor(self.walk.parts)
         self.is_keyed = True
-        return self.walk.parts
+        return self._parts
+
+    def substitutes(self) -> list[dict[str, bytes]]:
+        return lower_levels()
 
     def refuses(self, record: Record) -> Miss | None:
+        needs_scipy = record.conditions.get("scipy")
+        if needs_scipy is not None and needs_scipy != has_scipy():
+            return Miss("changed", f"scipy is {'gone' if needs_scipy else 'new'}")
         self.leftovers = frozenset(map(tuple, record.conditions.get("leftovers", ())))
         self.read = record.conditions.get("read", {})
         if self.read:
@@ -69,6 +79,10 @@ class FunctionJob(Job[T]):
         # After a hit, what Numba would have left over shows only in an entry that was built on it.
         return len(record.conditions.get("leftovers", ()))
 
-    def payload(self, segments: Sequence[Segment]) -> Payload:
-        conditions = {"leftovers": sorted(self.leftovers), "read": self.read}
-        return Payload(segments, {name: value for name, value in conditions.items() if value})
+    def payload(self, segments: Sequence[Segment], needs_scipy: bool | None) -> Payload:
+        conditions = {
+            "leftovers": sorted(self.leftovers) or None,
+            "read": self.read or None,
+            "scipy": needs_scipy,
+        }
+        return Payload(segments, {name: on for name, on in conditions.items() if on is not None})

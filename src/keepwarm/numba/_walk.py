@@ -11,7 +11,7 @@ from typing import Any
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import Rule, Walk
 from keepwarm._fingerprint.modules import is_plain_data
-from keepwarm._fingerprint.packages import Package, package_of
+from keepwarm._fingerprint.packages import Package
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._fingerprint.rules.numba_registries import (
     NATIVE,
@@ -33,7 +33,7 @@ UFUNC, JITCLASS_INSTANCE = "ufunc ", "jitclass instance "
 class NumbaWalk(Walk):
     """Follows installed packages too: their globals are frozen into the code like any others."""
 
-    reads_installed_data = True
+    reads_installed_data = travels = True
     _is_in_extensions = False
 
     @classmethod
@@ -104,7 +104,7 @@ class NumbaWalk(Walk):
         if not isinstance(obj, type | FunctionType) or id(obj) in self._compiled:
             return None
         namespace = home_namespace(obj)
-        package = package_of(namespace) if namespace.get(obj.__qualname__) is obj else None
+        package = self.package_of(namespace) if namespace.get(obj.__qualname__) is obj else None
         if package is None or package.name in NATIVE:
             return None
         if isinstance(obj, type):
@@ -132,7 +132,7 @@ class NumbaWalk(Walk):
         """For a function that is being visited, and that only a registration leads to."""
         function = self.objects.get(self._visiting)
         if self._is_in_extensions and isinstance(function, FunctionType):
-            return package_of(function.__globals__)
+            return self.package_of(function.__globals__)
         return None
 
     def bind(self, name: str, value: object) -> str:

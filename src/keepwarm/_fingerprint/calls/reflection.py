@@ -114,7 +114,7 @@ def _states_of(subjects: Iterable[tuple[str, str]], walk: BaseCallWalk) -> dict[
     One walk takes them all, since most annotations lead to the same few types.
     """
     shared = Walk()
-    shared.tolerant = True
+    shared.tolerant, shared.travels = True, walk.travels
     states = {}
     for aspect, name in sorted(set(subjects)):
         token = shared.token(_READERS[aspect](walk.named(name)), "value")

@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 
 from keepwarm._fingerprint.base_walk import BaseWalk
 from keepwarm._fingerprint.names import dotted_name
-from keepwarm._fingerprint.packages import Distribution, Package, distributions_in, package_of
+from keepwarm._fingerprint.packages import (
+    Distribution,
+    Package,
+    distributions_in,
+    package_of,
+    shipped_packages,
+)
 from keepwarm._introspection import home_namespace, is_written_in_c
 
 OVERLOAD = "overload "
@@ -50,18 +56,21 @@ def follow_registrations(walk: BaseWalk, knows_type: KnowsType | None = None) ->
         walk.extensions["numba"] = lambda: _extend(walk, taken, knows_type)
 
 
-def _is_out_of_play(found: _Registration, knows_type: KnowsType) -> bool:
+def _is_out_of_play(walk: BaseWalk, found: _Registration, knows_type: KnowsType) -> bool:
     if all(type(each).__module__.startswith("numba.np.ufunc.") for each in found.code):
         return True  # The methods that Numba gives a ufunc, which counts where it is reached.
-    return bool(found.subjects) and not any(knows_type(c, _package(c)) for c in found.subjects)
+    known = (knows_type(each, walk.package_of(_namespace(each))) for each in found.subjects)
+    return bool(found.subjects) and not any(known)
 
 
 def _extend(walk: BaseWalk, taken: set[int], knows_type: KnowsType | None) -> None:
     # These register only once Numba compiles, so a warm start would not see what they add.
     plugins = installed_plugins()
     for plugin in plugins:
-        walk.depend_on(plugin)
-        if plugin.is_editable:
+        is_shipped = walk.travels and plugin.name in shipped_packages
+        if not is_shipped:
+            walk.depend_on(plugin)
+        if is_shipped or plugin.is_editable:
             from numba.core import entrypoints
 
             entrypoints.init_all()  # Its version says nothing of its code, so that has to be seen.
@@ -69,8 +78,8 @@ def _extend(walk: BaseWalk, taken: set[int], knows_type: KnowsType | None) -> No
         if id(registration) in taken:
             continue
         author = _author(registration.code[0])
-        package = _package(author)
-        if knows_type and (package in plugins or _is_out_of_play(registration, knows_type)):
+        package = walk.package_of(_namespace(author))
+        if knows_type and (package in plugins or _is_out_of_play(walk, registration, knows_type)):
             continue
         is_called = getattr(registration.target, "__name__", None) in walk.names_in_code
         if _is_foreign(registration.target) and registration.attribute is None:

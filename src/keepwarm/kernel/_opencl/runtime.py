@@ -15,7 +15,7 @@ from keepwarm._errors import MissingExtraError
 from keepwarm._events import warn_once
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm._native.errors import BuildError
-from keepwarm._native.host import host_features
+from keepwarm._native.processor import host_features
 from keepwarm.kernel._arguments import device_arrays
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._opencl.options import exact_options, harmless_options

@@ -8,7 +8,6 @@ from types import FunctionType
 from typing import Any
 
 from numba.core import config
-from numba.core.registry import cpu_target
 
 
 def assigned_settings() -> dict[str, object]:
@@ -17,11 +16,6 @@ def assigned_settings() -> dict[str, object]:
     implied = _implied_by(repr(config._env_reloader.old_environ))
     live = vars(config)
     return {name: repr(live[name]) for name, value in implied.items() if live[name] != value}
-
-
-def compiles_for_any_processor() -> bool:
-    config.reload_config()
-    return bool(cpu_target.target_context.codegen().magic_tuple()[1:] == ("generic", ""))
 
 
 @functools.lru_cache(maxsize=1)

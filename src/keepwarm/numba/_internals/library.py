@@ -22,7 +22,7 @@ from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, OBJECT_CODE, Header
-from keepwarm.numba._internals import loader, object_mode, pointers, symbols, threads
+from keepwarm.numba._internals import levels, loader, object_mode, pointers, symbols, threads
 from keepwarm.numba._versions import may_load_directly
 from keepwarm.numba._walk import JITCLASS_INSTANCE
 
@@ -39,6 +39,7 @@ _pointing_at: dict[str, int] = {}
 
 def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header, bytes, bytes]:
     """The header, object code and bitcode of a compile result's library, or of a loop around it."""
+    levels.finish(library)
     name, _, (code, bitcode) = library.serialize_using_object_code()
     module = library._final_module
     functions = [(function.name, function.is_declaration) for function in module.functions]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import weakref
 from typing import Any
 
@@ -16,9 +17,9 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
-from keepwarm.numba._environment import aim_at_baseline
+from keepwarm._observe.context import unobserved
 from keepwarm.numba._history import FunctionHistory, RootCompilation
-from keepwarm.numba._internals import hooks, inheritance, inspection, unwatched, wrappers
+from keepwarm.numba._internals import hooks, inheritance, inspection, levels, unwatched, wrappers
 from keepwarm.numba._internals.compilation import (
     in_progress,
     is_jitclass_glue,
@@ -44,11 +45,12 @@ def adopt_all() -> None:
 
 @functools.cache
 def declare_hooks() -> None:
-    aim_at_baseline()
-    config.reload_config()
     # It types a cfunc as an argument. Numba imports it only on compiling, which a hit skips.
     importlib.import_module("numba.experimental.function_type")
     inspection.declare_hooks()
+    levels.declare_hooks()
+    # At each compilation it lists the whole environment, for settings that are in the key anyway.
+    hooks.replace(config._EnvReloader, "update", unobserved(operator.call))
     unwatched.declare_hooks()
     wrappers.declare_hooks()
     hooks.replace(DUFunc, "find_ewise_function", _find_loop)

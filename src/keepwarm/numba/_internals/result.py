@@ -15,6 +15,7 @@ from keepwarm._engine import Payload
 from keepwarm._errors import UncacheableError
 from keepwarm.numba import _callees, _entry
 from keepwarm.numba._entry import BITCODE, RESULT, Header
+from keepwarm.numba._environment import scipy_condition
 from keepwarm.numba._history import Callee, Flags
 from keepwarm.numba._internals import library, unwatched
 from keepwarm.numba._internals.types import kinds_of, signature_key
@@ -72,13 +73,7 @@ class CompileJob(FunctionJob[Any]):
         generator = None
         if isinstance(returned := value.signature.return_type, types.Generator):
             generator = _light(value.target_context.get_generator_desc(returned))
-        result = (
-            descriptor,
-            generator,
-            value.signature,
-            str(value.type_annotation),
-            value.reload_init,
-        )
+        result = descriptor, generator, value.signature, value.reload_init
         segments = [
             header.encode(),
             code,
@@ -86,7 +81,8 @@ class CompileJob(FunctionJob[Any]):
             _entry.dumps(result, objects, serialize.NumbaPickler),
         ]
         self.is_stored = True
-        return self.payload(unwatched.with_unique_symbols(segments, header.defined))
+        unique = unwatched.with_unique_symbols(segments, header.defined)
+        return self.payload(unique, scipy_condition(header.symbols, code))
 
     def load(self, segments: list[memoryview]) -> Any:
         result = load_result(segments, self.walk.objects, self.signature[1:])
@@ -108,9 +104,7 @@ def load_result(
     segments: list[memoryview], objects: Mapping[str, Any], kinds: Sequence[Kind]
 ) -> Any:
     header, context = Header.decode(segments), cpu_target.target_context
-    descriptor, generator, signature, annotation, reload_init = _entry.loads(
-        segments[RESULT], objects
-    )
+    descriptor, generator, signature, reload_init = _entry.loads(segments[RESULT], objects)
     # Numba tells some defaults apart by identity, which a pickled copy does not share.
     defaults = {at: kind.default for at, kind in enumerate(kinds) if isinstance(kind, Omitted)}
     arguments = [
@@ -130,7 +124,7 @@ def load_result(
         typing_context=context.typing_context,
         target_context=context,
         entry_point=entry_point,
-        type_annotation=annotation,
+        type_annotation="",  # Inspection compiles again.
         signature=signature,
         objectmode=False,
         lifted=(),

@@ -10,7 +10,9 @@ from numba.np.ufunc import ufuncbuilder, wrappers
 
 from keepwarm._engine import Job, Payload, run
 from keepwarm._fingerprint import Parts, digest_of_text
+from keepwarm._native.processor import lower_levels
 from keepwarm.numba._entry import BITCODE, Header
+from keepwarm.numba._environment import with_processor
 from keepwarm.numba._internals import hooks, library, unwatched
 from keepwarm.numba._internals.result import CompileJob
 
@@ -39,7 +41,10 @@ class _LoopJob(Job[Any]):
         # The symbol has a random number in it, so it stands for one compilation.
         parts.digests["kernel"] = digest_of_text(self._result.fndesc.mangled_name)
         parts.digests["layout"] = digest_of_text(repr(self._layout))
-        return parts
+        return with_processor(parts)
+
+    def substitutes(self) -> list[dict[str, bytes]]:
+        return lower_levels()
 
     def build(self) -> Any:
         # Loading the kernel did not bring in what the code generator needs.

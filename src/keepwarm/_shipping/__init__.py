@@ -1,0 +1,1 @@
+"""Compiled code that travels inside a package, and is served from there."""
