@@ -7,6 +7,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
+from keepwarm._binding import forwarder, mark_defaults
 from keepwarm._introspection import VARARGS, VARKEYWORDS, parameter_names
 
 Arguments = dict[str, Any]
@@ -62,33 +63,18 @@ class Binder:
             return dict(self._signature.bind(*args, **kwargs).arguments)
         target = self.target
         if self._echo is None or self._code is not target.__code__:
-            self._code = target.__code__
-            self._echo = _echo_for(self._code)
-            self._echo.__qualname__ = target.__qualname__  # For the TypeError.
-        defaults, named = target.__defaults__, target.__kwdefaults__
-        if not self._knows_defaults:
-            defaults = (_Omitted,) * len(defaults or ())
-            named = dict.fromkeys(named or (), _Omitted)
-        self._echo.__defaults__, self._echo.__kwdefaults__ = defaults, named
-        return self._echo(*args, **kwargs)  # type: ignore[no-any-return]
+            self._code, self._echo = target.__code__, forwarder(target)
+            self._names = parameter_names(self._code)
+        echo = self._echo
+        if self._knows_defaults:
+            echo.__defaults__, echo.__kwdefaults__ = target.__defaults__, target.__kwdefaults__
+        else:
+            mark_defaults(echo, target, _Omitted)
+        return dict(zip(self._names, echo(*args, **kwargs), strict=True))
 
     def extra_keywords(self) -> str | None:
         """The name of the `**` parameter."""
         return self.parameters[-1] if self.takes_any_keyword else None
-
-
-def _echo_for(code: CodeType) -> FunctionType:
-    """A function with the same parameters that returns them. Python binds faster than inspect."""
-    names = parameter_names(code)
-    echo = (lambda: locals()).__code__.replace(
-        co_argcount=code.co_argcount,
-        co_posonlyargcount=code.co_posonlyargcount,
-        co_kwonlyargcount=code.co_kwonlyargcount,
-        co_nlocals=len(names),
-        co_varnames=names,
-        co_flags=_echo_for.__code__.co_flags & 3 | code.co_flags & (VARARGS | VARKEYWORDS),
-    )
-    return FunctionType(echo, {"locals": locals})
 
 
 def _takes_anything(code: CodeType) -> bool:

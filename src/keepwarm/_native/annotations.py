@@ -1,4 +1,4 @@
-"""A function's annotations as they are written. Each back end says what they mean."""
+"""Finds a function's annotations, also those of its locals, as they are written."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import linecache
 import sys
 import weakref
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple
 
 from keepwarm._introspection import parameter_names
 
@@ -78,14 +78,3 @@ def _read(function: FunctionType) -> Notes:
         elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
             pending += ast.iter_child_nodes(node)
     return tuple(found)
-
-
-def array_arguments(written: Any) -> tuple[Any, Any] | None:
-    """The shape and the scalar type in `NDArray[...]` or `np.ndarray[...]`. Either may be None."""
-    origin, arguments = get_origin(written), get_args(written)
-    if getattr(origin, "__name__", "") == "NDArray":  # An alias of its own in newer NumPy.
-        return None, arguments[0]
-    if origin is None or origin is not getattr(sys.modules.get("numpy"), "ndarray", None):
-        return None
-    shape, dtype = (*arguments, None, None)[:2]
-    return shape, next(iter(get_args(dtype)), None)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import struct
 import sys
-from types import FrameType, FunctionType, UnionType
-from typing import Annotated, Any, Final, Union, get_args, get_origin
+from types import FrameType, FunctionType
+from typing import Any
 
 from keepwarm._events import warn_once
-from keepwarm._introspection import Unbound, closure_values, defaults_of
-from keepwarm._native.annotations import Notes, array_arguments, header_annotations
+from keepwarm._introspection import closure_values, defaults_of
+from keepwarm._native.annotation_parser import ArrayAnnotation, MisspeltError, parse
+from keepwarm._native.annotations import Notes, header_annotations
 from keepwarm.cython._errors import error_at
 from keepwarm.cython._types import (
     BOOL,
@@ -21,7 +22,6 @@ from keepwarm.cython._types import (
     NUMPY_SCALARS,
     PYTHON_SCALARS,
     Declared,
-    Order,
     Scalar,
     Wanted,
     is_plain_number,
@@ -46,14 +46,7 @@ _C_NAMES |= dict.fromkeys(("size", "uintp"), "uint64")
 _WITHOUT_VIEW = ("object", "floatcomplex", "complex64", "longdouble", "float16")
 _AS_PYTHON = {"bool": BOOL, "int64": INT, "float64": FLOAT, "complex128": COMPLEX}
 
-_VIEW = r"(const\s+)?([\w. ]+?)\s*\[([\s:,1]*:[\s:,1]*)\]"
-_BUFFER = r"(?:\w+\.)?ndarray\s*\[\s*([\w. ]+?)\s*((?:,\s*\w+\s*=[^,\]]+|,\s*\d+\s*)*)\]"
-_MOST_ALIASES = 20
 _USUAL = ("np", "numpy", "npt", "NDArray", "ndarray")
-
-
-class _Misspelt(Exception):
-    pass
 
 
 def enclosing_values(function: FunctionType, notes: Notes) -> dict[str, Any]:
@@ -93,7 +86,7 @@ def declarations_of(
     for name, annotation, line in written:
         try:
             declared = _declared_by(annotation, scope)
-        except _Misspelt as fault:
+        except MisspeltError as fault:
             advice = 'Write one such as "double[:, ::1]" or NDArray[np.float64].'
             raise error_at(code, line, f"the type of {name!r} {fault}", advice) from None
         # `n: int = None` and `limit: int = math.inf` say that it is not always an int. So does
@@ -111,61 +104,18 @@ def declarations_of(
 
 
 def _declared_by(written: Any, scope: _Scope) -> Declared | None:
-    for _ in range(_MOST_ALIASES):
-        origin, arguments = get_origin(written), get_args(written)
-        if isinstance(written, str):
-            if declared := _in_cythons_spelling(written.strip(), scope):
-                return declared
-            written = _evaluated(written.strip(), scope)
-        elif origin is Annotated or origin is Final:
-            written = arguments[0]
-        elif origin is Union or origin is UnionType:
-            others = [each for each in arguments if each is not type(None)]
-            declared = _declared_by(others[0], scope) if len(others) == 1 else None
-            return declared if isinstance(declared, Wanted) else None
-        elif type(written).__name__ == "TypeAliasType":
-            written = written.__value__
-        elif type(written).__name__ == "ForwardRef":
-            written = written.__forward_arg__
-        elif type(written).__module__ == "Cython.Shadow":
-            written = _shadow_text(written)
-        else:
-            return _declared_by_object(written)
-    return None
+    found = parse(written, lambda text: _named_scalar(text, scope) or _evaluated(text, scope))
+    if isinstance(found, ArrayAnnotation):
+        if isinstance(found.element, str):
+            return Wanted(_element(found.element, scope), found.rank, found.order, found.is_const)
+        rank = found.rank if found.rank and found.rank <= MAX_RANK else None
+        return Wanted(numpy_scalar(found.element), rank)
+    if isinstance(found, type):
+        return PYTHON_SCALARS.get(found) or numpy_scalar(found)
+    return found if isinstance(found, Scalar) else None
 
 
-def _shadow_text(written: Any) -> str:
-    """For `cython.int` and `cython.double[:, :]`."""
-    text = repr(written)
-    return text if "[" in text else f"cython.{text}"
-
-
-def _declared_by_object(written: Any) -> Declared | None:
-    if written is getattr(sys.modules.get("numpy"), "ndarray", Unbound):
-        return Wanted()
-    if arguments := array_arguments(written):
-        shape, scalar = arguments
-        axes = get_args(shape)
-        rank = len(axes) if 0 < len(axes) <= MAX_RANK and ... not in axes else None
-        return Wanted(numpy_scalar(scalar), rank)
-    if isinstance(written, type):
-        return PYTHON_SCALARS.get(written) or numpy_scalar(written)
-    return None
-
-
-def _in_cythons_spelling(text: str, scope: _Scope) -> Declared | None:
-    if view := re.fullmatch(_VIEW, text):
-        axes = ["".join(axis.split()) for axis in view[3].split(",")]
-        order: Order = "C" if axes[-1] == "::1" else "F" if axes[0] == "::1" else "any"
-        if set(axes) - {":", "::1", "::"} or axes.count("::1") != (order != "any"):
-            raise _Misspelt(f"has axes that Cython does not: {text!r}")
-        return Wanted(_element(view[2], scope), len(axes), order, bool(view[1]))
-    if buffer := re.fullmatch(_BUFFER, text):
-        rank = re.search(r"(?:ndim\s*=|^,)\s*(\d+)", buffer[2])
-        mode = re.search(r"mode\s*=\s*['\"](c|f)", buffer[2])
-        order = "any" if not mode else "C" if mode[1] == "c" else "F"
-        if buffer[1] != "Any":
-            return Wanted(_element(buffer[1], scope), int(rank[1]) if rank else 1, order)
+def _named_scalar(text: str, scope: _Scope) -> Scalar | None:
     # Python's own names, and the user's, mean what they do in Python.
     is_python = (
         text in ("int", "float", "complex", "bool") or text in scope or text in scope.globals
@@ -191,7 +141,7 @@ def _element(text: str, scope: _Scope) -> Scalar | None:
         return scalar
     if "".join(text.split()).rpartition(".")[2].removesuffix("_t") in _WITHOUT_VIEW:
         return None
-    raise _Misspelt(f"has elements of {text!r}, which is not a C type")
+    raise MisspeltError(f"has elements of {text!r}, which is not a C type")
 
 
 class _Scope(dict[str, Any]):

@@ -2,45 +2,18 @@
 
 from __future__ import annotations
 
-import builtins
-import functools
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from types import CodeType, FunctionType
+from collections.abc import Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
-from keepwarm._introspection import VARARGS, VARKEYWORDS, parameter_names
+from keepwarm._introspection import parameter_names
+from keepwarm._native.annotation_parser import Order
 from keepwarm.cython._errors import ArgumentError
-from keepwarm.cython._types import MAX_RANK, Array, Declared, Order, Scalar, Wanted, element_of
+from keepwarm.cython._types import MAX_RANK, Array, Declared, Scalar, Wanted, element_of
 
 Signature = tuple[Array | None, ...]
 """For each parameter, the view that it gets, if any."""
-
-
-def forwarder(function: FunctionType, target: Callable[..., Any]) -> Callable[..., Any]:
-    """Takes arguments as `function` does, with the same errors, and passes each on by position."""
-    code = function.__code__
-    shape = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
-    template = _template(*shape, code.co_flags & (VARARGS | VARKEYWORDS))
-    named = template.replace(co_varnames=parameter_names(code), co_name=code.co_name)
-    # Compiled code has no frame, so an import that it makes looks in this one for the builtins.
-    scope = {"target": target, "__builtins__": builtins}
-    made = FunctionType(named, scope, None, function.__defaults__)
-    made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
-    return made
-
-
-@functools.cache
-def _template(only_positional: int, positional: int, keywords: int, flags: int) -> CodeType:
-    names = [f"p{number}" for number in range(positional + keywords)]
-    listed = names[:positional]
-    listed[only_positional:only_positional] = ["/"] * bool(only_positional)
-    listed += ["*args"] if flags & VARARGS else ["*"] * bool(keywords)
-    listed += names[positional:] + ["**kwargs"] * bool(flags & VARKEYWORDS)
-    names += ["args"] * bool(flags & VARARGS) + ["kwargs"] * bool(flags & VARKEYWORDS)
-    text = f"lambda {', '.join(listed)}: target({', '.join(names)})"
-    code: CodeType = eval(compile(text, "<keepwarm>", "eval")).__code__
-    return code
 
 
 def signature_of(

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, ParamSpec, TypeVar, overload
 
+from keepwarm._binding import forwarder
 from keepwarm._engine import Job, run
 from keepwarm._fingerprint import BaseWalk, dotted_name
 from keepwarm._fingerprint.rules import Constant
@@ -14,7 +15,7 @@ from keepwarm._native.annotations import Notes, local_annotations
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.cython._annotations import declarations_of, enclosing_values
-from keepwarm.cython._arguments import Signature, declared_signature, forwarder, signature_of
+from keepwarm.cython._arguments import Signature, declared_signature, signature_of
 from keepwarm.cython._job import Compiled, CythonJob, compiler
 from keepwarm.cython._reach import Options, Reach
 from keepwarm.cython._types import Declared
@@ -122,7 +123,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
     def _bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], Signature]:
-        values = forwarder(self.__wrapped__, lambda *values: values)(*args, **kwargs)
+        values = forwarder(self.__wrapped__)(*args, **kwargs)
         return values, signature_of(self.__wrapped__, self._declared(), values)
 
     def _resolve(self, /, *args: Any, **kwargs: Any) -> Any:

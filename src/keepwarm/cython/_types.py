@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any, Literal, NamedTuple
 
+from keepwarm._native.annotation_parser import Order
+
 # Cython's limit for a memoryview.
 MAX_RANK = 7
 
@@ -71,8 +73,6 @@ NUMPY_SCALARS = {
 }
 NUMPY_BOOL, INT64, UINT64 = (NUMPY_SCALARS[name] for name in ("bool", "int64", "uint64"))
 FLOAT32, FLOAT64 = NUMPY_SCALARS["float32"], NUMPY_SCALARS["float64"]
-
-Order = Literal["C", "F", "any"]
 
 
 class Array(NamedTuple):

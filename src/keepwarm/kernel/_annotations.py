@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import re
 import weakref
+from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -12,8 +13,8 @@ import numpy as np
 
 from keepwarm._events import warn_once
 from keepwarm._introspection import closure_values
+from keepwarm._native.annotation_parser import ArrayAnnotation, MisspeltError, parse
 from keepwarm._native.annotations import (
-    array_arguments,
     forget_lines,
     header_annotations,
     local_annotations,
@@ -24,37 +25,45 @@ from keepwarm.kernel._types import PYTHON_SCALARS, Array, Scalar, element_of
 Declared = Scalar | Array
 ANY_RANK = -1
 
-_ARRAY_TEXT = r"\s*(\w+)\s*\[([\s:,1]*)\]\s*"
 # Finds every annotated local, and a little more.
 _ANNOTATED = r"(?:^|[;:])[\s(]*(?!(?:else|try|finally)\b)\w+[\s)]*:\s*[^\s#]"
 _of_locals: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, dict[str, str] | None]]
 _of_locals = weakref.WeakKeyDictionary()
 
 
-def declared_by(written: Any) -> Declared | None:
+def declared_by(written: Any, resolve: Callable[[str], object] | None = None) -> Declared | None:
     """None for what says nothing that a kernel can use, such as `np.ndarray` or `Callable`."""
-    if isinstance(written, str):
-        return _declared_by_text(written)
-    if arguments := array_arguments(written):
-        scalar = declared_by(arguments[1])
-        return Array(scalar.numpy, ANY_RANK, "C") if isinstance(scalar, Scalar) else None
-    if isinstance(written, type) and written in PYTHON_SCALARS:
-        return PYTHON_SCALARS[written]
-    is_numpy = isinstance(written, type) and written in np.sctypeDict.values()
-    element = element_of(np.dtype(written)) if is_numpy or isinstance(written, np.dtype) else None
+    try:
+        found = parse(written, resolve or _named)
+    except MisspeltError:
+        return None
+    if not isinstance(found, ArrayAnnotation):
+        return _declared_by_object(found)
+    is_text = isinstance(found.element, str)
+    scalar = _declared_by_object(_named(found.element) if is_text else found.element)
+    if not isinstance(scalar, Scalar) or found.may_be_none:
+        return None
+    return Array(scalar.numpy, (is_text and found.rank) or ANY_RANK, found.order or "C")
+
+
+def _declared_by_object(found: Any) -> Declared | None:
+    if isinstance(found, type) and found in PYTHON_SCALARS:
+        return PYTHON_SCALARS[found]
+    is_numpy = isinstance(found, type) and found in np.sctypeDict.values()
+    element = element_of(np.dtype(found)) if is_numpy or isinstance(found, np.dtype) else None
     return element if isinstance(element, Scalar | None) else Array(element, ANY_RANK, "C")
 
 
-def _declared_by_text(text: str) -> Declared | None:
-    array = re.fullmatch(_ARRAY_TEXT, text)
-    name = array[1] if array else text.strip()
-    kind = {each.__name__: each for each in (bool, int, float, complex)}.get(name)
-    element = declared_by(kind or np.sctypeDict.get(name))
-    if not array or not isinstance(element, Scalar):
-        return element
-    axes = ["".join(axis.split()) for axis in array[2].split(",")]
-    order: Any = "C" if axes[-1] == "::1" else "F" if axes[0] == "::1" else "any"
-    return Array(element.numpy, len(axes), order)
+def _evaluated(text: str, function: FunctionType) -> object:
+    try:
+        return eval(text, function.__globals__, closure_values(function))
+    except Exception:  # Then it may still be in our own spelling, such as "float64".
+        return _named(text)
+
+
+def _named(text: str) -> object:
+    name, plain = text.removeprefix("np."), (bool, int, float, complex)
+    return {each.__name__: each for each in plain}.get(name) or np.sctypeDict.get(name)
 
 
 def conform_to(name: str, declared: Declared, actual: Declared) -> Declared:
@@ -83,7 +92,7 @@ def declarations_of(function: FunctionType) -> dict[str, Declared]:
     found = {}
     for name, annotation in (written | (texts or {})).items():
         try:
-            if declared := declared_by(_evaluated(annotation, function)):
+            if declared := declared_by(annotation, lambda text: _evaluated(text, function)):
                 found[name] = declared
         except Refusal:
             continue  # Not a type that kernels have, such as np.str_: the value decides.
@@ -99,15 +108,6 @@ def warn_of_unseen_locals(function: FunctionType) -> None:
             f"{function.__qualname__} has no source that matches its code, so annotations on its "
             "locals are not seen. Give their types with types=, if they have any."
         )
-
-
-def _evaluated(annotation: Any, function: FunctionType) -> Any:
-    if not isinstance(annotation, str):
-        return annotation
-    try:
-        return eval(annotation, function.__globals__, closure_values(function))
-    except Exception:  # Then it may still be in our own spelling, such as "float64[:]".
-        return annotation.removeprefix("np.")
 
 
 def note_local_annotations(

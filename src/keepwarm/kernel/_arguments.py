@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keepwarm._binding import argument_places
 from keepwarm._introspection import VARARGS
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._types import (
@@ -27,7 +28,7 @@ from keepwarm.kernel._types import (
 )
 
 
-class Call(NamedTuple):
+class TypedArguments(NamedTuple):
     signature: Signature
     values: list[Any]
     frozen: list[Any]
@@ -42,23 +43,11 @@ def bind(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     classify: Callable[[Any, list[Any]], Kind],
-) -> Call:
+) -> TypedArguments:
     """`classify` is `kind_of`, or the like."""
-    names = parameters_of(function)
-    code = function.__code__
-    given = [*args, *kwargs.values()]
-    places: dict[str, Any] = dict(zip(names[: code.co_argcount], range(len(args)), strict=False))
-    if code.co_flags & VARARGS or len(places) < len(names) or len(given) > len(places):
-        import inspect
-
-        try:
-            indices = dict(zip(kwargs, range(len(args), len(given)), strict=True))
-            header = inspect.signature(function, follow_wrapped=False)
-            places = header.bind(*range(len(args)), **indices).arguments
-        except TypeError as cause:
-            raise TypeError(f"{function.__qualname__}(): {cause}") from None
+    given, places = [*args, *kwargs.values()], argument_places(function, len(args), kwargs)
     signature, values, frozen = [], [], list[Any]()
-    for name in filter(places.__contains__, names):
+    for name in filter(places.__contains__, parameters_of(function)):
         place = places[name]
         values.append(given[place] if isinstance(place, int) else tuple(given[k] for k in place))
         try:
@@ -69,7 +58,7 @@ def bind(
             ) from None
     order = tuple(places[name] for name, _ in signature)
     is_plain = all(isinstance(k, int) for k in order) and not on_device(values)
-    return Call(tuple(signature), values, frozen, order if is_plain else None)
+    return TypedArguments(tuple(signature), values, frozen, order if is_plain else None)
 
 
 def parameters_of(function: FunctionType) -> tuple[str, ...]:
@@ -132,7 +121,9 @@ def kind_of(value: Any, frozen: list[Any], target: str) -> Kind:
     return Frozen(len(frozen) - 1)
 
 
-def bind_with_lists(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+def bind_with_lists(
+    function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
+) -> TypedArguments:
     """`bind` for C, where a list of numbers arrives as an array that is only read."""
 
     def classify(value: Any, frozen: list[Any]) -> Kind:

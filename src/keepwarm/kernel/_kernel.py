@@ -17,7 +17,7 @@ from keepwarm._engine import Job
 from keepwarm._fingerprint import dotted_name
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.kernel._annotations import Declared, declared_by, note_local_annotations
-from keepwarm.kernel._arguments import Call, bind, bind_with_lists, kind_of, parameters_of
+from keepwarm.kernel._arguments import TypedArguments, bind, bind_with_lists, kind_of, parameters_of
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._reach import Options, Reach, Request
 from keepwarm.kernel._specialised import Specialised
@@ -112,7 +112,7 @@ class Kernel(FunctionLike[P, R], Specialised):
         call = self._bind(args, kwargs)
         self._entry(call, True)[1](*call.values, sizes=(global_size, local_size))
 
-    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> TypedArguments:
         if self._options.target == "c":
             return bind_with_lists(self.__wrapped__, args, kwargs)
         classify = functools.partial(kind_of, target=self._options.target)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from keepwarm._introspection import defaults_of
 from keepwarm.kernel._annotations import ANY_RANK
-from keepwarm.kernel._arguments import Call, parameters_of
+from keepwarm.kernel._arguments import TypedArguments, parameters_of
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._reach import Reach, Request
 from keepwarm.kernel._specialised import Specialised
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from keepwarm.kernel._emit.c99 import C99
 
 
-def source_of(kernel: Specialised, call: Call | None) -> str:
+def source_of(kernel: Specialised, call: TypedArguments | None) -> str:
     request = (
         Request(Reach(kernel, call.frozen), call.signature) if call else request_as_declared(kernel)
     )

@@ -11,7 +11,7 @@ from keepwarm._engine import Job, run
 from keepwarm._fingerprint import BaseWalk, dotted_name
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._native.dispatch import Dispatcher
-from keepwarm.kernel._arguments import Call
+from keepwarm.kernel._arguments import TypedArguments
 from keepwarm.kernel._reach import Options, Reach, Request
 from keepwarm.kernel._types import Signature
 
@@ -35,7 +35,7 @@ class Specialised(Dispatcher):
     def _load(self, reach: Reach, signature: Signature, variant: Any, /) -> Any:
         raise NotImplementedError
 
-    def _entry(self, call: Call, variant: Hashable) -> tuple[Reach, Entry]:
+    def _entry(self, call: TypedArguments, variant: Hashable) -> tuple[Reach, Entry]:
         """`variant` is whatever else decides the code, and is passed on to `_load`."""
         identity = tuple(map(identity_of, call.frozen))
         known = self._reaches.get(identity)

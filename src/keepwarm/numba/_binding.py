@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from keepwarm._binding import argument_places
 from keepwarm._introspection import VARARGS, VARKEYWORDS
 from keepwarm.numba._kinds import Kind, Omitted, UnknownKindError, kind_of
 
 
-class Call(NamedTuple):
+class TypedArguments(NamedTuple):
     kinds: tuple[Kind, ...]
     values: list[Any]
     """One for each parameter. Compiled code ignores the None for one that was left out."""
@@ -19,7 +20,7 @@ class Call(NamedTuple):
     """How to make `values` of the call's arguments, if they can be had by picking."""
 
 
-def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> TypedArguments:
     """Raises UnknownKindError where Numba has to judge, and so for a call that is wrong."""
     code, defaults = function.__code__, function.__defaults__ or ()
     names = code.co_varnames[: code.co_argcount]
@@ -29,24 +30,22 @@ def bind(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
         if kwargs or defaults or len(args) < len(names):
             raise UnknownKindError
         values = [*args[: len(names)], tuple(args[len(names) :])]
-        return Call(tuple(map(kind_of, values)), values, None)
-    if len(args) > len(names) or not set(names[len(args) :]).issuperset(kwargs):
-        raise UnknownKindError
-    given = [*args, *kwargs.values(), None]
-    position = {name: index for index, name in enumerate([*names[: len(args)], *kwargs])}
-    order = tuple(position.get(name, -1) for name in names)
-    if -1 in order[: len(names) - len(defaults)]:
-        raise UnknownKindError
+        return TypedArguments(tuple(map(kind_of, values)), values, None)
+    try:
+        places = argument_places(function, len(args), kwargs)
+    except TypeError:
+        raise UnknownKindError from None
+    given, order = [*args, *kwargs.values(), None], tuple(places.get(name, -1) for name in names)
     kinds = tuple(
         Omitted(defaults[at - len(names)]) if index < 0 else _argument_kind(given[index])
         for at, index in enumerate(order)
     )
-    return Call(kinds, [given[index] for index in order], order)
+    return TypedArguments(kinds, [given[index] for index in order], order)
 
 
 def bind_unmasked(
     function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Call | None:
+) -> TypedArguments | None:
     """`bind`, with masked arrays typed as plain ones. None if that is not enough."""
     masked: Any = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
     given = [*args, *kwargs.values(), None]

@@ -16,7 +16,7 @@ from keepwarm._introspection import defaults_of
 from keepwarm._native.host import digest_of_folder
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._arguments import (
-    Call,
+    TypedArguments,
     bind,
     is_array,
     kind_of,
@@ -78,7 +78,7 @@ class Core(Specialised):
             self._remember(target, order, *args, **kwargs)
         return entry(*call.values, out)
 
-    def _with_columns(self, call: Call, out: Any) -> Any:
+    def _with_columns(self, call: TypedArguments, out: Any) -> Any:
         """The dispatcher cannot tell columns of different dtypes apart, so it is left out."""
         if on_device([*call.values, out]):
             raise KernelError(
@@ -98,7 +98,7 @@ class Core(Specialised):
         entry = self._entry(call, _ForColumns(self._target(call, out)))[1]
         return entry(plain, call.values, out)
 
-    def _checking(self, entry: Entry, call: Call, places: list[int]) -> Entry:
+    def _checking(self, entry: Entry, call: TypedArguments, places: list[int]) -> Entry:
         """The dispatcher goes by types, and what is compiled in must be the very same."""
         names, frozen = [name for name, _ in call.signature], call.frozen
         expected = list(zip(places, frozen, strict=True))
@@ -116,10 +116,10 @@ class Core(Specialised):
         *given, out = values
         frozen: list[Any] = []
         signature = tuple((n, self._kind_of(v, frozen)) for n, v in zip(names, given, strict=True))
-        call = Call(signature, given, frozen, None)
+        call = TypedArguments(signature, given, frozen, None)
         return self._entry(call, self._target(call, out))[1](*values)
 
-    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> TypedArguments:
         return bind(self.__wrapped__, args, kwargs, self._kind_of)
 
     def _kind_of(self, value: Any, frozen: list[Any]) -> Kind:
@@ -145,7 +145,7 @@ class Core(Specialised):
             raise Refusal("a fused function draws no random numbers", "Pass an array of them.")
         return kind
 
-    def _target(self, call: Call, out: Any) -> str:
+    def _target(self, call: TypedArguments, out: Any) -> str:
         is_on_device = on_device([*call.values, out])
         if is_on_device and self._options.target == "c":
             raise KernelError(
