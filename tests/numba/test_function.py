@@ -237,7 +237,7 @@ def test_an_untested_numba_is_left_alone(project, cache_dir):
 
 def test_without_numba_the_error_says_what_to_install(project):
     hide = "sys.path[:] = [folder for folder in sys.path if 'site-packages' not in folder]"
-    code = f"import sys, keepwarm; {hide}; import keepwarm.numba"
+    code = f"import sys; from keepwarm import explain; {hide}; import keepwarm.numba"
     assert 'pip install "keepwarm[numba]"' in project.run("-c", code, check=False).stderr
 
 

@@ -14,6 +14,6 @@ def install() -> None:
     except UncacheableError as cause:
         refuse("Numba code", cause)
         return
-    from keepwarm.numba._internals import patches
+    from keepwarm.numba._compiler import patches
 
     patches.adopt_all()

@@ -16,14 +16,10 @@ from typing import Any
 from keepwarm._fingerprint.rules.numba import JITTED
 from keepwarm._fingerprint.snapshot import Snapshot
 from keepwarm.numba import _entry
-from keepwarm.numba._history import (
-    Callee,
-    CompiledSignature,
-    Flags,
-    FunctionHistory,
-    RootCompilation,
-)
-from keepwarm.numba._walk import LARGEST_COPIED_ARRAY, UFUNC, NumbaWalk
+from keepwarm.numba._entry import UFUNC
+from keepwarm.numba._flags import Flags
+from keepwarm.numba._history import Callee, CompiledSignature, FunctionHistory, RootCompilation
+from keepwarm.numba._walk import LARGEST_COPIED_ARRAY, NumbaWalk
 
 StoredCallee = tuple[str, bytes, Flags]
 """Its name in the walk, its pickled argument types, and the flags that it inherited."""

@@ -110,7 +110,8 @@ def _through_numba(
     options.pop("cache", None)
     if not _is_cacheable():
         return getattr(numba, name)(*arguments, **options)  # type: ignore[no-any-return]
-    from keepwarm.numba._internals import hooks, patches
+    from keepwarm.numba._compiler import patches
+    from keepwarm.numba._internals import hooks
 
     def decorate(function: Any) -> Any:
         note_shipped(getattr(function, "__module__", None))

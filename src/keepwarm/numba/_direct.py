@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm.numba import _callees, _entry
-from keepwarm.numba._history import INHERITED, CompiledSignature, FunctionHistory, own_flags
+from keepwarm.numba._flags import INHERITED, own_flags
+from keepwarm.numba._history import CompiledSignature, FunctionHistory
 from keepwarm.numba._job import FunctionJob
 from keepwarm.numba._kinds import Kind
 from keepwarm.numba._versions import obstacle_in_settings

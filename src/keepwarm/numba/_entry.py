@@ -15,6 +15,8 @@ from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 
 HEADER, OBJECT_CODE, BITCODE, RESULT = range(4)
 CYCLE_PREFIX = ".numba.unresolved$"
+UFUNC, JITCLASS_INSTANCE = "ufunc ", "jitclass instance "
+"""These start names in `Walk.objects`."""
 
 
 class Header(NamedTuple):

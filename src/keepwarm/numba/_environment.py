@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm._fingerprint.packages import PYTHON_SERIES, distribution_named
-from keepwarm._native.processor import BASELINE, add_processor, chosen_level, reported_identity
+from keepwarm._native.processor import add_processor, reported_identity
+from keepwarm.numba._target import cpu_count, numba_level
 from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
 # Changes when entries are laid out differently, or when older ones may be wrong.
@@ -36,13 +37,6 @@ def add_environment(walk: Walk) -> None:
         walk.bind("setting NUMBA_NUM_THREADS", (os.environ.get("NUMBA_NUM_THREADS"), cpu_count()))
 
 
-def numba_level() -> str | None:
-    """The CPU level that Numba compiles for, or None for this very processor."""
-    is_generic = os.environ.get("NUMBA_CPU_NAME") == "generic"
-    asks_for_baseline = is_generic and not os.environ.get("NUMBA_CPU_FEATURES")
-    return chosen_level() or (BASELINE if asks_for_baseline else None)
-
-
 def with_processor(parts: Parts) -> Parts:
     parts, level = parts.copy(), numba_level()
     add_processor(parts, level, () if level else reported_identity() or _processor())
@@ -59,12 +53,6 @@ def scipy_condition(symbols: Iterable[str], code: bytes) -> bool | None:
         return True  # The call would end the process without it.
     # np.convolve and np.correlate would use BLAS, which rounds otherwise.
     return False if b"_get_inner_prod" in code and not has_scipy() else None
-
-
-def cpu_count() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _settings() -> dict[str, object]:

@@ -32,7 +32,7 @@ R = TypeVar("R")
 @functools.cache
 def _introduce_to_numba() -> None:
     def introduce() -> None:
-        from keepwarm.numba._internals import patches
+        from keepwarm.numba._compiler import patches
 
         patches.accept_as_dispatcher(Jitted)
 
@@ -139,14 +139,14 @@ class Jitted(FunctionLike[P, R], Dispatcher):
     def _dispatcher(self, made: Any = None) -> Any:
         """The real dispatcher, which takes over all that was loaded so far."""
         if self._real is None:
-            from keepwarm.numba._internals.dispatcher import realize
+            from keepwarm.numba._compiler.dispatcher import realize
 
             realize(self, made)
             self._learn_from(self._real)
         return self._real
 
     def _learn_from(self, dispatcher: Any) -> None:
-        from keepwarm.numba._internals.dispatcher import entries_of
+        from keepwarm.numba._compiler.dispatcher import entries_of
 
         self._entries = entries_of(dispatcher) | self._entries
 
@@ -170,13 +170,13 @@ class Jitted(FunctionLike[P, R], Dispatcher):
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> DirectJob:
         if self._declared:
-            from keepwarm.numba._internals.dispatcher import declared_signature_for
+            from keepwarm.numba._compiler.dispatcher import declared_signature_for
 
             return self._job(declared_signature_for(self, args, kwargs))
         try:
             return self._job((None, *bind(self.py_func, args, kwargs).kinds))
         except UnknownKindError:
-            from keepwarm.numba._internals.dispatcher import signature_for
+            from keepwarm.numba._compiler.dispatcher import signature_for
 
             return self._job(signature_for(self._dispatcher(), args, kwargs))
 

@@ -22,15 +22,12 @@ from keepwarm._fingerprint import digest_of_text
 from keepwarm._fingerprint.rules.numba import JITTED
 from keepwarm._fingerprint.rules.numba_registries import OVERLOAD
 from keepwarm._fingerprint.snapshot import Snapshot
+from keepwarm.numba._flags import INHERITED, Flags, own_flags
 from keepwarm.numba._walk import NumbaWalk
 
 Leftovers = frozenset[tuple[str, str]]
-Flags = dict[str, object]
 Arguments = Callable[[], tuple[Any, ...] | None]
 """Gives Numba's types, and so may import Numba. None if they cannot be had in this process."""
-
-INHERITED: Flags = {"_nrt": True, "error_model": "python", "fastmath": (), "forceinline": False}
-"""The options that a callee takes from its caller unless it sets them, with their defaults."""
 
 _OF_THE_ROOT_ALONE = ("function", "signature", "option ", "line numbers")
 
@@ -109,17 +106,6 @@ class FunctionHistory:
             holder._keepwarm_history = FunctionHistory()
         history: FunctionHistory = holder._keepwarm_history
         return history
-
-
-def own_flags(options: dict[str, Any]) -> Flags:
-    """Which of the inheritable options are set, spelled one way."""
-    flags = {name: options[name] for name in INHERITED if name in options}
-    if "fastmath" in flags:
-        fast = getattr(flags["fastmath"], "flags", flags["fastmath"])
-        if isinstance(fast, dict):
-            fast = {name for name, on in fast.items() if on}
-        flags["fastmath"] = tuple(sorted(fast)) if isinstance(fast, set) else ("fast",) * bool(fast)
-    return flags
 
 
 def _flags_set_by(holder: Any) -> Flags:

@@ -13,7 +13,8 @@ from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._native.processor import lower_levels
 from keepwarm._store import Record, Segment
 from keepwarm.numba._environment import has_scipy, with_processor
-from keepwarm.numba._history import CompileHistory, Flags, Leftovers, own_flags
+from keepwarm.numba._flags import Flags, own_flags
+from keepwarm.numba._history import CompileHistory, Leftovers
 from keepwarm.numba._kinds import spelled
 from keepwarm.numba._walk import NumbaWalk
 

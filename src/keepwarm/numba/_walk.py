@@ -19,15 +19,13 @@ from keepwarm._fingerprint.rules.numba_registries import (
     installed_plugins,
 )
 from keepwarm._introspection import home_namespace
+from keepwarm.numba._entry import JITCLASS_INSTANCE, UFUNC
 from keepwarm.numba._environment import add_environment
 
 # Numba copies smaller contiguous arrays into the code, and points at all others.
 LARGEST_COPIED_ARRAY = 10**6
 
 _COMPILED_IN = (BaseException, enum.Enum, tuple)
-
-UFUNC, JITCLASS_INSTANCE = "ufunc ", "jitclass instance "
-"""These start names in `Walk.objects`."""
 
 
 class NumbaWalk(Walk):

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import compiler, cpu_options, targetconfig
 
-from keepwarm.numba._history import INHERITED, Flags, own_flags
+from keepwarm.numba._flags import INHERITED, Flags, own_flags
 from keepwarm.numba._internals import hooks
 
 

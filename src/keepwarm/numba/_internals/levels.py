@@ -14,8 +14,8 @@ from numba.core.codegen import JITCodeLibrary
 from keepwarm._errors import UncacheableError
 from keepwarm._native.processor import BASELINE, IS_X86_64
 from keepwarm._observe.context import unobserved
-from keepwarm.numba._environment import numba_level
 from keepwarm.numba._internals import hooks
+from keepwarm.numba._target import numba_level
 
 _HEAD_OF_A_FUNCTION = re.compile(r"^define .*\)(?: (?:local_)?unnamed_addr)?(?: #\d+)?", re.M)
 _EARLIER_TARGET = re.compile(r'"target-cpu"="[^"]*" "target-features"="[^"]*"')

@@ -21,10 +21,9 @@ from numba.core.types import abstract
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
 from keepwarm.numba import _entry
-from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, OBJECT_CODE, Header
+from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, JITCLASS_INSTANCE, OBJECT_CODE, Header
 from keepwarm.numba._internals import levels, loader, object_mode, pointers, symbols, threads
 from keepwarm.numba._versions import may_load_directly
-from keepwarm.numba._walk import JITCLASS_INSTANCE
 
 _ENVIRONMENT_PREFIX = "_ZN08NumbaEnv"
 _ADDRESS_PREFIX = "numba.dynamic.globals."

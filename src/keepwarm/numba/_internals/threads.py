@@ -12,8 +12,8 @@ from llvmlite import binding
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm._hooks import when_imported
-from keepwarm.numba._environment import cpu_count
 from keepwarm.numba._internals.symbols import THREADING, extension
+from keepwarm.numba._target import cpu_count
 
 _POOLS = {"omp": "np.ufunc.omppool", "workqueue": "np.ufunc.workqueue"}
 

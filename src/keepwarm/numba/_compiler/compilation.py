@@ -15,16 +15,11 @@ from keepwarm._config import settings
 from keepwarm._engine import run
 from keepwarm._errors import UncacheableError
 from keepwarm.numba import _callees
-from keepwarm.numba._history import (
-    INHERITED,
-    Callee,
-    CompiledSignature,
-    FunctionHistory,
-    RootCompilation,
-    own_flags,
-)
-from keepwarm.numba._internals import inheritance, own_cache, wrappers
-from keepwarm.numba._internals.result import CompileJob
+from keepwarm.numba._compiler import own_cache, wrappers
+from keepwarm.numba._compiler.result import CompileJob
+from keepwarm.numba._flags import INHERITED, own_flags
+from keepwarm.numba._history import Callee, CompiledSignature, FunctionHistory, RootCompilation
+from keepwarm.numba._internals import inheritance
 from keepwarm.numba._internals.types import kinds_of
 
 _OUR_FRAMES = 14

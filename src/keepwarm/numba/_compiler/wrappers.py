@@ -11,10 +11,10 @@ from numba.np.ufunc import ufuncbuilder, wrappers
 from keepwarm._engine import Job, Payload, run
 from keepwarm._fingerprint import Parts, digest_of_text
 from keepwarm._native.processor import lower_levels
+from keepwarm.numba._compiler.result import CompileJob
 from keepwarm.numba._entry import BITCODE, Header
 from keepwarm.numba._environment import with_processor
 from keepwarm.numba._internals import hooks, library, unwatched
-from keepwarm.numba._internals.result import CompileJob
 
 
 def declare_hooks() -> None:

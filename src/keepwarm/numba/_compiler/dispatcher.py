@@ -14,9 +14,10 @@ from numba.core.registry import CPUDispatcher
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
+from keepwarm.numba._compiler import patches
+from keepwarm.numba._compiler.result import load_result
 from keepwarm.numba._history import FunctionHistory
-from keepwarm.numba._internals import hooks, patches
-from keepwarm.numba._internals.result import load_result
+from keepwarm.numba._internals import hooks
 from keepwarm.numba._internals.types import kinds_of, signature_key
 from keepwarm.numba._kinds import Kind
 

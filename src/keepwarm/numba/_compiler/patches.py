@@ -18,15 +18,16 @@ from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from keepwarm._fingerprint.rules.numba import dispatcher_options, options_of
 from keepwarm._observe.context import unobserved
-from keepwarm.numba._history import FunctionHistory, RootCompilation
-from keepwarm.numba._internals import hooks, inheritance, inspection, levels, unwatched, wrappers
-from keepwarm.numba._internals.compilation import (
+from keepwarm.numba._compiler import inspection, wrappers
+from keepwarm.numba._compiler.compilation import (
     in_progress,
     is_jitclass_glue,
     is_numbas_own,
     note_callee,
     obtain,
 )
+from keepwarm.numba._history import FunctionHistory, RootCompilation
+from keepwarm.numba._internals import hooks, inheritance, levels, unwatched
 from keepwarm.numba._internals.types import kinds_of
 
 chosen: weakref.WeakSet[Any] = weakref.WeakSet()

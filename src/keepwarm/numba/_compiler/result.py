@@ -16,7 +16,8 @@ from keepwarm._errors import UncacheableError
 from keepwarm.numba import _callees, _entry
 from keepwarm.numba._entry import BITCODE, RESULT, Header
 from keepwarm.numba._environment import scipy_condition
-from keepwarm.numba._history import Callee, Flags
+from keepwarm.numba._flags import Flags
+from keepwarm.numba._history import Callee
 from keepwarm.numba._internals import library, unwatched
 from keepwarm.numba._internals.types import kinds_of, signature_key
 from keepwarm.numba._job import FunctionJob
