@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from importlib.machinery import PathFinder
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 
 from keepwarm._errors import MissingExtraError, UncacheableError
 from keepwarm._fingerprint.packages import Package, package_at
@@ -49,7 +49,7 @@ def obstacle_to_direct_loading() -> str:
     except UncacheableError as cause:
         return f"nothing is cached: {cause}"
     if not may_load_directly():
-        return "a hit imports Numba, as loading without it is tested only on Linux x86-64"
+        return "a hit imports Numba, as loading without it is not tested on this platform"
     return obstacle_in_settings()
 
 
@@ -61,4 +61,7 @@ def obstacle_in_settings() -> str:
 
 def may_load_directly() -> bool:
     """Whether loading machine code without Numba is known to work on this platform."""
-    return sys.platform == "linux" and os.uname().machine == "x86_64" and sys.maxsize > 2**32
+    if sys.platform == "win32":
+        return "win_amd64" in EXTENSION_SUFFIXES[0]
+    is_known = sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64")
+    return is_known and sys.maxsize > 2**32

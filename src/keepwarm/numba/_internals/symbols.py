@@ -30,6 +30,8 @@ THREADING = {
 }
 RUNTIME = "core.runtime._nrt_python"
 _HELPERS = ("_helperlib", "_dynfunc", RUNTIME)
+# On Windows, the process's handle finds only Python's own symbols.
+_LIBRARIES = ("process", "ucrtbase", "msvcrt") if sys.platform == "win32" else ("process",)
 # Offsets into CPython's _Py_HashSecret.
 _SECRETS = {"siphash_k0": 0, "siphash_k1": 8, "djbx33a_suffix": 16}
 _SECRET_PREFIX = "_numba_hashsecret_"
@@ -60,14 +62,24 @@ def address_of(table: str, key: str) -> int:
             ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_Py_HashSecret"))
             + _SECRETS[key]
         )
-    if table == "process":
-        return ctypes.cast(getattr(ctypes.pythonapi, key, 0), ctypes.c_void_p).value or 0
+    if table in _LIBRARIES:
+        library = ctypes.pythonapi if table == "process" else getattr(ctypes.cdll, table)
+        return ctypes.cast(getattr(library, key, 0), ctypes.c_void_p).value or 0
     return int(extension(table).c_helpers[key])
+
+
+def _implied_recipes() -> dict[str, tuple[str, str]]:
+    """For calls that LLVM adds by itself. Windows has several C libraries that could answer."""
+    if sys.platform != "win32":
+        return {}
+    from numba.core.intrinsics import INTR_MATH
+
+    return {name: ("_helperlib", name) for name in sorted(INTR_MATH)}
 
 
 def recipes_for(symbols: Iterable[str]) -> dict[str, tuple[str, str]] | None:
     """A recipe for each symbol that gives what Numba has linked here. None if one has none."""
-    recipes = {}
+    recipes = _implied_recipes()
     for symbol in symbols:
         if symbol in THREADING or symbol.startswith(CYCLE_PREFIX):
             continue
@@ -78,8 +90,9 @@ def recipes_for(symbols: Iterable[str]) -> dict[str, tuple[str, str]] | None:
         candidates = [(t, key) for t in _HELPERS for key in keys if key in extension(t).c_helpers]
         if symbol.startswith("PyExc_") and hasattr(builtins, symbol[6:]):
             candidates.append(("builtins", symbol[6:]))
+        candidates += [(library, symbol) for library in _LIBRARIES]
         linked = binding.address_of_symbol(symbol)
-        found = (each for each in (*candidates, ("process", symbol)) if address_of(*each) == linked)
+        found = (each for each in candidates if address_of(*each) == linked)
         if (recipe := next(found, None)) is None:
             return None
         recipes[symbol] = recipe

@@ -58,7 +58,7 @@ def _pool() -> Any:
 
 def _has_tbb() -> bool:
     try:
-        ctypes.CDLL("libtbb.so.12")
+        ctypes.CDLL("tbb12.dll" if sys.platform == "win32" else "libtbb.so.12")
     except OSError:
         return False
     return True
