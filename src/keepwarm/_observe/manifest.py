@@ -294,9 +294,10 @@ class ManifestBuilder:
 
             stacks = (log.stacks().get(key, []) for key in self._clock_reads)
             self.adopt(dict(clock.facts_of_reads(stacks, call.reach, call.own)))
-        for name in self._programs.variables(call.environment):
-            self._depend_on_variable(name)
-            found["environment used"] = ""
+        if self._programs.inherit_environment:
+            for name in self._programs.variables(call.environment):
+                self._depend_on_variable(name)
+                found["environment used"] = ""
         for what, why in self._programs.unchecked():
             if not any(what in each for each in call.accepted_inside.values()):
                 self.unchecked(what, why)

@@ -73,7 +73,7 @@ class Programs:
         """A program can read any variable with no call to show it."""
         named = {name for each in self.commands for name in re.findall(r"\$\{?(\w+)", each)}
         runs_python = any(map(self.is_python, self._files))
-        for name in sorted({*environment, *named}) if self.inherit_environment else ():
+        for name in sorted({*environment, *named}):
             is_for_python_alone = name.startswith("PYTHON") and not runs_python
             if name in named or not (is_for_python_alone or housekeeping.is_housekeeping(name)):
                 yield name

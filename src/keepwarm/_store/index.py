@@ -12,6 +12,7 @@ may therefore be lost or torn, which costs only the work that it would have save
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from io import FileIO
@@ -27,9 +28,7 @@ _MOST_KEYS_OF_A_TAG = 8
 
 def recent(path: str) -> list[str]:
     with suppress(OSError), FileIO(path) as file:
-        text = file.read(_RECENT)
-        keys = (text[at : at + _HEX_KEY] for at in range(0, len(text) - _HEX_KEY + 1, _HEX_KEY))
-        return [key.decode() for key in keys if key.isalnum()]
+        return re.findall("[0-9a-f]{64}", file.read(_RECENT).decode("latin-1"))
     return []
 
 
