@@ -1,44 +1,143 @@
-"""A process's first hit from a store of 100,000 entries, against one from a store of 100."""
+"""What a small result costs beside joblib, and what a large store costs beside a small one.
 
+Usage: store_size.py [--entries 100000]
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from timing import Ratio, report, run_python
 
-ROUNDS = 21
+from keepwarm._store import Address, LocalStore, catalog
+from keepwarm._store.record import entry_for
+
+FEW, CALLS, ROUNDS, LIMIT = 100, 1000, 5, 1 << 40
 PROGRAM = """
 import sys, time
-import keepwarm
 
-@keepwarm.memoize(save_at_exit=len(sys.argv) > 1)
 def square(x):
     return x * x
 
-if len(sys.argv) > 1:
-    for x in range(int(sys.argv[1])):
-        square(x)
+library, folder, first, count = *sys.argv[1:3], *map(int, sys.argv[3:])
+if library == "joblib":
+    import joblib
+    cached = joblib.Memory(folder, verbose=0).cache(square)
 else:
-    started = time.perf_counter()
-    square(42)
-    print(time.perf_counter() - started)
-    assert keepwarm.stats().hits == 1
+    import keepwarm
+    keepwarm.configure(dir=folder)
+    cached = keepwarm.memoize(square)
+assert cached(first) == first * first  # It imports what the others need.
+started = time.perf_counter()
+for x in range(first + 1, first + count):
+    assert cached(x) == x * x
+print((time.perf_counter() - started) / max(1, count - 1))
+print(keepwarm.stats().hits if library == "keepwarm" else 0)
 """
 
-with tempfile.TemporaryDirectory() as folder:
-    Path(folder, "main.py").write_text(PROGRAM)
 
-    def run(entries, *arguments):
-        return run_python("main.py", *arguments, cwd=folder, KEEPWARM_DIR=f"{folder}/{entries}")
+def call(folder, first, count, library="keepwarm", hits=0):
+    """The seconds of the process, and of each call after its first."""
+    whole, printed = run_python("main.py", library, folder, first, count, cwd=folder.parent)
+    each, found = printed.split()
+    assert int(found) == hits
+    return whole, float(each)
 
-    hit, process = {100_000: [], 100: []}, {100_000: [], 100: []}
-    for entries in hit:
-        run(entries, entries)
-    for _ in range(ROUNDS):
-        for entries in hit:
-            seconds, printed = run(entries)
-            process[entries].append(seconds)
-            hit[entries].append(float(printed))
-    report(
-        Ratio("first hit, 100,000 entries / 100", *hit.values(), at_most=1.5),
-        Ratio("whole process, 100,000 entries / 100", *process.values()),
-    )
+
+def command(folder, *words):
+    return run_python("-m", "keepwarm", "--dir", folder, *words, cwd=folder.parent)
+
+
+def verdict(label, figure, unit, at_most=None):
+    target = f"  at most {at_most:,}: {'met' if figure <= at_most else 'MISSED'}" if at_most else ""
+    print(f"{label:<52}{figure:10,.2f} {unit}{target}", flush=True)
+
+
+def room_taken(label, folder, entries, has_target=True):
+    inodes = size = 0
+    for top, folders, files in os.walk(folder):
+        inodes += len(folders) + len(files)
+        size += sum(os.lstat(f"{top}/{name}").st_blocks * 512 for name in folders + files)
+    verdict(f"{label}: inodes", inodes / entries, "each", has_target and 1.2)
+    verdict(f"{label}: disk", size / entries, "bytes each", has_target and 5000)
+
+
+def small_results(scratch):
+    misses = {"joblib": [], "keepwarm": []}
+    for turn in range(ROUNDS):
+        for library, seconds in misses.items():
+            seconds.append(call(scratch / f"{library}{turn}", 0, CALLS, library)[1])
+    for library in misses:
+        room_taken(
+            f"{CALLS:,} results, {library}", scratch / f"{library}0", CALLS, library != "joblib"
+        )
+    report(Ratio("A small miss: joblib / keepwarm", *misses.values(), at_least=1.5))
+
+
+def fill(folder, entries):
+    """A few real calls, and copies of one under other keys, which are quicker to make."""
+    call(folder, 0, FEW)
+    store = LocalStore(str(folder))
+    (model,) = next(catalog.keys(store, catalog.Choice())).entries
+    segments = store.read(model)
+    for _ in range(entries - FEW):
+        address = Address(model.address.group, os.urandom(32).hex())
+        store.put(entry_for(address, model.record, segments), segments, LIMIT)
+        store.tag(address, os.urandom(16).hex())
+
+
+def calls_at_size(large, small, entries):
+    start, hit, miss = ({large: [], small: []} for _ in range(3))
+    for turn in range(2 * ROUNDS + 1):
+        for folder in large, small:
+            start[folder].append(call(folder, 0, 1, hits=1)[0])
+            hit[folder].append(call(folder, 0, FEW, hits=FEW)[1])
+            miss[folder].append(call(folder, FEW + 20 * turn, 20)[1])
+    for label, seconds in ("A warm process", start), ("A hit", hit), ("A miss", miss):
+        report(Ratio(f"{label}: {entries:,} entries / {FEW}", *seconds.values(), at_most=1.2))
+
+
+def reading_commands(folder, entries):
+    for words in "stats", "list", "why square", "show square":
+        seconds = statistics.median(command(folder, *words.split())[0] for _ in range(3))
+        verdict(f"keepwarm {words}", seconds, "s", entries <= 100_000 and 2)
+    verdict("keepwarm list --json", command(folder, "list", "--json")[0], "s")
+
+
+def deleting_commands(folder):
+    """Each deletes the whole of a copy that has reached the disk."""
+
+    def copy():
+        subprocess.run(["cp", "-a", folder, other := folder.with_name("copy")], check=True)
+        os.sync()
+        return other
+
+    other, started = copy(), time.perf_counter()
+    subprocess.run(["rm", "-r", other], check=True)
+    removal = time.perf_counter() - started
+    for words in "clear --yes", "trim --max-size 1kB":
+        seconds = command(other := copy(), *words.split())[0]
+        assert not list(other.rglob("*.entry"))
+        report(Ratio(f"keepwarm {words} / rm -r", [seconds], [removal], at_most=3))
+        print(f"  which leaves {sum(path.is_file() for path in other.rglob('*'))} files")
+        shutil.rmtree(other)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--entries", type=int, default=100_000)
+count = max(FEW, parser.parse_args().entries)
+os.environ["KEEPWARM_MAX_SIZE"] = str(max(10 << 30, count * 10_000))
+with tempfile.TemporaryDirectory() as name:
+    Path(name, "main.py").write_text(PROGRAM)
+    small_results(Path(name))
+    fill(large := Path(name, "large"), count)
+    fill(small := Path(name, "small"), FEW)
+    room_taken(f"{count:,} results, keepwarm", large, count)
+    calls_at_size(large, small, count)
+    reading_commands(large, count)
+    deleting_commands(large)
