@@ -179,3 +179,12 @@ def test_an_empty_dir_does_not_mean_the_default_store(command, words):
     keepwarm.memoize(abs)(-1)
     assert "it is empty" in command(*words, "--yes", status=2)
     assert len(command.json("list")) == 1
+
+
+def test_a_long_list_is_cut_unless_all_is_asked_for(command):
+    same = keepwarm.memoize(lambda x: x, label="a\x1b[2J{0}")
+    assert list(map(same, range(103))) == list(range(103))
+    cut, whole = command("list").splitlines(), command("list", "--all").splitlines()
+    assert (len(cut), cut[-1]) == (102, "And 3 more, which --all shows.")
+    assert [line.split()[:4] for line in whole[:101]] == [line.split()[:4] for line in cut[:101]]
+    assert len(whole) - 1 == len(command.json("list")) == 103

@@ -65,7 +65,8 @@ def list_(choice: Choice, whole: bool, as_json: bool) -> None:
         output.say("No entries.")
     else:
         has_labels = any(row["label"] for row in rows)
-        output.print_table(
+        print_table = output.print_long_table if len(rows) > _ROWS else output.print_table
+        print_table(
             [
                 "Key",
                 "~Function",

@@ -52,7 +52,10 @@ def console() -> Console:
 def print_json(value: object) -> None:
     import json
 
-    click.echo(json.dumps(value, indent=2))
+    if isinstance(value, list) and value:  # A row to a line, as indenting is five times slower.
+        click.echo("[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n]")
+    else:
+        click.echo(json.dumps(value, indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
@@ -70,6 +73,15 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -
     for row in rows:
         table.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
     console().print(table)
+
+
+def print_long_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """As `print_table`, with no wrapping, which takes a millisecond for each row."""
+    lines = [[heading.lstrip(">~") for heading in headings], *([*map(_encodable, r)] for r in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    sides = [">" if heading[0] == ">" else "<" for heading in headings]
+    form = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    click.echo("\n".join(form.format(*line) for line in lines))
 
 
 def progress() -> Progress:

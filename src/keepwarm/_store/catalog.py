@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import NamedTuple
 
 from keepwarm._store.local import LocalStore
@@ -89,7 +90,8 @@ def read_keys(store: LocalStore, choice: Choice, chosen: Iterable[Usage]) -> Ite
 
 def read_key(store: LocalStore, usage: Usage) -> Key:
     address = Address(usage.group.name, usage.key)
-    found = list(store.entries(address))
+    # Where all its entries are known, no further file need be looked for.
+    found = list(islice(store.entries(address), usage.slots if usage.v1_files is None else None))
     entries = [each for each in found if isinstance(each, Entry)]
     entries.sort(key=lambda entry: -entry.record.created)
     return Key(address, usage, entries, [each for each in found if isinstance(each, DamageError)])
