@@ -15,8 +15,8 @@ from keepwarm._errors import CacheMissError, UncacheableError, VerificationError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts
 from keepwarm._memo import containers
-from keepwarm._memo.call import Call
-from keepwarm._memo.keys import Keys
+from keepwarm._memo.call import MemoizedCall
+from keepwarm._memo.keys import KeyBuilder
 from keepwarm._memo.packs import SLOT, Pack, digests_of
 from keepwarm._memo.wrapper import Memoized
 from keepwarm._observe import unobserved
@@ -28,10 +28,10 @@ _PACK, _REPLACES = "pack", "replaces"
 _MOST_REPLACED = 64
 
 
-class Batch(Call):
+class Batch(MemoizedCall):
     """Its key is that of the call without the items. Each entry under it is a pack."""
 
-    def __init__(self, keys: Keys, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, keys: KeyBuilder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__(keys, args, kwargs)
         self.locks = False  # Workers share the key, and have items of their own.
         self._name = name = str(keys.options.batch)
@@ -49,7 +49,7 @@ class Batch(Call):
         self._packs: list[Hit[Pack]] = []
         self._replaced: set[str] = set()
         self._missing: dict[bytes, int] = {}
-        self._inner: Call | None = None
+        self._inner: MemoizedCall | None = None
         self._payload = Payload(())
 
     def parts(self) -> Parts:
@@ -93,7 +93,7 @@ class Batch(Call):
         return missing
 
     @unobserved
-    def plan(self) -> Call | None:
+    def plan(self) -> MemoizedCall | None:
         """The call that computes what is missing, if anything is."""
         self._started = time.perf_counter()
         if self.settings().mode != "off" and containers.length_of(self._items):
@@ -118,13 +118,13 @@ class Batch(Call):
             inner.parts()
         return inner
 
-    def _call_with(self, items: object) -> Call:
+    def _call_with(self, items: object) -> MemoizedCall:
         args, kwargs, parameters = self.args, self.kwargs, self.keys.binder.parameters
         if self._name in kwargs or (place := parameters.index(self._name)) >= len(args):
             kwargs = {**kwargs, self._name: items}
         else:
             args = (*args[:place], items, *args[place + 1 :])
-        self._inner = Call(self.keys, args, kwargs)
+        self._inner = MemoizedCall(self.keys, args, kwargs)
         return self._inner
 
     def _miss(self) -> Miss:
@@ -181,7 +181,7 @@ class Batch(Call):
         if (count := containers.length_of(results)) != (wanted := containers.length_of(items)):
             raise ValueError(f"{self.name} was given {wanted:,} items, and gave {count:,} results")
 
-    def _pack_of(self, inner: Call, results: Any) -> Pack:
+    def _pack_of(self, inner: MemoizedCall, results: Any) -> Pack:
         digests, items = list(self._missing), inner.arguments[self._name]
         try:
             return Pack.of(digests, items, results, self._encode_item, self._named)
@@ -224,7 +224,7 @@ class Batch(Call):
                 )
 
     def _store(
-        self, lookup: Lookup[Any], inner: Call, pack: Pack, results: Any, seconds: float
+        self, lookup: Lookup[Any], inner: MemoizedCall, pack: Pack, results: Any, seconds: float
     ) -> None:
         try:
             inner.check_is_storable()
@@ -341,7 +341,7 @@ class MemoizedBatch(Memoized[..., Any]):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(Batch(self._keys, args, kwargs))
 
-    def _plan(self, batch: Batch) -> Call | None:
+    def _plan(self, batch: Batch) -> MemoizedCall | None:
         inner = batch.plan()
         self._hits, self._misses = self._hits + (inner is None), self._misses + (inner is not None)
         return inner

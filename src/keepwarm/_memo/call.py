@@ -24,7 +24,7 @@ from keepwarm._fingerprint import Parts, Walk, digest_of_text
 from keepwarm._fingerprint.rules.attributes import left_out
 from keepwarm._memo.effects import KEPT, NO_EFFECTS, Effects, as_written
 from keepwarm._memo.interrupts import noting_interrupts
-from keepwarm._memo.keys import Keys
+from keepwarm._memo.keys import KeyBuilder
 from keepwarm._memo.options import Options, paths_among
 from keepwarm._observe import hand_up, passing_through, replay, unobserved
 from keepwarm._observe.terms import CLOCK_SKEW
@@ -56,10 +56,10 @@ def store_for(options: Options, folder: str) -> LocalStore:
     return LocalStore(folder)
 
 
-class Call(Job[Any]):
+class MemoizedCall(Job[Any]):
     backend = BACKEND
 
-    def __init__(self, keys: Keys, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, keys: KeyBuilder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.keys = keys
         self.name = keys.options.name
         self.args, self.kwargs = args, kwargs

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from keepwarm._engine import look_up_or_build
 from keepwarm._errors import SettingError, UncacheableError
 from keepwarm._memo import printing
-from keepwarm._memo.call import Call
+from keepwarm._memo.call import MemoizedCall
 from keepwarm._memo.cell_names import definitions_in, set_before_use
-from keepwarm._memo.keys import Keys
+from keepwarm._memo.keys import KeyBuilder
 from keepwarm._memo.options import options_for
 from keepwarm._state.changes import Change
 
@@ -55,10 +55,10 @@ class _Assignments(dict[str, Any]):
         self.names[name] = None
 
 
-class CellCall(Call):
+class CellCall(MemoizedCall):
     """Its result is the names that the cell sets, and those that it deletes."""
 
-    def __init__(self, keys: Keys, code: CodeType, shell: Any) -> None:
+    def __init__(self, keys: KeyBuilder, code: CodeType, shell: Any) -> None:
         super().__init__(keys, (), {})
         self._code, self._shell = code, shell
         self._assigned = _Assignments(shell.user_global_ns)
@@ -141,7 +141,7 @@ def run_cell(shell: Any, line: str, cell: str) -> Any:
     options = options_for(
         function, **{"label": title or None, **_options_in(line, shell)}, replay=True
     )
-    keys = Keys(function, options)
+    keys = KeyBuilder(function, options)
     keys.set_first = frozenset(set_first)
     call = CellCall(keys, code, shell)
     try:

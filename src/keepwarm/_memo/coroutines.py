@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from keepwarm._engine import Lookup, try_lookup
-from keepwarm._memo.call import Call
+from keepwarm._memo.call import MemoizedCall
 from keepwarm._memo.wrapper import Memoized
 from keepwarm._observe.context import unobserved
 from keepwarm._store import lock, patience
@@ -20,7 +20,7 @@ _FIRST_POLL, _LONGEST_POLL = 0.02, 0.5
 _WAIT_FOR_OTHER_TASKS = ("asyncio.locks", "asyncio.queues")
 
 
-class _Turn:
+class _BuildInProgress:
     """The task of one loop that builds a key, or waits for another process to."""
 
     def __init__(self) -> None:
@@ -58,14 +58,14 @@ class _Turn:
         return False
 
 
-_turns: weakref.WeakValueDictionary[object, _Turn] = weakref.WeakValueDictionary()
+_turns: weakref.WeakValueDictionary[object, _BuildInProgress] = weakref.WeakValueDictionary()
 
 
 @asynccontextmanager
 async def _sole_builder(lookup: Lookup[Any]) -> AsyncIterator[None]:
     """Wait for other tasks, threads and processes that build this key, with the loop running."""
     try:
-        turn = _turns.setdefault((asyncio.get_running_loop(), lookup.address), _Turn())
+        turn = _turns.setdefault((asyncio.get_running_loop(), lookup.address), _BuildInProgress())
     except RuntimeError:  # Another framework's loop, which cannot wait on asyncio's objects.
         turn = None
     if turn is None or not await turn.take():
@@ -90,15 +90,15 @@ class MemoizedCoroutine(Memoized[..., Any]):
     __slots__ = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(Call(self._keys, args, kwargs))
+        return self._run(MemoizedCall(self._keys, args, kwargs))
 
-    async def _run(self, call: Call) -> Any:
+    async def _run(self, call: MemoizedCall) -> Any:
         try:
             return await self._result_of(call)
         finally:
             call.release()
 
-    async def _result_of(self, call: Call) -> Any:
+    async def _result_of(self, call: MemoizedCall) -> Any:
         call.waits = False
         self._misses += 1
         lookup, report = try_lookup(call)
@@ -118,6 +118,6 @@ class MemoizedCoroutine(Memoized[..., Any]):
         return hit.value
 
 
-async def _build(call: Call) -> Any:
+async def _build(call: MemoizedCall) -> Any:
     with call.running():
         return await call.keys.function(*call.args, **call.kwargs)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from keepwarm._engine.lookup import group_of
 from keepwarm._errors import UncacheableError
 from keepwarm._memo.call import BACKEND, HOME
-from keepwarm._memo.keys import Keys
+from keepwarm._memo.keys import KeyBuilder
 from keepwarm._store import Address, Entry, LocalStore, Record
 
 
-def addresses_of(keys: Keys, store: LocalStore) -> list[Address]:
+def addresses_of(keys: KeyBuilder, store: LocalStore) -> list[Address]:
     """Any script may have a `__main__.load`, and one must not count or clear another's results."""
     group, home = group_of(BACKEND, keys.options.name), keys.options.home
     addresses = [Address(group, key) for key in store.keys(group)]

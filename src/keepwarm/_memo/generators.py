@@ -13,18 +13,18 @@ from typing import Any
 from keepwarm import _codecs
 from keepwarm._engine import Lookup, Payload, try_lookup
 from keepwarm._errors import UncacheableError
-from keepwarm._memo.call import Call
+from keepwarm._memo.call import MemoizedCall
 from keepwarm._memo.effects import Effects
 from keepwarm._memo.wrapper import Memoized
 from keepwarm._observe import unobserved
-from keepwarm._state.steadiness import Steadiness
+from keepwarm._state.steadiness import KeyStability
 
 _STEERED = "a value or an exception was sent into it, and the key has neither"
 # A hit has to check between items too, so it gains nothing where that is most of the time.
 _SLOW_CHECK, _FREE_CHECKING = 2e-4, 0.5
 
 
-class Stream(Call):
+class Stream(MemoizedCall):
     """Its value is a list: the items, and then what the generator returned.
 
     The first segment holds how many of the others belong to each.
@@ -37,7 +37,7 @@ class Stream(Call):
         self._room = 0
         self._seconds = self._checking = 0.0
         self._lookup: Lookup[Any] | None = None
-        self._steadiness: Steadiness | None = None
+        self._steadiness: KeyStability | None = None
 
     def begin(self, lookup: Lookup[Any] | None) -> None:
         self._lookup = lookup
@@ -48,7 +48,9 @@ class Stream(Call):
     @unobserved
     def note_start(self) -> None:
         if self.walk:
-            self._steadiness = Steadiness(self.walk, partial(self.keys.walk_again, self.arguments))
+            self._steadiness = KeyStability(
+                self.walk, partial(self.keys.walk_again, self.arguments)
+            )
 
     @unobserved
     def hand_out(self, stored: Any) -> Any:

@@ -19,10 +19,10 @@ from keepwarm._memo.ignoring import without
 from keepwarm._memo.options import Options, is_users_global
 from keepwarm._state import StateWalk, VersionedWalk, finish_from, settle
 from keepwarm._state.live import place_among_equals
-from keepwarm._state.walk import Pin
+from keepwarm._state.walk import PinnedState
 
 
-class Keys:
+class KeyBuilder:
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self.function = function
         self.options = options
@@ -62,7 +62,9 @@ class Keys:
             walk = self._walk = self._new_walk()
         return walk
 
-    def _new_walk(self, whole: bool = False, pins: dict[int, Pin] | None = None) -> StateWalk:
+    def _new_walk(
+        self, whole: bool = False, pins: dict[int, PinnedState] | None = None
+    ) -> StateWalk:
         """`whole` for all that is in reach, even with `version=` and what has no key."""
         is_versioned = self.options.version is not None and not whole
         ignored = self.options.ignore
@@ -98,13 +100,15 @@ class Keys:
             return self._with_arguments(self.function_walk(), arguments)
         return walk
 
-    def whole_walk(self, arguments: Arguments, pins: dict[int, Pin] | None = None) -> StateWalk:
+    def whole_walk(
+        self, arguments: Arguments, pins: dict[int, PinnedState] | None = None
+    ) -> StateWalk:
         """A walk over all that a call could change. `pins` are those from before the call."""
         if self.options.version is None:
             return self.walk_again(arguments, pins)
         return self._with_arguments(self._new_walk(whole=True, pins=pins), arguments)
 
-    def walk_again(self, arguments: Arguments, pins: dict[int, Pin] | None) -> StateWalk:
+    def walk_again(self, arguments: Arguments, pins: dict[int, PinnedState] | None) -> StateWalk:
         walk = self._walk
         if walk is None or not walk.guards.hold():
             walk = self._new_walk(pins=pins)
@@ -113,7 +117,10 @@ class Keys:
         return self._with_arguments(walk, arguments, pins)
 
     def _with_arguments(
-        self, function_walk: StateWalk, arguments: Arguments, pins: dict[int, Pin] | None = None
+        self,
+        function_walk: StateWalk,
+        arguments: Arguments,
+        pins: dict[int, PinnedState] | None = None,
     ) -> StateWalk:
         ignored, extra = self.options.ignore, self.binder.extra_keywords()
 

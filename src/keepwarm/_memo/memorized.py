@@ -12,7 +12,7 @@ from typing import Any
 from keepwarm._engine import Lookup
 from keepwarm._errors import KeepwarmError
 from keepwarm._memo.call import settings_for
-from keepwarm._memo.recent import Recent
+from keepwarm._memo.recent import RecentHits
 from keepwarm._memo.results import value_of
 from keepwarm._memo.wrapper import Memoized, P, R
 from keepwarm._store import Entry, LocalStore
@@ -39,7 +39,7 @@ class Shelved:
         self._value = []
         if self._entry:
             LocalStore(self._folder).remove(self._entry.address)
-            Recent.forget_all()
+            RecentHits.forget_all()
 
     def __repr__(self) -> str:
         return f"<shelved result {self._entry.address.key[:12] if self._entry else 'in memory'}>"

@@ -16,10 +16,10 @@ from keepwarm._introspection import closure_values
 from keepwarm._memo.call import BACKEND, OF_A_MEMORY
 from keepwarm._memo.decorator import P, R, wrap, wrapper_type_for
 from keepwarm._memo.entries import addresses_of
-from keepwarm._memo.keys import Keys
+from keepwarm._memo.keys import KeyBuilder
 from keepwarm._memo.memorized import MemorizedFunc, memorized_type
 from keepwarm._memo.options import options_for
-from keepwarm._memo.recent import Recent
+from keepwarm._memo.recent import RecentHits
 from keepwarm._store import LocalStore, catalog
 
 Callback = Callable[[dict[str, Any]], object]
@@ -77,7 +77,7 @@ class Memory:
         self._folder = None if location is None else os.path.abspath(os.path.expanduser(location))
         self.backend, self.backend_options = backend, backend_options or {}
         self.mmap_mode, self.compress, self._verbose = mmap_mode, compress, verbose
-        self._cached: dict[str, Keys] = {}
+        self._cached: dict[str, KeyBuilder] = {}
         self.cache(len)  # Refuses bad options now.
         self._cached.clear()
 
@@ -172,7 +172,7 @@ class Memory:
         """Delete this Memory's results, and no others in the same store."""
         for key in self._own_keys():
             key.remove()
-        Recent.forget_all()
+        RecentHits.forget_all()
 
     def reduce_size(
         self,
@@ -197,7 +197,7 @@ class Memory:
                 or (items_limit is not None and count >= items_limit)
             ):
                 key.remove()
-        Recent.forget_all()
+        RecentHits.forget_all()
 
     def __keepwarm_key__(self) -> None:
         """Where results are kept has no bearing on what they are."""

@@ -18,7 +18,7 @@ from keepwarm._fingerprint import Guards
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._introspection import Unbound
-from keepwarm._memo.call import Call
+from keepwarm._memo.call import MemoizedCall
 from keepwarm._memo.effects import NO_EFFECTS
 
 # After this the store is asked again: it may have been cleared or refreshed, and it notes the use.
@@ -36,7 +36,7 @@ EXACT = frozenset({int, str, type(None)})
 """Values of these types are equal only if they mean the same, so they need no spelling."""
 
 
-class Kept(NamedTuple):
+class RecentHit(NamedTuple):
     subject: Subject
     settings: Settings
     until: float
@@ -69,13 +69,13 @@ def spelling_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes | None:
     return None
 
 
-class Recent:
+class RecentHits:
     __slots__ = ("__weakref__", "_check", "_size", "results")
 
-    _in_use: ClassVar[WeakValueDictionary[int, Recent]] = WeakValueDictionary()
+    _in_use: ClassVar[WeakValueDictionary[int, RecentHits]] = WeakValueDictionary()
 
     def __init__(self) -> None:
-        self.results: dict[object, Kept] = {}
+        self.results: dict[object, RecentHit] = {}
         self._size = 0
         self._check: tuple[Guards, Callable[[], bool], Callable[[], bool]] | None = None
 
@@ -97,7 +97,12 @@ class Recent:
             each.results.clear()
 
     def keep(
-        self, spelling: Any, call: Call, value: Any, conditions: dict[str, str], seconds: float
+        self,
+        spelling: Any,
+        call: MemoizedCall,
+        value: Any,
+        conditions: dict[str, str],
+        seconds: float,
     ) -> None:
         size = sum(map(sys.getsizeof, spelling if type(spelling) is tuple else [spelling]))
         size += sum(segment.nbytes for segment in call.loaded)
@@ -128,12 +133,12 @@ class Recent:
             value = None
         holds = self._check_for(root.guards)
         until = time.monotonic() + _TRUSTED_SECONDS
-        self.results[spelling] = Kept(
+        self.results[spelling] = RecentHit(
             call.subject(), settings(), until, holds, conditions, seconds, value, load
         )
 
 
-def _defaults_are_guarded(call: Call) -> bool:
+def _defaults_are_guarded(call: MemoizedCall) -> bool:
     """A versioned key has defaults only as arguments, so a mutable one would change unseen."""
     if call.keys.options.version is None:
         return True

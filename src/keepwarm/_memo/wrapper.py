@@ -17,11 +17,11 @@ from keepwarm._fingerprint import BaseWalk
 from keepwarm._fingerprint.functions import counted_attributes
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._introspection import is_importable
-from keepwarm._memo.call import Call, settings_for, store_for
+from keepwarm._memo.call import MemoizedCall, settings_for, store_for
 from keepwarm._memo.entries import addresses_of
-from keepwarm._memo.keys import Keys, add_captures
+from keepwarm._memo.keys import KeyBuilder, add_captures
 from keepwarm._memo.options import Options
-from keepwarm._memo.recent import EXACT, Recent, spelling_of
+from keepwarm._memo.recent import EXACT, RecentHits, spelling_of
 from keepwarm._observe import changed_input, replay
 from keepwarm._state import StateWalk
 from keepwarm._wrapper import reduce_wrapper
@@ -52,11 +52,11 @@ class Memoized(Generic[P, R]):
     __name__: str
     __qualname__: str
     __wrapped__: Callable[P, R]
-    _job: type[Call] = Call
+    _job: type[MemoizedCall] = MemoizedCall
 
     def __init__(self, function: Callable[P, R], options: Options) -> None:
-        self._keys = Keys(function, options)
-        self._recent = Recent()
+        self._keys = KeyBuilder(function, options)
+        self._recent = RecentHits()
         self._hits = self._misses = 0
         functools.update_wrapper(self, function, updated=())
         for name, value in vars(function).items() if type(function) is FunctionType else ():
@@ -78,7 +78,7 @@ class Memoized(Generic[P, R]):
                 self._hits += 1
                 report_hit(subject, seconds, current)
                 return load() if load else value  # type: ignore[no-any-return]
-        call = Call(self._keys, args, kwargs)
+        call = MemoizedCall(self._keys, args, kwargs)
         self._misses += 1  # Taken back on a hit, so that a call that raises counts.
         try:
             value, entry = look_up_or_build(call)
@@ -90,12 +90,12 @@ class Memoized(Generic[P, R]):
             call.release()
         return value  # type: ignore[no-any-return]
 
-    def _count_hit(self, call: Call, hit: Hit[Any]) -> dict[str, str]:
+    def _count_hit(self, call: MemoizedCall, hit: Hit[Any]) -> dict[str, str]:
         self._misses -= 1
         self._hits += 1
         return call.served(hit.entry.record)
 
-    def _run(self, call: Call) -> Any:
+    def _run(self, call: MemoizedCall) -> Any:
         self._misses += 1
         try:
             return look_up_or_build(call)[0]
@@ -109,7 +109,7 @@ class Memoized(Generic[P, R]):
         try:
             return self._run(call)  # type: ignore[no-any-return]
         finally:
-            Recent.forget_all()
+            RecentHits.forget_all()
 
     def forget(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Delete this call's result. Tells whether there was one on this machine."""
@@ -120,7 +120,7 @@ class Memoized(Generic[P, R]):
             return False
         finally:
             call.release()
-            Recent.forget_all()
+            RecentHits.forget_all()
 
     def is_cached(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Whether this call would hit. `keepwarm.explain` also tells why not."""
@@ -140,15 +140,15 @@ class Memoized(Generic[P, R]):
             store = store_for(options, current.dir)
             for address in addresses_of(self._keys, store):
                 store.remove(address)
-        Recent.forget_all()
+        RecentHits.forget_all()
         self._hits = self._misses = 0
 
     def _take_over_from(self, newer: Memoized[..., Any]) -> None:
         """Become a later definition of the same function."""
-        self._keys, self._recent = newer._keys, Recent()
+        self._keys, self._recent = newer._keys, RecentHits()
         vars(self).update(vars(newer))
 
-    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
+    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> MemoizedCall:
         return self._job(self._keys, args, kwargs)
 
     def __keepwarm_rule__(self, walk: BaseWalk) -> object:
@@ -233,7 +233,7 @@ class Bound(Generic[P, R]):
     def is_cached(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         return self.__func__.is_cached(self.__self__, *args, **kwargs)
 
-    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Call:
+    def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> MemoizedCall:
         return self.__func__.__keepwarm_job__(self.__self__, *args, **kwargs)
 
     def __keepwarm_rule__(self, walk: BaseWalk) -> object:

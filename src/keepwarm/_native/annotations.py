@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from keepwarm._introspection import parameter_names
 
 
-class Note(NamedTuple):
+class LocalAnnotation(NamedTuple):
     """The annotation of a local, of which the bytecode keeps nothing."""
 
     name: str
@@ -22,11 +22,11 @@ class Note(NamedTuple):
     is_given_none: bool
 
 
-Notes = tuple[Note, ...] | None
+LocalAnnotations = tuple[LocalAnnotation, ...] | None
 """None if no source matches the code."""
 
 # By identity: code objects that differ only in the annotations of locals are equal.
-_notes: dict[int, tuple[weakref.ref[CodeType], Notes]] = {}
+_notes: dict[int, tuple[weakref.ref[CodeType], LocalAnnotations]] = {}
 
 
 def header_annotations(function: FunctionType) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def header_annotations(function: FunctionType) -> dict[str, Any]:
         raise
 
 
-def local_annotations(function: FunctionType) -> Notes:
+def local_annotations(function: FunctionType) -> LocalAnnotations:
     """From the source as it stood at the first asking."""
     code = function.__code__
     if (number := id(code)) not in _notes:
@@ -57,7 +57,7 @@ def forget_lines(filename: str) -> None:
             linecache.cache.pop(filename, None)
 
 
-def _read(function: FunctionType) -> Notes:
+def _read(function: FunctionType) -> LocalAnnotations:
     import ast  # A kernel's warm start needs neither.
 
     from keepwarm.syntax._source import find_definition
@@ -74,7 +74,7 @@ def _read(function: FunctionType) -> Notes:
             used = {each.id for each in ast.walk(node.annotation) if isinstance(each, ast.Name)}
             text, outer = ast.unparse(node.annotation), frozenset(used & definition.local_names())
             is_given_none = isinstance(node.value, ast.Constant) and node.value.value is None
-            found.append(Note(node.target.id, text, node.lineno, outer, is_given_none))
+            found.append(LocalAnnotation(node.target.id, text, node.lineno, outer, is_given_none))
         elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
             pending += ast.iter_child_nodes(node)
     return tuple(found)

@@ -14,7 +14,7 @@ from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.packages import Distribution, distribution_named
 from keepwarm._observe import files, libraries
 from keepwarm._observe.housekeeping import words
-from keepwarm._observe.reach import Reach
+from keepwarm._observe.reach import ReachableCode
 from keepwarm._observe.terms import Terms
 
 # Their native code opens no data files, or only through Python.
@@ -51,7 +51,7 @@ _SQL_RANDOM = re.compile(r"\b(random|uuid|gen_random_uuid)\(\)", re.IGNORECASE)
 _doubts: WeakKeyDictionary[Walk, dict[str, str]] = WeakKeyDictionary()
 
 
-def _native_readers(reach: Reach) -> Iterator[str]:
+def _native_readers(reach: ReachableCode) -> Iterator[str]:
     for name, uses in _ENGINES.items():
         if not uses.isdisjoint(reach.names):
             yield name
@@ -69,7 +69,7 @@ def _native_readers(reach: Reach) -> Iterator[str]:
     yield from reach.extensions()
 
 
-def facts_of_reach(reach: Reach, has_recorder: bool) -> Iterator[tuple[str, str]]:
+def facts_of_reach(reach: ReachableCode, has_recorder: bool) -> Iterator[tuple[str, str]]:
     # A database's own functions run with no Python frame to judge them by.
     queries = [
         text for text in reach.texts if re.search(r"\b(select|insert)\b", text, re.IGNORECASE)
@@ -98,7 +98,7 @@ def facts_of_reach(reach: Reach, has_recorder: bool) -> Iterator[tuple[str, str]
                 yield f"file {path}", ""
 
 
-def _may_draw_unseeded(reach: Reach) -> bool:
+def _may_draw_unseeded(reach: ReachableCode) -> bool:
     """False only if all that it names of chance are generators of its own, each given a seed."""
     from keepwarm._observe.clock import calls_in
 
@@ -117,7 +117,7 @@ def _may_draw_unseeded(reach: Reach) -> bool:
     return not owners.isdisjoint({"Random", "RandomState"})
 
 
-def _unseen_by_version_0_1(reach: Reach) -> dict[str, str]:
+def _unseen_by_version_0_1(reach: ReachableCode) -> dict[str, str]:
     """By the value for accept=, or by "" where there is none: what the call can reach."""
     from keepwarm._observe.clock import facts_of_code
 
@@ -148,7 +148,7 @@ def _unseen_by_version_0_1(reach: Reach) -> dict[str, str]:
 
 
 def doubt_about_old_entry(conditions: Mapping[str, str], walk: Walk, terms: Terms) -> str | None:
-    reach = Reach(walk)
+    reach = ReachableCode(walk)
     if (unseen := _doubts.get(walk)) is None:
         unseen = _doubts[walk] = _unseen_by_version_0_1(reach)
     for what, culprit in unseen.items():

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from keepwarm._introspection import code_of, codes_in, original_codes, parameter_names
 from keepwarm._observe import callers
 from keepwarm._observe.housekeeping import words
-from keepwarm._observe.reach import Reach
+from keepwarm._observe.reach import ReachableCode
 
 NAMES = words(
     "asctime clock_gettime clock_gettime_ns ctime gmtime localtime now strftime time time_ns "
@@ -339,7 +339,7 @@ def _values_given_to(name: str, body: Body) -> Iterator[ast.AST]:
 
 
 def _functions_for(
-    frames: list[Frame], reach: Reach | None
+    frames: list[Frame], reach: ReachableCode | None
 ) -> list[tuple[CodeType, dict[str, Any]]]:
     """Where an attribute may be used. A worker has only the classes on its stack to go by."""
     found = {frame.code: frame.namespace for frame in frames}
@@ -352,7 +352,7 @@ def _functions_for(
 
 
 def _facts_of(
-    calls: list[ast.Call], body: Body, frames: list[Frame], reach: Reach | None
+    calls: list[ast.Call], body: Body, frames: list[Frame], reach: ReachableCode | None
 ) -> Iterator[tuple[str, str]]:
     for call in calls:
         verdict = Flow(_functions_for(frames, reach)).of_reading(call, body, frames)
@@ -388,7 +388,7 @@ def may_read(code: CodeType, namespace: dict[str, Any]) -> bool:
 
 
 def facts_of_reads(
-    stacks: Iterable[Sequence[Any]], reach: Reach | None, own: frozenset[str]
+    stacks: Iterable[Sequence[Any]], reach: ReachableCode | None, own: frozenset[str]
 ) -> Iterator[tuple[str, str]]:
     """For the stacks under which the recorder saw the clock being read."""
     for stack in stacks:
@@ -440,7 +440,7 @@ def _may_be_any_function(call: ast.Call, namespace: dict[str, Any]) -> bool:
     )
 
 
-def facts_of_code(reach: Reach) -> Iterator[tuple[str, str]]:
+def facts_of_code(reach: ReachableCode) -> Iterator[tuple[str, str]]:
     """Where nothing saw the reads: as if every line had run."""
     for function, _ in reach.functions:
         code, namespace = code_of(function), function.__globals__
@@ -452,7 +452,7 @@ def facts_of_code(reach: Reach) -> Iterator[tuple[str, str]]:
                 yield _time_of_day(code, code.co_firstlineno)
 
 
-def calls_in(reach: Reach) -> Iterator[tuple[str, bool]]:
+def calls_in(reach: ReachableCode) -> Iterator[tuple[str, bool]]:
     """What the user's code calls, as it is spelled, and whether with arguments."""
     for function, _ in reach.functions:
         body = _body_of(code_of(function))

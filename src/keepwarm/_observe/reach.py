@@ -26,7 +26,7 @@ _BOUND = (BuiltinFunctionType, MethodType)
 _MOST_MEMBERS = 10_000
 
 
-class Reach:
+class ReachableCode:
     def __init__(self, walk: Walk) -> None:
         self._walks: list[Any] = getattr(walk, "lineage", lambda: [walk])()
         self.names: set[str] = set().union(*(each.names_in_code for each in self._walks))

@@ -20,11 +20,11 @@ class Recording(Scope):
     def __init__(self, walk: Walk | None, terms: Terms) -> None:
         from keepwarm._observe.file_facts import working_folder
         from keepwarm._observe.generators import GeneratorWatch
-        from keepwarm._observe.reach import Reach
+        from keepwarm._observe.reach import ReachableCode
 
         super().__init__(terms)
         self.events = []
-        self.reach = Reach(walk) if walk else None
+        self.reach = ReachableCode(walk) if walk else None
         self.is_worker = walk is None
         self.own = walk.own if walk else self.own
         self.generators = GeneratorWatch()

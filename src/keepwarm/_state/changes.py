@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._fingerprint.calls.libraries import label_of
 from keepwarm._introspection import Unbound, code_of, codes_in, instance_dict
-from keepwarm._state.lazy_tables import Table, tables
+from keepwarm._state.lazy_tables import LazyTable, tables
 from keepwarm._state.walk import StateWalk
 
 _DEEPEST = 8
@@ -51,7 +51,7 @@ def _members_of(obj: object) -> Any:
         return None
     members = dict(vars(holder)) if isinstance(holder, type) else holder
     table = tables.get(id(holder))
-    return dict(table.without_fills(members, ()) if type(table) is Table else members)
+    return dict(table.without_entries(members, ()) if type(table) is LazyTable else members)
 
 
 def _merged(walk: StateWalk, *attributes: str) -> dict[Any, Any]:

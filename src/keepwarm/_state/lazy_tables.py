@@ -1,7 +1,7 @@
 """What watched calls have loaded lazily in this process.
 
 The record holds ids and digests, and keeps none of the user's objects alive. An id may thus come
-to mean another object, which does no harm: a fill applies only where its digests match too.
+to mean another object, which does no harm: a lazy entry applies only where its digests match too.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MOST_CHECKED_AT_ONCE = 8
 """In a larger cache, a call checks just the entries that it looks up."""
 MEMBERS = object()
-"""The key of a fill that put members into an empty container."""
+"""The key of a lazy entry that put members into an empty container."""
 # Forgetting a table is safe: what it hid then counts by its content.
 _MOST_TABLES = 100_000
 
@@ -35,7 +35,7 @@ class Reads(Protocol):
     def remember(self, conditions: dict[str, str]) -> None: ...
 
 
-class Source:
+class Loader:
     """A piece of code that loads, with the objects that it loads from."""
 
     __slots__ = ("basis", "is_dropped", "loader", "owner", "roots", "site")
@@ -52,10 +52,10 @@ class Source:
         self.is_dropped = False
 
 
-class Fill:
+class LazyEntry:
     __slots__ = ("digest", "identity", "known_inputs", "source", "span", "was")
 
-    def __init__(self, source: Source, was: object, value: object, digest: object = None) -> None:
+    def __init__(self, source: Loader, was: object, value: object, digest: object = None) -> None:
         self.source, self.was, self.identity = source, was, id(value)
         self.digest = digest
         """As it was when the load ended. An int for a value that cannot change."""
@@ -68,12 +68,12 @@ class Fill:
         return self.known_inputs | span[0].inputs_between(*span[1:]) if span else self.known_inputs
 
 
-class Table:
-    """The fills of one namespace, cell, class, object, container or lru_cache."""
+class LazyTable:
+    """The lazy entries of one namespace, cell, class, object, container or lru_cache."""
 
     def __init__(self) -> None:
-        self.fills: dict[Any, Fill] = {}
-        self.sources: dict[object, Source] = {}
+        self.entries: dict[Any, LazyEntry] = {}
+        self.sources: dict[object, Loader] = {}
         self.is_keyed = False
         self.names: dict[str, list[Any]] = {}
         """Keys by the names that entries know them by. Filled in as hits need it."""
@@ -82,52 +82,52 @@ class Table:
 
     @property
     def is_large(self) -> bool:
-        return self.is_keyed and len(self.fills) > MOST_CHECKED_AT_ONCE
+        return self.is_keyed and len(self.entries) > MOST_CHECKED_AT_ONCE
 
     def forget_dropped(self) -> None:
         for source in self.sources.values():
             source.is_dropped |= source.loader() is None
         if any(source.is_dropped for source in self.sources.values()):
             self.sources = {key: s for key, s in self.sources.items() if not s.is_dropped}
-            self.fills = {key: f for key, f in self.fills.items() if not f.source.is_dropped}
+            self.entries = {key: f for key, f in self.entries.items() if not f.source.is_dropped}
             self.names, self.named = {}, 0
 
     def values_in(self, holder: Any, keys: Iterable[Any]) -> list[object]:
         return [holder if key is MEMBERS else value_at(holder, key) for key in keys]
 
     def other_items(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
-        """What a large cache holds besides its fills, in constant time while only those grow."""
-        fills, others = self.fills, self._others
+        """What a large cache holds besides lazy entries, in constant time if only those grow."""
+        entries, others = self.entries, self._others
         last = next(reversed(mapping), Unbound)
         if not (
-            len(mapping) == len(fills) + len(others)
-            and (last in fills or last in others)
+            len(mapping) == len(entries) + len(others)
+            and (last in entries or last in others)
             and all(map(mapping.__contains__, others))
         ):
-            self.fills = {key: fill for key, fill in fills.items() if key in mapping}
+            self.entries = {key: entry for key, entry in entries.items() if key in mapping}
             self.names, self.named = {}, 0
-            others = self._others = [key for key in list(mapping) if key not in self.fills]
+            others = self._others = [key for key in list(mapping) if key not in self.entries]
         return {key: mapping[key] for key in others}
 
-    def without_fills(self, content: Any, exposed: Collection[Source]) -> Any:
+    def without_entries(self, content: Any, exposed: Collection[Loader]) -> Any:
         if self.is_large and not exposed and type(content) is dict:
             return self.other_items(content)
         rest = copy.copy(content)
-        for key, fill in list(self.fills.items()):
-            if fill.source in exposed:
+        for key, entry in list(self.entries.items()):
+            if entry.source in exposed:
                 continue
             if key is MEMBERS:
                 rest.clear()
-            elif isinstance(rest, dict) and id(rest.get(key, Unbound)) == fill.identity:
-                if fill.was is Unbound:
+            elif isinstance(rest, dict) and id(rest.get(key, Unbound)) == entry.identity:
+                if entry.was is Unbound:
                     del rest[key]
                 else:
-                    rest[key] = fill.was
+                    rest[key] = entry.was
         return rest
 
 
-class CacheTable(Table):
-    """For an lru_cache, whose keys are hidden. Fills go by the ids of their values."""
+class CacheTable(LazyTable):
+    """For an lru_cache, whose keys are hidden. Entries go by the ids of their values."""
 
     def __init__(self, cached: Any) -> None:
         super().__init__()
@@ -147,12 +147,12 @@ class CacheTable(Table):
         return [by_id.get(key, Unbound) for key in keys]
 
 
-tables: dict[int, Table] = {}
+tables: dict[int, LazyTable] = {}
 
 
-def table_for(holder: object) -> Table:
+def table_for(holder: object) -> LazyTable:
     if (table := tables.get(id(holder))) is None or isinstance(table, CacheTable):
-        table = _add(holder, Table())
+        table = _add(holder, LazyTable())
     table.forget_dropped()
     return table
 
@@ -171,7 +171,7 @@ def table_of_cache(cached: Any) -> CacheTable:
     return table
 
 
-def _add(holder: object, table: Table) -> Table:
+def _add(holder: object, table: LazyTable) -> LazyTable:
     tables[id(holder)] = table
     if len(tables) > _MOST_TABLES:
         tables.pop(next(iter(tables)), None)

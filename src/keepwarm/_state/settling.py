@@ -68,7 +68,7 @@ def _must_be_repeated(walk: StateWalk) -> bool:
 
         add_older_code(walk)
     if any(each.hidden for each in walk.lineage()):
-        from keepwarm._state.lazy.checks import has_wrong_fills
+        from keepwarm._state.lazy.checks import has_outdated_entries
 
-        return has_wrong_fills(walk)
+        return has_outdated_entries(walk)
     return False

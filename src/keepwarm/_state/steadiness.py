@@ -17,7 +17,7 @@ from keepwarm._state.walk import StateWalk
 from keepwarm._state.watch import Rewalk, position_of
 
 
-class Steadiness:
+class KeyStability:
     def __init__(self, walk: StateWalk, again: Rewalk) -> None:
         self._walk, self._again = walk, again
         self._key = walk.all_parts().key()

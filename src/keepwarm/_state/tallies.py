@@ -13,7 +13,7 @@ from types import CodeType, FunctionType
 from keepwarm._introspection import code_of
 from keepwarm._state.changes import Change
 from keepwarm._state.counters import Counting, count_of, writes_in
-from keepwarm._state.lazy_tables import Source
+from keepwarm._state.lazy_tables import Loader
 from keepwarm._state.walk import StateWalk
 
 _ONCE = (ast.With, ast.AsyncWith, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -47,18 +47,18 @@ def _tallies_in(walk: StateWalk) -> Iterator[tuple[FunctionType, Counting]]:
                 yield function, counting
 
 
-def _spans(source: Source, line: int | None) -> bool:
+def _spans(source: Loader, line: int | None) -> bool:
     statements = source.site.statements if source.site else []
     return any(line in range(each.lineno, (each.end_lineno or 0) + 1) for each in statements)
 
 
-class Tallies:
+class CounterWatch:
     """Make it before the call."""
 
     def __init__(self, walk: StateWalk) -> None:
         self._before = [(*each, count_of(*each)) for each in _tallies_in(walk)]
 
-    def changes(self, sources: Collection[Source]) -> Iterator[Change]:
+    def changes(self, sources: Collection[Loader]) -> Iterator[Change]:
         """A count inside one of these lazy loads is skipped with the load."""
         for function, counting, before in self._before:
             if count_of(function, counting) != before and not any(

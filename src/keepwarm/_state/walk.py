@@ -18,8 +18,8 @@ from keepwarm._fingerprint.values import Hashed
 from keepwarm._introspection import Unbound, code_of, is_importable
 from keepwarm._state.lazy_tables import (
     MOST_CHECKED_AT_ONCE,
-    Source,
-    Table,
+    LazyTable,
+    Loader,
     table_of_cache,
     tables,
 )
@@ -34,23 +34,23 @@ _READ_ANY_ATTRIBUTE = frozenset(
 _REFERENCES_OF_A_TEMPORARY = 2
 
 
-class Pin(NamedTuple):
+class PinnedState(NamedTuple):
     obj: object
     state: Any
     cursor: Cursor | None
 
 
-class Hidden(NamedTuple):
-    """Fills that a key leaves out."""
+class HiddenEntries(NamedTuple):
+    """Lazy entries that a key leaves out."""
 
     holder: Any
-    table: Table
+    table: LazyTable
     keys: list[Any]
     """Empty for a large cache."""
 
-    def sources(self) -> set[Source]:
-        fills = self.table.fills
-        named = {fills[key].source for key in self.keys if key in fills}
+    def sources(self) -> set[Loader]:
+        entries = self.table.entries
+        named = {entries[key].source for key in self.keys if key in entries}
         return set(self.table.sources.values()) if self.table.is_keyed else named
 
 
@@ -59,9 +59,9 @@ class Assumptions:
 
     def __init__(self) -> None:
         self.counter_attributes: set[str] = set()
-        self.exposed: set[Source] = set()
+        self.exposed: set[Loader] = set()
         self.may_outdate_parent = False
-        """Whether it ran an import or dropped a fill, which the walks above may have relied on."""
+        """Whether it ran an import or dropped a lazy entry that the walks above may rely on."""
 
 
 class StateWalk(CallWalk):
@@ -75,11 +75,11 @@ class StateWalk(CallWalk):
         self.assumptions = Assumptions()
         self.entry: object = None
         """The function that is called."""
-        self.hidden: dict[tuple[int, object], Hidden] = {}
+        self.hidden: dict[tuple[int, object], HiddenEntries] = {}
         self.caches: dict[int, Any] = {}
         self.compiled: dict[int, tuple[object, object, Callable[[], object]]] = {}
-        self.pins: dict[int, Pin] = {}
-        self.earlier_pins: dict[int, Pin] = {}
+        self.pins: dict[int, PinnedState] = {}
+        self.earlier_pins: dict[int, PinnedState] = {}
         """For a walk after the call: those of the walk before it."""
         self.is_as_new = True
         """Whether none of those made a difference, so that later calls may use this walk."""
@@ -88,7 +88,7 @@ class StateWalk(CallWalk):
         self.roots: dict[str, object] = {}
         """The value of each part that has one."""
         self.hashed: dict[int, Hashed] = {}
-        self.inside_fills: dict[int, Hashed] = {}
+        self.inside_entries: dict[int, Hashed] = {}
         self.keys_of_code: dict[int, str] = {}
         self.empty_names: set[str] | None = None
         self.members: dict[int, Any] | None = None
@@ -180,36 +180,36 @@ class StateWalk(CallWalk):
             self._int_members.setdefault(name, []).append(value)
         return type(value) is not int or name not in self.assumptions.counter_attributes
 
-    def _hide(self, holder: object, table: Table, name: object, keys: list[Any]) -> None:
-        self.hidden[id(holder), name] = Hidden(holder, table, keys)
+    def _hide(self, holder: object, table: LazyTable, name: object, keys: list[Any]) -> None:
+        self.hidden[id(holder), name] = HiddenEntries(holder, table, keys)
 
     def slot_value(self, holder: object, name: str, value: object) -> object:
         if table := tables.get(id(holder)):
             table.forget_dropped()
-            if (fill := table.fills.get(name)) and fill.source not in self.assumptions.exposed:
+            if (entry := table.entries.get(name)) and entry.source not in self.assumptions.exposed:
                 self._hide(holder, table, name, [name])
-                return fill.was if id(value) == fill.identity else value
+                return entry.was if id(value) == entry.identity else value
         return value
 
     def as_before(self, holder: Any, content: Any) -> Any:
         if id(holder) in tables:
-            content = self._without_fills(holder, content, tables[id(holder)])
+            content = self._without_entries(holder, content, tables[id(holder)])
         if not self.omitted or (omitted := self.omitted.get(id(holder))) is None:
             return content
         self.guards.members += ((each, tuple(each)) for each in (holder, holder.values()))
         return {key: value for key, value in content.items() if key not in omitted}
 
-    def _without_fills(self, holder: Any, content: Any, table: Table) -> Any:
+    def _without_entries(self, holder: Any, content: Any, table: LazyTable) -> Any:
         table.forget_dropped()
         exposed = self.assumptions.exposed.intersection(table.sources.values())
-        if not table.fills or type(table) is not Table:
+        if not table.entries or type(table) is not LazyTable:
             return content
-        rest: Any = table.without_fills(content, exposed)
+        rest: Any = table.without_entries(content, exposed)
         if table.is_large and not exposed and type(holder) is dict:
             self._hide(holder, table, None, [])
             self.guards.contents.append(functools.partial(_holds_the_same, table, holder, rest))
             return rest
-        shown = [key for key, fill in table.fills.items() if fill.source not in exposed]
+        shown = [key for key, entry in table.entries.items() if entry.source not in exposed]
         self._hide(holder, table, None, shown)
         if isinstance(holder, dict | list | set):
             members = holder.values() if isinstance(holder, dict) else ()
@@ -217,7 +217,7 @@ class StateWalk(CallWalk):
         return rest
 
     def pinned(self, obj: object, state: T, cursor: Cursor | None = None) -> T:
-        pin = self.earlier_pins.get(id(obj)) or Pin(obj, state, cursor)
+        pin = self.earlier_pins.get(id(obj)) or PinnedState(obj, state, cursor)
         self.is_as_new &= pin.state is state
         return self.pins.setdefault(id(obj), pin).state  # type: ignore[no-any-return]
 
@@ -232,12 +232,12 @@ class StateWalk(CallWalk):
             return None  # The library made the cache, and keeps it right.
         self.caches[id(cached)] = cached
         table = table_of_cache(cached)
-        size = min(len(table.fills), MOST_CHECKED_AT_ONCE + 1)
-        self._hide(cached, table, None, [] if table.is_large else list(table.fills))
+        size = min(len(table.entries), MOST_CHECKED_AT_ONCE + 1)
+        self._hide(cached, table, None, [] if table.is_large else list(table.entries))
         self.guards.contents.append(
             lambda: (
                 table_of_cache(cached) is table
-                and min(len(table.fills), MOST_CHECKED_AT_ONCE + 1) == size
+                and min(len(table.entries), MOST_CHECKED_AT_ONCE + 1) == size
             )
         )
         return self.pinned(cached, table.unwatched)
@@ -291,7 +291,7 @@ class StateWalk(CallWalk):
     def object_at(self, place: int) -> object:
         """What this walk or one above it has met, by its id."""
         for walk in self.lineage():
-            if found := walk.hashed.get(place) or walk.inside_fills.get(place):
+            if found := walk.hashed.get(place) or walk.inside_entries.get(place):
                 return found[2]
             if name := walk._names.get(place):
                 return walk.objects[name]
@@ -315,15 +315,15 @@ class StateWalk(CallWalk):
     def all_counter_attributes(self) -> set[str]:
         return set().union(*(walk.assumptions.counter_attributes for walk in self.lineage()))
 
-    def all_pins(self) -> dict[int, Pin]:
+    def all_pins(self) -> dict[int, PinnedState]:
         return {place: pin for walk in self.lineage() for place, pin in walk.pins.items()}
 
-    def all_hidden(self) -> Iterator[Hidden]:
+    def all_hidden(self) -> Iterator[HiddenEntries]:
         for walk in self.lineage():
             yield from walk.hidden.values()
 
 
-def _holds_the_same(table: Table, cache: dict[Any, Any], others: dict[Any, Any]) -> bool:
+def _holds_the_same(table: LazyTable, cache: dict[Any, Any], others: dict[Any, Any]) -> bool:
     now = table.other_items(cache)
     is_same = (mine is theirs for mine, theirs in zip(now.values(), others.values(), strict=False))
     return table.is_large and list(now) == list(others) and all(is_same)

@@ -16,10 +16,10 @@ from keepwarm._state.lazy import lookups
 from keepwarm._state.lazy.loads import LoadLog
 from keepwarm._state.lazy.watching import Probes
 from keepwarm._state.lazy_tables import CacheTable, Reads, tables
-from keepwarm._state.tallies import Tallies
-from keepwarm._state.walk import Pin, StateWalk
+from keepwarm._state.tallies import CounterWatch
+from keepwarm._state.walk import PinnedState, StateWalk
 
-Rewalk = Callable[[dict[int, Pin]], StateWalk]
+Rewalk = Callable[[dict[int, PinnedState]], StateWalk]
 """Makes a call's walk again, with the state that the first had pinned."""
 
 
@@ -37,7 +37,7 @@ class StateWatch:
         self.snapshot = Snapshot(walk)
         self.log = LoadLog(walk, reads, aside)
         self.probes = Probes(walk)
-        self._tallies = Tallies(walk)
+        self._tallies = CounterWatch(walk)
         self._drawings = open_drawings()
         self.conditions: dict[str, str] = {}
         self._hits = [
@@ -61,7 +61,7 @@ class StateWatch:
             if log.has_loaded or changes or not all(each.guards.hold() for each in after.lineage()):
                 after = self._again(self.walk.all_pins())
                 changes = self.snapshot.changes(after) or changes or self._left_for_others(after)
-            sources = {fill.source for fill in log.made}
+            sources = {entry.source for entry in log.made}
             sources.update(*(each.sources() for each in self.walk.all_hidden()))
             changes += [each for each in self._tallies.changes(sources) if each not in changes]
             if not changes:
@@ -72,8 +72,8 @@ class StateWatch:
         finally:
             if after is not self.walk:
                 after.release()
-        for fill in log.made if changes else ():
-            fill.source.is_dropped = True
+        for entry in log.made if changes else ():
+            entry.source.is_dropped = True
         return changes
 
     def _change_to_a_cache(self) -> Change:
@@ -108,26 +108,26 @@ class StateWatch:
             unseen = cached.cache_info().hits - before - log.cache_hits.get(id(cached), 0)
             if unseen and isinstance(table, CacheTable):
                 start = len(log.used)
-                for key in list(table.fills):
+                for key in list(table.entries):
                     log.note_use(cached, table, key)
                 inputs = {
                     fact: state
-                    for fill in log.used[start:]
-                    for fact, state in fill.inputs().items()
+                    for entry in log.used[start:]
+                    for fact, state in entry.inputs().items()
                 }
-                for fill in log.made if inputs else ():
-                    fill.known_inputs = inputs | fill.known_inputs
+                for entry in log.made if inputs else ():
+                    entry.known_inputs = inputs | entry.known_inputs
 
     def _remember_inputs(self, after: StateWalk) -> None:
-        fills = set(self.log.used)
+        entries = set(self.log.used)
         for _, table, keys in (*self.walk.all_hidden(), *after.all_hidden()):
-            fills.update(() if table.is_keyed else filter(None, map(table.fills.get, keys)))
-        for fill in fills.difference(self.log.made):
-            self.log.reads.remember(fill.inputs())
+            entries.update(() if table.is_keyed else filter(None, map(table.entries.get, keys)))
+        for entry in entries.difference(self.log.made):
+            self.log.reads.remember(entry.inputs())
 
     def _left_for_others(self, after: StateWalk) -> list[Change]:
         """What it loaded that code around it goes on to read, which a hit would leave empty."""
-        sources = {fill.source for fill in (*self.log.made, *self.log.used)}
+        sources = {entry.source for entry in (*self.log.made, *self.log.used)}
         if not any(source.site for source in sources):
             return []
         from keepwarm._state.lazy.uses import later_reader, other_name
@@ -143,7 +143,7 @@ class StateWatch:
         return [Change("", name) for name in (*names, other_name(caches, known)) if name]
 
 
-def position_of(pin: Pin) -> object:
+def position_of(pin: PinnedState) -> object:
     """In a form that can be compared, which a dict of arrays or a tensor cannot."""
     assert pin.cursor
     try:

@@ -11,7 +11,7 @@ from typing import Any
 from keepwarm._events import warn_once
 from keepwarm._introspection import closure_values, defaults_of
 from keepwarm._native.annotation_parser import ArrayAnnotation, MisspeltError, parse
-from keepwarm._native.annotations import Notes, header_annotations
+from keepwarm._native.annotations import LocalAnnotations, header_annotations
 from keepwarm.cython._errors import error_at
 from keepwarm.cython._types import (
     BOOL,
@@ -22,8 +22,8 @@ from keepwarm.cython._types import (
     NUMPY_SCALARS,
     PYTHON_SCALARS,
     Declared,
+    DeclaredArray,
     Scalar,
-    Wanted,
     is_plain_number,
     numpy_scalar,
 )
@@ -49,7 +49,7 @@ _AS_PYTHON = {"bool": BOOL, "int64": INT, "float64": FLOAT, "complex128": COMPLE
 _USUAL = ("np", "numpy", "npt", "NDArray", "ndarray")
 
 
-def enclosing_values(function: FunctionType, notes: Notes) -> dict[str, Any]:
+def enclosing_values(function: FunctionType, notes: LocalAnnotations) -> dict[str, Any]:
     """Call it at decoration. Python may keep no cell for a name that only an annotation uses."""
     code = function.__code__
     if "." not in code.co_qualname:
@@ -67,7 +67,7 @@ def enclosing_values(function: FunctionType, notes: Notes) -> dict[str, Any]:
 
 
 def declarations_of(
-    function: FunctionType, notes: Notes, enclosing: dict[str, Any]
+    function: FunctionType, notes: LocalAnnotations, enclosing: dict[str, Any]
 ) -> dict[str, Declared]:
     """For the parameters, the locals and "return"."""
     code, header = function.__code__, header_annotations(function)
@@ -107,9 +107,11 @@ def _declared_by(written: Any, scope: _Scope) -> Declared | None:
     found = parse(written, lambda text: _named_scalar(text, scope) or _evaluated(text, scope))
     if isinstance(found, ArrayAnnotation):
         if isinstance(found.element, str):
-            return Wanted(_element(found.element, scope), found.rank, found.order, found.is_const)
+            return DeclaredArray(
+                _element(found.element, scope), found.rank, found.order, found.is_const
+            )
         rank = found.rank if found.rank and found.rank <= MAX_RANK else None
-        return Wanted(numpy_scalar(found.element), rank)
+        return DeclaredArray(numpy_scalar(found.element), rank)
     if isinstance(found, type):
         return PYTHON_SCALARS.get(found) or numpy_scalar(found)
     return found if isinstance(found, Scalar) else None

@@ -10,7 +10,7 @@ from typing import Any
 from keepwarm._introspection import parameter_names
 from keepwarm._native.annotation_parser import Order
 from keepwarm.cython._errors import ArgumentError
-from keepwarm.cython._types import MAX_RANK, Array, Declared, Scalar, Wanted, element_of
+from keepwarm.cython._types import MAX_RANK, Array, Declared, DeclaredArray, Scalar, element_of
 
 Signature = tuple[Array | None, ...]
 """For each parameter, the view that it gets, if any."""
@@ -27,7 +27,9 @@ def signature_of(
                 f"{subject} is declared as {wanted}, and gets a value of type "
                 f"{type(value).__name__}. Convert the value, or change the annotation."
             )
-        signature.append(_view_of(value, wanted, subject) if isinstance(wanted, Wanted) else None)
+        signature.append(
+            _view_of(value, wanted, subject) if isinstance(wanted, DeclaredArray) else None
+        )
     return tuple(signature)
 
 
@@ -35,7 +37,7 @@ def declared_signature(function: FunctionType, declared: Mapping[str, Declared])
     """For when there is no call."""
     signature: list[Array | None] = []
     for name in parameter_names(function.__code__):
-        if not isinstance(wanted := declared.get(name), Wanted):
+        if not isinstance(wanted := declared.get(name), DeclaredArray):
             signature.append(None)
         elif wanted.element and wanted.rank:
             order = wanted.order or "C"
@@ -45,7 +47,7 @@ def declared_signature(function: FunctionType, declared: Mapping[str, Declared])
     return tuple(signature)
 
 
-def _view_of(array: Any, wanted: Wanted, subject: str) -> Array | None:
+def _view_of(array: Any, wanted: DeclaredArray, subject: str) -> Array | None:
     numpy = sys.modules.get("numpy")
     # Other subclasses, such as masked arrays, index in their own ways.
     if numpy is None or type(array) not in (numpy.ndarray, numpy.memmap):

@@ -11,13 +11,13 @@ from keepwarm._binding import forwarder
 from keepwarm._engine import Job, run
 from keepwarm._fingerprint import BaseWalk, dotted_name
 from keepwarm._fingerprint.rules import Constant
-from keepwarm._native.annotations import Notes, local_annotations
+from keepwarm._native.annotations import LocalAnnotations, local_annotations
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.cython._annotations import declarations_of, enclosing_values
 from keepwarm.cython._arguments import Signature, declared_signature, signature_of
 from keepwarm.cython._job import Compiled, CythonJob, compiler
-from keepwarm.cython._reach import Options, Reach
+from keepwarm.cython._reach import JitDependencies, Options
 from keepwarm.cython._types import Declared
 
 P = ParamSpec("P")
@@ -79,7 +79,12 @@ class Jitted(FunctionLike[P, R], Dispatcher):
     __wrapped__: Any
 
     def __init__(
-        self, function: FunctionType, options: Options, force: bool, name: str | None, notes: Notes
+        self,
+        function: FunctionType,
+        options: Options,
+        force: bool,
+        name: str | None,
+        notes: LocalAnnotations,
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function)
@@ -90,7 +95,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         self._notes = notes
         self._enclosing = enclosing_values(function, notes)
         self._declarations: dict[str, Declared] | None = None
-        self._reached: tuple[Reach, dict[Signature, Callable[..., Any]]] | None = None
+        self._reached: tuple[JitDependencies, dict[Signature, Callable[..., Any]]] | None = None
         self._by_key: dict[str, Compiled] = {}
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
@@ -106,10 +111,12 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         report: str = compiler().report_on(translate(*self._request(args, kwargs)))
         return report
 
-    def _request(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Reach, Signature]:
+    def _request(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[JitDependencies, Signature]:
         if args or kwargs:
-            return Reach(self), self._bind(args, kwargs)[1]
-        return Reach(self), declared_signature(self.__wrapped__, self._declared())
+            return JitDependencies(self), self._bind(args, kwargs)[1]
+        return JitDependencies(self), declared_signature(self.__wrapped__, self._declared())
 
     def _declared(self) -> dict[str, Declared]:
         function = self.__wrapped__
@@ -131,7 +138,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         values, signature = self._bind(args, kwargs)
         reached = self._reached
         if reached is None or not reached[0].renew():
-            reached = self._reached = Reach(self), {}
+            reached = self._reached = JitDependencies(self), {}
         reach, entries = reached
         if signature not in entries:
             entries[signature] = self._compiled(reach, signature).entry_for(reach)
@@ -142,13 +149,13 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         self._remember(target, None, *args, **kwargs)
         return entry(*values)
 
-    def _compiled(self, reach: Reach, signature: Signature) -> Compiled:
+    def _compiled(self, reach: JitDependencies, signature: Signature) -> Compiled:
         job = self._job(reach, signature)
         if (key := job.parts().key()) not in self._by_key:
             self._by_key[key] = run(job)
         return self._by_key[key]
 
-    def _job(self, reach: Reach, signature: Signature) -> CythonJob:
+    def _job(self, reach: JitDependencies, signature: Signature) -> CythonJob:
         return CythonJob(self._name or dotted_name(self.__wrapped__), reach, signature, self._force)
 
     def __keepwarm_rule__(self, walk: BaseWalk) -> object:
@@ -157,7 +164,7 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         return Constant((name, self.__wrapped__, repr(self._options), declared))
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
-        return self._job(Reach(self), self._bind(args, kwargs)[1])
+        return self._job(JitDependencies(self), self._bind(args, kwargs)[1])
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         # A worker gets only the globals that the bytecode names, so it is told what the types are.

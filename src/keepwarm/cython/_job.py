@@ -24,7 +24,7 @@ from keepwarm.cython import _utilities
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._errors import error_at
 from keepwarm.cython._places import Locator, Places
-from keepwarm.cython._reach import Reach
+from keepwarm.cython._reach import JitDependencies
 
 MODULE = "_keepwarm_jitted"
 
@@ -44,7 +44,7 @@ def compiler() -> Any:
     return _compiler
 
 
-class Facts(NamedTuple):
+class ModuleMetadata(NamedTuple):
     """What is stored beside the machine code."""
 
     source_digest: bytes
@@ -53,12 +53,12 @@ class Facts(NamedTuple):
 
 class Compiled(NamedTuple):
     module: ModuleType
-    facts: Facts
+    facts: ModuleMetadata
     binary: bytes = b""
     utilities: str | None = None
     """The version of Cython whose shared utility module it imports, if it does."""
 
-    def entry_for(self, reach: Reach) -> Callable[..., Any]:
+    def entry_for(self, reach: JitDependencies) -> Callable[..., Any]:
         self.module.kw_locate_with(Locator(self.facts.places, reach.functions))
         return MethodType(self.module.kw_entry, reach.functions)
 
@@ -68,7 +68,9 @@ class CythonJob(NativeJob[Compiled]):
 
     backend = "cython"
 
-    def __init__(self, name: str, reach: Reach, signature: Signature, force: bool) -> None:
+    def __init__(
+        self, name: str, reach: JitDependencies, signature: Signature, force: bool
+    ) -> None:
         self.name = name
         self._reach = reach
         self._signature = signature
@@ -106,7 +108,7 @@ class CythonJob(NativeJob[Compiled]):
         version = cython.VERSION if translation.has_views else None
         binary = cython.build_module(translation, MODULE, version and _utilities.name_for(version))
         self._utilities = version and (version, _utilities.obtain(version, cython.build_utilities))
-        facts = Facts(digest_of_buffer(translation.text.encode()), translation.places)
+        facts = ModuleMetadata(digest_of_buffer(translation.text.encode()), translation.places)
         return Compiled(self._load(binary), facts, binary, version)
 
     def dump(self, value: Compiled) -> Payload:
@@ -117,11 +119,13 @@ class CythonJob(NativeJob[Compiled]):
         return payload._replace(conditions={**(payload.conditions or {}), **ours})
 
     def load(self, segments: list[memoryview]) -> Compiled:
-        return Compiled(self._load(segments[0]), Facts(*marshal.loads(segments[1])))
+        return Compiled(self._load(segments[0]), ModuleMetadata(*marshal.loads(segments[1])))
 
     def matches(self, segments: list[memoryview], value: Compiled) -> bool:
         # Cython numbers its temporaries by what the process compiled before.
-        return Facts(*marshal.loads(segments[1])).source_digest == value.facts.source_digest
+        return (
+            ModuleMetadata(*marshal.loads(segments[1])).source_digest == value.facts.source_digest
+        )
 
     def _load(self, binary: bytes | memoryview) -> ModuleType:
         digest = digest_of_buffer(binary)

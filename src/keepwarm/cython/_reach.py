@@ -1,7 +1,7 @@
 """The functions that go into one extension: their part of the key, and the guards on it.
 
 Compiled code reads globals and cells when it runs, as Python does. So the key holds only what the
-translator is told about a name, which is its `Meaning`, and never the value of the user's data.
+translator is told about a name (its `GlobalMeaning`), and never the value of the user's data.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Options(NamedTuple):
     wraparound: bool
 
 
-class Meaning(NamedTuple):
+class GlobalMeaning(NamedTuple):
     sort: Literal["jit", "library", "constant", "number"]
     detail: Any
     """The unit's number, a name such as "math.sqrt", the value, or the number's Scalar."""
@@ -43,10 +43,10 @@ class Unit(NamedTuple):
     function: Any
     options: Options
     declared: dict[str, Declared]
-    meanings: dict[Path, Meaning]
+    meanings: dict[Path, GlobalMeaning]
 
 
-class Reach:
+class JitDependencies:
     def __init__(self, root: Any) -> None:
         self.units: list[Unit] = []
         self._fixed = Guards()
@@ -146,17 +146,17 @@ class Reach:
             return True
         return False
 
-    def _meaning(self, holder: Any, value: Any) -> Meaning | None:
+    def _meaning(self, holder: Any, value: Any) -> GlobalMeaning | None:
         if isinstance(value, type(self._jitted[0])):
             if value not in self._jitted:
                 self._jitted.append(value)
-            return Meaning("jit", self._jitted.index(value))
+            return GlobalMeaning("jit", self._jitted.index(value))
         if kind := _number(value):
             is_standard = isinstance(holder, dict) and holder.get("__name__") in _LIBRARIES
             if is_standard and type(value) is float and value in (math.pi, math.e, math.inf):
-                return Meaning("constant", value)
-            return Meaning("number", kind)
-        return Meaning("library", name) if (name := _library_name(value)) else None
+                return GlobalMeaning("constant", value)
+            return GlobalMeaning("number", kind)
+        return GlobalMeaning("library", name) if (name := _library_name(value)) else None
 
 
 def _inner_docstrings(code: CodeType) -> list[tuple[str, str]]:

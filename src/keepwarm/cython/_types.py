@@ -90,7 +90,7 @@ class Array(NamedTuple):
         return f"{'' if self.is_writable else 'const '}{element}[{', '.join(axes)}]"
 
 
-class Wanted(NamedTuple):
+class DeclaredArray(NamedTuple):
     """What an annotation asks of an array. None leaves that to the array."""
 
     element: Scalar | None = None
@@ -114,7 +114,7 @@ class Wanted(NamedTuple):
         return given._replace(order=self.order or given.order, is_writable=is_writable)
 
 
-Declared = Scalar | Wanted
+Declared = Scalar | DeclaredArray
 Kind = Scalar | Array
 
 

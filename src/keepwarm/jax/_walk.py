@@ -15,7 +15,7 @@ import jax
 from keepwarm._fingerprint import Rule, Walk
 from keepwarm._fingerprint.packages import Distribution, Package, package_of
 from keepwarm._state import StateWalk, settle
-from keepwarm._state.walk import Pin
+from keepwarm._state.walk import PinnedState
 from keepwarm.jax import _environment, _internals
 
 # Their wrappers stand in front of the user's function, and do not make them the user's code.
@@ -76,7 +76,7 @@ class TraceWalk(StateWalk):
 
     @classmethod
     def for_call(
-        cls, call: _internals.dispatch.ParsedCall, pins: dict[int, Pin] | None = None
+        cls, call: _internals.dispatch.ParsedCall, pins: dict[int, PinnedState] | None = None
     ) -> TraceWalk:
         """`pins` are those from before the trace, for a walk after it."""
         function = _internals.dispatch.function_of(call.jitted)

@@ -19,7 +19,7 @@ from keepwarm._wrapper import FunctionLike, reduce_wrapper
 from keepwarm.kernel._annotations import Declared, declared_by, note_local_annotations
 from keepwarm.kernel._arguments import TypedArguments, bind, bind_with_lists, kind_of, parameters_of
 from keepwarm.kernel._errors import KernelError, Refusal
-from keepwarm.kernel._reach import Options, Reach, Request
+from keepwarm.kernel._reach import KernelDependencies, Options, Request
 from keepwarm.kernel._specialised import Specialised
 from keepwarm.kernel._types import Signature
 
@@ -127,7 +127,7 @@ class Kernel(FunctionLike[P, R], Specialised):
             self._remember(entry, call.order if kwargs else None, *args, **kwargs)
         return entry(*call.values)
 
-    def _load(self, reach: Reach, signature: Signature, is_launched: Any) -> Any:
+    def _load(self, reach: KernelDependencies, signature: Signature, is_launched: Any) -> Any:
         return self._runtime().entry_for(Request(reach, signature, is_launched), self._obtain)
 
     def _runtime(self) -> Any:
@@ -141,7 +141,7 @@ class Kernel(FunctionLike[P, R], Specialised):
 
     def __keepwarm_job__(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
         call = self._bind(args, kwargs)
-        request = Request(Reach(self, call.frozen), call.signature)
+        request = Request(KernelDependencies(self, call.frozen), call.signature)
         job: Job[Any] = self._runtime().job_for(request, call.values)
         return job
 

@@ -74,7 +74,7 @@ def _hold_array(array: Any, walk: BaseWalk) -> object:
     return Constant((repr(kind), list(walk.arrays).index(id(array))))
 
 
-class Reach:
+class KernelDependencies:
     def __init__(self, kernel: Any, frozen: Sequence[Any]) -> None:
         self.kernel = kernel
         self.frozen = list(frozen)
@@ -131,7 +131,7 @@ class Reach:
 class Request(NamedTuple):
     """One thing to compile."""
 
-    reach: Reach
+    reach: KernelDependencies
     signature: Signature
     is_launched: bool = False
 

@@ -10,7 +10,7 @@ from keepwarm.kernel._types import Scalar
 
 
 class OneOf(NamedTuple):
-    """A number whose type depends on the path. It comes as the leaves of a `Mixed`."""
+    """A number whose type depends on the path. It comes as the leaves of a union."""
 
     kinds: tuple[Scalar, ...]
     is_apart: tuple[bool, ...]

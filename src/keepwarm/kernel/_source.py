@@ -8,7 +8,7 @@ from keepwarm._introspection import defaults_of
 from keepwarm.kernel._annotations import ANY_RANK
 from keepwarm.kernel._arguments import TypedArguments, parameters_of
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._reach import Reach, Request
+from keepwarm.kernel._reach import KernelDependencies, Request
 from keepwarm.kernel._specialised import Specialised
 from keepwarm.kernel._types import Array, Kind
 
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 def source_of(kernel: Specialised, call: TypedArguments | None) -> str:
     request = (
-        Request(Reach(kernel, call.frozen), call.signature) if call else request_as_declared(kernel)
+        Request(KernelDependencies(kernel, call.frozen), call.signature)
+        if call
+        else request_as_declared(kernel)
     )
     if request.options.target == "opencl":
         from keepwarm.kernel._opencl.build import make_plan
@@ -44,7 +46,7 @@ def add_function(dialect: C99, request: Request, name: str) -> None:
 
 def request_as_declared(kernel: Specialised) -> Request:
     """A request whose types come from declarations alone. A default stands for an untyped one."""
-    function, reach = kernel.__wrapped__, Reach(kernel, ())
+    function, reach = kernel.__wrapped__, KernelDependencies(kernel, ())
     declared = reach.declared(function) | dict(kernel._options.types)
     signature: list[tuple[str, Kind]] = []
     for name in parameters_of(function):

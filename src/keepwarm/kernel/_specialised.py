@@ -12,7 +12,7 @@ from keepwarm._fingerprint import BaseWalk, dotted_name
 from keepwarm._fingerprint.rules import Constant
 from keepwarm._native.dispatch import Dispatcher
 from keepwarm.kernel._arguments import TypedArguments
-from keepwarm.kernel._reach import Options, Reach, Request
+from keepwarm.kernel._reach import KernelDependencies, Options, Request
 from keepwarm.kernel._types import Signature
 
 Entry = Callable[..., Any]
@@ -23,19 +23,19 @@ _MOST_REACHES = 64
 
 class Specialised(Dispatcher):
     __wrapped__: Any
-    _reach_type = Reach
+    _reach_type = KernelDependencies
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         super().__init__()
         functools.update_wrapper(self, function)
         self._options = options
-        self._reaches: dict[object, tuple[Reach, dict[object, Entry]]] = {}
+        self._reaches: dict[object, tuple[KernelDependencies, dict[object, Entry]]] = {}
         self._by_key: dict[object, Any] = {}
 
-    def _load(self, reach: Reach, signature: Signature, variant: Any, /) -> Any:
+    def _load(self, reach: KernelDependencies, signature: Signature, variant: Any, /) -> Any:
         raise NotImplementedError
 
-    def _entry(self, call: TypedArguments, variant: Hashable) -> tuple[Reach, Entry]:
+    def _entry(self, call: TypedArguments, variant: Hashable) -> tuple[KernelDependencies, Entry]:
         """`variant` is whatever else decides the code, and is passed on to `_load`."""
         identity = tuple(map(identity_of, call.frozen))
         known = self._reaches.get(identity)

@@ -37,7 +37,7 @@ def _names_of_empty_things(walk: StateWalk) -> set[str]:
         if each.empty_names is None:
             found: list[tuple[Any, object]] = [item[1:] for item in each.guards.items]
             found += ((part.rpartition(".")[2], value) for part, value in each.roots.items())
-            for _, _, obj in (*each.hashed.values(), *each.inside_fills.values()):
+            for _, _, obj in (*each.hashed.values(), *each.inside_entries.values()):
                 members = obj if type(obj) is dict and len(obj) < 100 else instance_dict(obj)
                 found += members.items() if members else ()
                 found += ((name, None) for name in getattr(type(obj), "__slots__", ()))

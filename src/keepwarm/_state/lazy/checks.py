@@ -1,4 +1,4 @@
-"""Whether the fills that a key leaves out are still what a fresh process would load."""
+"""Whether the lazy entries that a key leaves out are still what a fresh process would load."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.base_walk import Cursor
 from keepwarm._introspection import Unbound
-from keepwarm._state.lazy_tables import MEMBERS, CacheTable, Source, Table, is_immutable
-from keepwarm._state.walk import Hidden, StateWalk, VersionedWalk
+from keepwarm._state.lazy_tables import MEMBERS, CacheTable, LazyTable, Loader, is_immutable
+from keepwarm._state.walk import HiddenEntries, StateWalk, VersionedWalk
 
 T = TypeVar("T")
 
 
-class Holdings(VersionedWalk):
+class ContentWalk(VersionedWalk):
     """Hashes what a value holds, as far as that has a key, to see later whether it has changed."""
 
     tolerant = True
@@ -26,14 +26,14 @@ class Holdings(VersionedWalk):
         return dict.fromkeys(state) if is_housekeeping else state  # type: ignore[call-overload]
 
     @classmethod
-    def around(cls, value: object) -> Holdings:
+    def around(cls, value: object) -> ContentWalk:
         walk = cls()
         with suppress(UncacheableError):
             walk.add("value", value)
         return walk
 
     @classmethod
-    def of_fill(cls, value: Any, key: object) -> Holdings:
+    def of_entry(cls, value: Any, key: object) -> ContentWalk:
         # A walk sees a filled container as empty, and so it may a copy that gets a dead one's id.
         if key is MEMBERS:
             value = tuple(value.items() if type(value) is dict else value)
@@ -41,50 +41,50 @@ class Holdings(VersionedWalk):
 
 
 def digest_of(value: Any, key: object, owner: StateWalk | None = None) -> object:
-    """`owner` takes over the guards of the digest, and the fills that were found inside."""
+    """`owner` takes over the guards of the digest, and the lazy entries that were found inside."""
     if key is not MEMBERS and is_immutable(value):
         return hash(value)
-    holdings = Holdings.of_fill(value, key)
+    holdings = ContentWalk.of_entry(value, key)
     digest = holdings.parts.key()
     if owner is None:
         holdings.release()
     else:
         owner.guards.contents.append(holdings.guards.hold)
-        owner.inside_fills |= holdings.drop_temporaries()
+        owner.inside_entries |= holdings.drop_temporaries()
         owner.hidden |= holdings.hidden
         owner.borrowed.append(holdings)
     return digest
 
 
 def are_as_loaded(
-    holder: Any, table: Table, keys: Iterable[Any], owner: StateWalk | None = None
+    holder: Any, table: LazyTable, keys: Iterable[Any], owner: StateWalk | None = None
 ) -> bool:
-    """Check these fills. Where one has been changed, its source is dropped."""
-    fills = {
-        key: fill for key in keys if (fill := table.fills.get(key)) and fill.digest is not None
+    """Check these entries. Where one has been changed, its source is dropped."""
+    entries = {
+        key: entry for key in keys if (entry := table.entries.get(key)) and entry.digest is not None
     }
     if isinstance(table, CacheTable):  # Nothing can replace a value there.
-        fills = {key: fill for key, fill in fills.items() if type(fill.digest) is not int}
+        entries = {key: entry for key, entry in entries.items() if type(entry.digest) is not int}
     are_sound = True
-    values = table.values_in(holder, fills) if fills else []
-    for (key, fill), value in zip(fills.items(), values, strict=True):
+    values = table.values_in(holder, entries) if entries else []
+    for (key, entry), value in zip(entries.items(), values, strict=True):
         if value is Unbound and table.is_keyed:
-            table.fills.pop(key, None)  # It was evicted.
+            table.entries.pop(key, None)  # It was evicted.
             table.named = max(table.named - 1, 0)
-        elif id(value) != fill.identity or digest_of(value, key, owner) != fill.digest:
-            fill.source.is_dropped, are_sound = True, False
+        elif id(value) != entry.identity or digest_of(value, key, owner) != entry.digest:
+            entry.source.is_dropped, are_sound = True, False
     return are_sound
 
 
 def _key_of_root(root: object, walk: StateWalk) -> object:
-    holdings = Holdings.around(root)
+    holdings = ContentWalk.around(root)
     nodes = (each for each in holdings.objects.values() if type(each) is not object)
     key = holdings.parts.key(), *map(walk.key_of_code, nodes)
     holdings.release()
     return key
 
 
-def _has_its_basis(source: Source, walk: StateWalk, roots: dict[int, object]) -> bool:
+def _has_its_basis(source: Loader, walk: StateWalk, roots: dict[int, object]) -> bool:
     """Whether its code, and the objects that it loaded from, are as they were back then."""
     if (loader := source.loader()) is None:
         return False
@@ -97,7 +97,7 @@ def _has_its_basis(source: Source, walk: StateWalk, roots: dict[int, object]) ->
     return all(source.basis.setdefault(place, key) == key for place, key in now.items())
 
 
-def _is_proved(source: Source, walk: StateWalk) -> bool:
+def _is_proved(source: Loader, walk: StateWalk) -> bool:
     if source.site is None:
         return True
     from keepwarm._state.lazy.uses import is_proved
@@ -114,7 +114,7 @@ def _is_proved(source: Source, walk: StateWalk) -> bool:
     return owner.proofs[place]
 
 
-def _has_an_alias(hidden: Hidden, source: Source, walk: StateWalk) -> bool:
+def _has_an_alias(hidden: HiddenEntries, source: Loader, walk: StateWalk) -> bool:
     """Whether code reaches a cache by another name too, whose uses no proof has looked at."""
     if source.site is None or not hidden.table.is_keyed:
         return False
@@ -126,7 +126,9 @@ def _has_an_alias(hidden: Hidden, source: Source, walk: StateWalk) -> bool:
     ) or any(value is hidden.holder for _, value in roots)
 
 
-def _may_hide(hidden: Hidden, source: Source, walk: StateWalk, roots: dict[int, object]) -> bool:
+def _may_hide(
+    hidden: HiddenEntries, source: Loader, walk: StateWalk, roots: dict[int, object]
+) -> bool:
     if isinstance(walk, VersionedWalk):  # The user vouches for the code.
         return True
     if not _has_its_basis(source, walk, roots):
@@ -136,16 +138,16 @@ def _may_hide(hidden: Hidden, source: Source, walk: StateWalk, roots: dict[int, 
     return is_its_own and _is_proved(source, walk) and not _has_an_alias(hidden, source, walk)
 
 
-def _stand(sources: set[Source], tables: list[tuple[Table, int]]) -> bool:
+def _stand(sources: set[Loader], tables: list[tuple[LazyTable, int]]) -> bool:
     is_same = all(len(table.sources) == count for table, count in tables)
     return is_same and not any(source.is_dropped for source in sources)
 
 
-def has_wrong_fills(walk: StateWalk) -> bool:
+def has_outdated_entries(walk: StateWalk) -> bool:
     """True if the walk has hidden something that it must not, and has to be made again."""
     checked: set[object] = set()
     while pending := [place for place in walk.hidden if place not in checked]:
-        checked.update(pending)  # Checking a value finds the fills inside it.
+        checked.update(pending)  # Checking a value finds the lazy entries inside it.
         if not all(are_as_loaded(*walk.hidden[place], walk) for place in pending):
             return True
     roots: dict[int, object] = {}
@@ -161,10 +163,10 @@ def has_wrong_fills(walk: StateWalk) -> bool:
             if each.table.is_keyed
         ]
         walk.guards.contents.append(functools.partial(_stand, {each for _, each in own}, keyed))
-    # Arguments may bring code that reads a fill, or an object that it was loaded from.
+    # Arguments may bring code that reads a lazy entry, or an object that it was loaded from.
     for above in walk.lineage()[:-1] if walk.functions or walk.hashed else ():
         for hidden in above.hidden.values():
             if not all(_may_hide(hidden, each, walk, roots) for each in hidden.sources()):
-                keys = hidden.keys or list(hidden.table.fills)
+                keys = hidden.keys or list(hidden.table.entries)
                 walk.add("lazily loaded state", hidden.table.values_in(hidden.holder, keys))
     return False

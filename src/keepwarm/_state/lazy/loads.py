@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._introspection import Unbound, cells_of, instance_dict
 from keepwarm._state.lazy.beside import EmptyBeside, with_more_slots
-from keepwarm._state.lazy.checks import Holdings, are_as_loaded
+from keepwarm._state.lazy.checks import ContentWalk, are_as_loaded
 from keepwarm._state.lazy_tables import (
     MEMBERS,
     CacheTable,
-    Fill,
+    LazyEntry,
+    LazyTable,
+    Loader,
     Reads,
-    Source,
-    Table,
     is_immutable,
     table_for,
     tables,
@@ -42,17 +42,17 @@ class LoadLog:
     ) -> None:
         """`aside` gives a context for keepwarm's own work in the middle of the call."""
         self.walk, self.reads, self.aside = walk, reads, aside
-        self.made: list[Fill] = []
-        self.looked_up: dict[int, tuple[Any, Table, set[Any]]] = {}
+        self.made: list[LazyEntry] = []
+        self.looked_up: dict[int, tuple[Any, LazyTable, set[Any]]] = {}
         """The entries of caches that were made or used, by the id of the cache."""
-        self.used: list[Fill] = []
-        """Earlier fills that the call used, as far as anything was read for them."""
+        self.used: list[LazyEntry] = []
+        """Earlier entries that the call used, as far as anything was read for them."""
         self.cache_hits: dict[int, int] = {}
         self.has_loaded = False
         self.is_tainted = False
         """Whether it used an entry that another object had loaded, or a probe has failed."""
         self._loaded: set[int] = set()
-        self._wholesale: list[tuple[Any, Table, Source, int, set[Any]]] = []
+        self._wholesale: list[tuple[Any, LazyTable, Loader, int, set[Any]]] = []
 
     def containing_faults(self) -> LoadLog:
         """A context for a probe's work, whose failure must not surface in the user's code."""
@@ -69,61 +69,63 @@ class LoadLog:
         """Whether an object was there before the call, or is in what the call has loaded."""
         return id(obj) in self._loaded or self.walk.object_at(id(obj)) is not Unbound
 
-    def note_use(self, holder: Any, table: Table, key: Any) -> None:
+    def note_use(self, holder: Any, table: LazyTable, key: Any) -> None:
         if table.is_keyed:
             self.looked_up.setdefault(id(holder), (holder, table, set()))[2].add(key)
-        if (fill := table.fills.get(key)) and (fill.span or fill.known_inputs):
-            self.used.append(fill)
+        if (entry := table.entries.get(key)) and (entry.span or entry.known_inputs):
+            self.used.append(entry)
 
-    def add_fill(
-        self, table: Table, key: object, fill: Fill, value: Any, start: tuple[int, int]
+    def add_entry(
+        self, table: LazyTable, key: object, entry: LazyEntry, value: Any, start: tuple[int, int]
     ) -> None:
         """`start` holds the observer's mark and the length of `used` from before the load."""
         if (end := self.reads.mark()) != start[0]:
-            fill.span = (self.reads, start[0], end)
+            entry.span = (self.reads, start[0], end)
         # Another thread may have loaded it meanwhile, and two keys may share a value.
-        same = [each for each in [table.fills.get(key)] if each and each.identity == fill.identity]
+        same = [
+            each for each in [table.entries.get(key)] if each and each.identity == entry.identity
+        ]
         for used in dict.fromkeys((*same, *self.used[start[1] :])):
-            fill.known_inputs = used.inputs() | fill.known_inputs
-        table.fills[key] = fill  # First, as the value may refer to its holder.
+            entry.known_inputs = used.inputs() | entry.known_inputs
+        table.entries[key] = entry  # First, as the value may refer to its holder.
         if key is not MEMBERS and is_immutable(value):
-            fill.digest = hash(value)
+            entry.digest = hash(value)
         else:
             with self.aside():
-                holdings = Holdings.of_fill(value, key)
-            fill.digest = holdings.parts.key()
+                holdings = ContentWalk.of_entry(value, key)
+            entry.digest = holdings.parts.key()
             self._loaded.update(holdings.drop_temporaries())
             holdings.release()
-        self.made.append(fill)
+        self.made.append(entry)
         self.has_loaded = True
 
-    def take_the_rest_wholesale(self, holder: Any, table: Table, source: Source) -> None:
-        """For a cache of small values that is too busy to probe: one fill for all that follow."""
+    def take_the_rest_wholesale(self, holder: Any, table: LazyTable, source: Loader) -> None:
+        """For a cache of small values that is too busy to probe: one entry for all that follow."""
         present = set(holder) if isinstance(holder, dict) else set()
         self._wholesale.append((holder, table, source, self.reads.mark(), present))
 
     def end(self) -> None:
         for wholesale in self._wholesale:
             self._adopt(*wholesale)
-        for fill in self.made:
-            fill.known_inputs, fill.span = fill.inputs(), None
+        for entry in self.made:
+            entry.known_inputs, entry.span = entry.inputs(), None
 
     def _adopt(
-        self, holder: Any, table: Table, source: Source, start: int, present: set[Any]
+        self, holder: Any, table: LazyTable, source: Loader, start: int, present: set[Any]
     ) -> None:
         inputs = self.reads.inputs_between(start, self.reads.mark())
-        for fill in table.fills.values():
-            inputs |= fill.inputs()
-        self.looked_up.setdefault(id(holder), (holder, table, set()))[2].update(table.fills)
-        self.used += (fill for fill in table.fills.values() if fill.known_inputs)
+        for entry in table.entries.values():
+            inputs |= entry.inputs()
+        self.looked_up.setdefault(id(holder), (holder, table, set()))[2].update(table.entries)
+        self.used += (entry for entry in table.entries.values() if entry.known_inputs)
         if isinstance(table, CacheTable):
             if not inputs and all(map(is_immutable, values_of_cache(holder))):
                 table.misses = holder.cache_info().misses
             return
         for key, value in list(holder.items()):
             if key not in present and is_immutable(value):
-                fill = table.fills[key] = Fill(source, Unbound, value, hash(value))
-                fill.known_inputs = inputs
+                entry = table.entries[key] = LazyEntry(source, Unbound, value, hash(value))
+                entry.known_inputs = inputs
 
     def are_lookups_sound(self) -> bool:
         entries = list(self.looked_up.values())
@@ -174,8 +176,8 @@ class Load:
         known = {each.name for each in self._site.slots} | {key for _, key in self._places}
         names = []
         for name, (holder, key), was in self._empty.filled():
-            fill = (table := tables.get(id(holder))) and table.fills.get(key)
-            if name not in known and not (fill and fill.identity == id(self._empty.now(name))):
+            entry = (table := tables.get(id(holder))) and table.entries.get(key)
+            if name not in known and not (entry and entry.identity == id(self._empty.now(name))):
                 names.append((name, key is MEMBERS))
                 self._places.append((holder, key))
                 self._before.append(was)
@@ -199,7 +201,7 @@ class Load:
                 if table:
                     self._use(holder, table, key)
                 continue
-            if table and (earlier := table.fills.get(key)) and earlier.identity == id(was):
+            if table and (earlier := table.entries.get(key)) and earlier.identity == id(was):
                 was = earlier.was  # It is loaded again at each call, as it is false.
             if not _is_empty(was):
                 continue
@@ -210,16 +212,16 @@ class Load:
             )
             table.sources[id(self._loader), id(site), source.roots] = source
             value = holder if key is MEMBERS else value
-            self._logs[0].add_fill(table, key, Fill(source, was, value), value, self._start)
+            self._logs[0].add_entry(table, key, LazyEntry(source, was, value), value, self._start)
             for log in self._logs:
                 log.note_use(holder, table, key)
 
-    def _use(self, holder: Any, table: Table, key: Any) -> None:
-        fill = table.fills.get(key)
-        if fill and fill.source.owner not in (None, id(self._owner)):
-            fill.source.is_dropped = True
+    def _use(self, holder: Any, table: LazyTable, key: Any) -> None:
+        entry = table.entries.get(key)
+        if entry and entry.source.owner not in (None, id(self._owner)):
+            entry.source.is_dropped = True
         for log in self._logs:
-            log.is_tainted |= bool(fill and fill.source.is_dropped)
+            log.is_tainted |= bool(entry and entry.source.is_dropped)
             log.note_use(holder, table, key)
 
 
@@ -237,13 +239,13 @@ def _sets_a_default(loader: FunctionType, site: Site, holder: object, values: li
 
 
 def source_for(
-    table: Table,
+    table: LazyTable,
     logs: Sequence[LoadLog],
     loader: FunctionType,
     site: Site | None,
     owner: object,
     keys: Iterable[Any],
-) -> Source:
+) -> Loader:
     """A key that is an object is looked up by its identity, but loaded from its state."""
     parts = (part for key in keys for part in (key if type(key) is tuple else [key]))
     objects = [
@@ -255,7 +257,7 @@ def source_for(
     roots = tuple(map(id, objects if owner is None else [owner, *objects]))
     place = (id(loader), id(site), roots)
     if (source := table.sources.get(place)) is None or source.loader() is not loader:
-        source = table.sources[place] = Source(loader, site, owned, roots)
+        source = table.sources[place] = Loader(loader, site, owned, roots)
     return source
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from keepwarm._fingerprint import digest_of_text
 from keepwarm._state.lazy.checks import are_as_loaded
-from keepwarm._state.lazy_tables import CacheTable, Table, is_immutable
+from keepwarm._state.lazy_tables import CacheTable, LazyTable, is_immutable
 from keepwarm._state.walk import StateWalk
 
 PREFIX = "lazy "
@@ -19,10 +19,10 @@ _ALL = "*"
 _MOST_NAMED = 256
 
 
-def _name_of(table: Table, key: Any) -> str:
+def _name_of(table: LazyTable, key: Any) -> str:
     """All keys that have no spelling share one name."""
     if isinstance(table, CacheTable):
-        key = getattr(table.fills.get(key), "digest", None)
+        key = getattr(table.entries.get(key), "digest", None)
         key = None if type(key) is int else key
     return digest_of_text(repr(key) if is_immutable(key) else "").hex()[:8]
 
@@ -33,7 +33,7 @@ def _names_in(conditions: Iterable[str]) -> set[str]:
 
 
 def condition_for(
-    looked_up: Iterable[tuple[Any, Table, set[Any]]], inner: Iterable[str]
+    looked_up: Iterable[tuple[Any, LazyTable, set[Any]]], inner: Iterable[str]
 ) -> dict[str, str]:
     """One condition for the call's own lookups and for those of the cached calls inside it."""
     names = _names_in(inner)
@@ -45,13 +45,13 @@ def condition_for(
     return {PREFIX + ",".join(sorted(names)): "used"} if names else {}
 
 
-def _keys_named(table: Table, names: set[str]) -> list[Any]:
+def _keys_named(table: LazyTable, names: set[str]) -> list[Any]:
     if _ALL in names:
-        return list(table.fills)
+        return list(table.entries)
     # Fills are only ever added at the end, or else the names are cleared.
-    for key in islice(reversed(table.fills), max(len(table.fills) - table.named, 0)):
+    for key in islice(reversed(table.entries), max(len(table.entries) - table.named, 0)):
         table.names.setdefault(_name_of(table, key), []).append(key)
-    table.named = len(table.fills)
+    table.named = len(table.entries)
     return [key for name in names for key in table.names.get(name, ())]
 
 
@@ -63,7 +63,7 @@ def is_contradicted(walk: StateWalk, conditions: Mapping[str, str]) -> bool:
             keys = _keys_named(table, names) if names else []
             if not are_as_loaded(holder, table, keys):
                 return True
-        for fill in filter(None, map(table.fills.get, keys)):
-            if any(conditions.get(fact, then) != then for fact, then in fill.known_inputs.items()):
+        for entry in filter(None, map(table.entries.get, keys)):
+            if any(conditions.get(fact, then) != then for fact, then in entry.known_inputs.items()):
                 return True
     return False

@@ -57,7 +57,7 @@ class _Scan:
             if any(each.name == slot.name and each.kind == slot.kind for each in site.slots)
             or (site.fills_more and proof.is_guarded_like(site))
         }
-        self.fills = bool(self._block(analysis.tree.body, frozenset()))
+        self.entries = bool(self._block(analysis.tree.body, frozenset()))
 
     def _block(self, block: list[ast.stmt], filled: frozenset[str]) -> frozenset[str]:
         """`filled` holds the lookup keys that are sure to be there."""
@@ -169,7 +169,7 @@ class _Proof:
         known = None
         while known != (known := set(self.fillers)):
             scans = list(self._scans({self.slot.name} | self.fillers))
-            self.fillers |= {function.__name__ for function, scan in scans if scan and scan.fills}
+            self.fillers |= {function.__name__ for function, scan in scans if scan and scan.entries}
         early: list[FunctionType] = []
         while True:
             scans = list(self._scans({self.slot.name, *self.early_readers}))

@@ -16,7 +16,14 @@ from keepwarm._process import after_fork
 from keepwarm._state.lazy.beside import with_a_flag
 from keepwarm._state.lazy.candidates import possible_loaders
 from keepwarm._state.lazy.loads import Load, LoadLog, holder_of_attributes, places_of, source_for
-from keepwarm._state.lazy_tables import CacheTable, Fill, Source, Table, is_immutable, tables
+from keepwarm._state.lazy_tables import (
+    CacheTable,
+    LazyEntry,
+    LazyTable,
+    Loader,
+    is_immutable,
+    tables,
+)
 from keepwarm._state.walk import StateWalk
 
 if TYPE_CHECKING:
@@ -81,7 +88,7 @@ class _CachedCall:
             self._loader.count_run(log, self._cached, table, source)
             return
         with log.containing_faults():
-            log.add_fill(table, id(value), Fill(source, Unbound, value), value, self._start)
+            log.add_entry(table, id(value), LazyEntry(source, Unbound, value), value, self._start)
         for each in self._logs:
             each.note_use(self._cached, table, id(value))
 
@@ -146,12 +153,12 @@ class _Loader:
             return _NoCall()
         return _CachedCall(logs, self, cached, table, arguments)
 
-    def count_run(self, log: LoadLog, holder: Any, table: Table, source: Source | None) -> None:
+    def count_run(self, log: LoadLog, holder: Any, table: LazyTable, source: Loader | None) -> None:
         self._runs += 1
         if self._runs % _MOST_PROBED_RUNS or source is None or len(table.sources) > 1:
             return
         swap = _swaps.get(id(self.function()))
-        is_simple = all(type(fill.digest) is int and not fill.span for fill in log.made)
+        is_simple = all(type(entry.digest) is int and not entry.span for entry in log.made)
         if (
             swap
             and swap.users == 1
@@ -269,7 +276,9 @@ def _cached_properties(walk: StateWalk) -> set[Any]:
     classes = {
         node for each in walk.lineage() for node in each.objects.values() if isinstance(node, type)
     }
-    classes.update(type(obj) for each in walk.lineage() for _, _, obj in each.inside_fills.values())
+    classes.update(
+        type(obj) for each in walk.lineage() for _, _, obj in each.inside_entries.values()
+    )
     return {each for cls in classes for each in _cached_properties_of(cls)}
 
 

@@ -10,7 +10,7 @@ from keepwarm._introspection import parameter_names
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._errors import CompileError, error_at
 from keepwarm.cython._places import Places, statements_of
-from keepwarm.cython._reach import Reach
+from keepwarm.cython._reach import JitDependencies
 from keepwarm.cython._translate.frame import Line
 from keepwarm.cython._translate.function import translate_function
 from keepwarm.cython._translate.module import Module, Variant
@@ -36,7 +36,7 @@ class Translation(NamedTuple):
         return error_at(*self.origins.get(line, self.origins[0]), problem)
 
 
-def translate(reach: Reach, signature: Signature) -> Translation:
+def translate(reach: JitDependencies, signature: Signature) -> Translation:
     for code in (function.__code__ for function in reach.functions):
         if len(code.co_code) > _LARGEST_CODE:
             problem = f"{code.co_name} has more than {_LARGEST_CODE >> 10} KiB of bytecode"

@@ -23,7 +23,7 @@ from keepwarm.cython._translate.values import (
     quick_for,
     untyped,
 )
-from keepwarm.cython._types import INT, Array, Scalar, Wanted
+from keepwarm.cython._types import INT, Array, DeclaredArray, Scalar
 
 Pending = list[tuple[ast.expr, Value]]
 
@@ -82,7 +82,7 @@ class Assignments(Calls):
             owner.learn(target.id, Value(""))
         return target.id not in owner.declared
 
-    def _declared(self, name: str) -> Scalar | Wanted | None:
+    def _declared(self, name: str) -> Scalar | DeclaredArray | None:
         return owner.declared.get(name) if (owner := self.owner_of(name)) else None
 
     def assign_name(self, name: str, value: Value) -> None:

@@ -10,7 +10,7 @@ from keepwarm.cython._translate import arrays, library
 from keepwarm.cython._translate.expressions import Expressions
 from keepwarm.cython._translate.frame import RESERVED
 from keepwarm.cython._translate.values import Refusal, Value, boxed, converted, untyped
-from keepwarm.cython._types import Array, Scalar, Wanted
+from keepwarm.cython._types import Array, DeclaredArray, Scalar
 
 # With at most this many arguments, they look at the caller's frame.
 _NEED_A_FRAME = {"locals": 0, "vars": 0, "dir": 0, "eval": 1, "exec": 1}
@@ -90,7 +90,7 @@ class Calls(Expressions):
                 arguments.append(converted(value, declared, subject).text)
             else:
                 arguments.append(boxed(value))
-            if isinstance(declared, Wanted) and not (
+            if isinstance(declared, DeclaredArray) and not (
                 kind := value.array and declared.fitted(value.array)
             ):
                 bound = None

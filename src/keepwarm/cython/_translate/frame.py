@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from keepwarm.cython._reach import Meaning, Path
+from keepwarm.cython._reach import GlobalMeaning, Path
 from keepwarm.cython._translate.scopes import Scope
 from keepwarm.cython._translate.values import (
     UNKNOWN,
@@ -25,7 +25,7 @@ from keepwarm.cython._translate.values import (
     unboxed,
     with_wide,
 )
-from keepwarm.cython._types import INT, Array, Declared, Kind, Scalar, Wanted
+from keepwarm.cython._types import INT, Array, Declared, DeclaredArray, Kind, Scalar
 
 if TYPE_CHECKING:
     from keepwarm.cython._translate.module import Module, Variant
@@ -55,7 +55,7 @@ class Line(NamedTuple):
 
 
 @dataclass
-class Lessons:
+class InferredTypes:
     kinds: dict[str, Kind | None] = field(default_factory=dict)
     spans: dict[str, Span] = field(default_factory=dict)
     noisy: set[ast.AST] = field(default_factory=set)
@@ -79,7 +79,7 @@ class Frame:
         module: Module,
         variant: Variant,
         scope: Scope,
-        lessons: Lessons,
+        lessons: InferredTypes,
         parent: Frame | None = None,
     ) -> None:
         self.module, self.variant, self.scope = module, variant, scope
@@ -195,7 +195,7 @@ class Frame:
                 return (node.id,)
         return None
 
-    def meaning_of(self, node: ast.expr) -> Meaning | None:
+    def meaning_of(self, node: ast.expr) -> GlobalMeaning | None:
         return self.unit.meanings.get(self.path_of(node) or ())
 
     def library_name(self, node: ast.expr) -> str | None:
@@ -236,7 +236,7 @@ class Frame:
         """Note that a local with no fixed type is given this value."""
         kind: Kind | None = value.array or value.kind
         wanted = self.declared.get(name)
-        if isinstance(wanted, Wanted):
+        if isinstance(wanted, DeclaredArray):
             kind = value.array and wanted.fitted(value.array)
         if self.parent or (kind == INT and value.bits > 64):
             kind = None

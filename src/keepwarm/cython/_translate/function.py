@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from keepwarm._introspection import parameter_names
 from keepwarm.cython._errors import CompileError
-from keepwarm.cython._translate.frame import Lessons, Line
+from keepwarm.cython._translate.frame import InferredTypes, Line
 from keepwarm.cython._translate.scopes import own_nodes
 from keepwarm.cython._translate.statements import Statements
 from keepwarm.cython._translate.values import Value, boxed
-from keepwarm.cython._types import Array, Scalar, Wanted
+from keepwarm.cython._types import Array, DeclaredArray, Scalar
 
 if TYPE_CHECKING:
     from keepwarm.cython._translate.module import Module, Variant
@@ -29,7 +29,7 @@ class Translated(NamedTuple):
 
 
 def translate_function(module: Module, variant: Variant) -> Translated:
-    lessons = Lessons()
+    lessons = InferredTypes()
     while True:
         lessons.has_changed = False
         function = _Function(module, variant, module.scope(variant.number), lessons)
@@ -101,7 +101,7 @@ class _Function(Statements):
                 kinds[name] = declared
             elif name in given:
                 kinds.setdefault(name, given[name])
-            elif isinstance(declared, Wanted) and declared.element and declared.rank:
+            elif isinstance(declared, DeclaredArray) and declared.element and declared.rank:
                 is_written = name in scope.stored_into or name in self.module.passed(
                     self.variant.number
                 )

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from keepwarm.cython._places import tree_of
-from keepwarm.cython._reach import Reach
+from keepwarm.cython._reach import JitDependencies
 from keepwarm.cython._translate.scopes import Scope, mangle_names, own_nodes
 from keepwarm.cython._types import Array, Declared, Scalar
 from keepwarm.syntax._nodes import Def
@@ -22,7 +22,7 @@ class Variant(NamedTuple):
 
 
 class Module:
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: JitDependencies) -> None:
         self.reach = reach
         self.variants: list[Variant] = []
         self.noisy: set[Variant] = set()

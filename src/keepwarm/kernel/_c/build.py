@@ -8,7 +8,7 @@ import numpy as np
 
 from keepwarm._native.toolchain import build_extension, tuning_flags
 from keepwarm.kernel import _ir as ir
-from keepwarm.kernel._c.facts import Facts
+from keepwarm.kernel._c.facts import KernelMetadata
 from keepwarm.kernel._c.wrapper import Wrapper
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._front.program import lower
@@ -28,7 +28,7 @@ _ENTRY = "kw_kernel"
 _CALLS_OF_NUMPY = ("kw_box", "PyArray_ScalarAsCtype", "NpyIter")
 
 
-def build(request: Request) -> tuple[bytes, Facts]:
+def build(request: Request) -> tuple[bytes, KernelMetadata]:
     program, warnings = lower(request), list[str]()
     function = optimise(program.function, request.options.boundscheck, warnings, splits=True)
     dialect = Hosted()
@@ -44,7 +44,7 @@ def build(request: Request) -> tuple[bytes, Facts]:
     ]
     unrolls = len(loops) <= _MOST_UNROLLED and ir.Loop in map(type, loops)
     binary = extension(dialect, "", call, wrapper.is_parallel, wrapper.returns_arrays, unrolls)
-    return binary, Facts(list(dialect.messages), wrapper.constants, warnings)
+    return binary, KernelMetadata(list(dialect.messages), wrapper.constants, warnings)
 
 
 def extension(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from keepwarm.kernel._messages import Message
 
 
-class Facts(NamedTuple):
+class KernelMetadata(NamedTuple):
     messages: list[Message]
     constants: list[Any]
     warnings: list[str]

@@ -15,7 +15,7 @@ from keepwarm._fingerprint import Parts, Walk
 from keepwarm._native.host import add_host
 from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
-from keepwarm.kernel._c.facts import Facts
+from keepwarm.kernel._c.facts import KernelMetadata
 from keepwarm.kernel._messages import Reporter
 from keepwarm.kernel._reach import Request
 from keepwarm.kernel._results import FieldNames
@@ -25,7 +25,7 @@ _pools: dict[str, int] = {}
 
 class Compiled(NamedTuple):
     module: ModuleType
-    facts: Facts
+    facts: KernelMetadata
     binary: bytes = b""
 
 
@@ -45,7 +45,7 @@ class CJob(NativeJob[Compiled]):
         binary, facts = self.compile()
         return Compiled(load_extension("kernel", binary), facts, binary)
 
-    def compile(self) -> tuple[bytes, Facts]:
+    def compile(self) -> tuple[bytes, KernelMetadata]:
         from keepwarm.kernel._c.build import build
 
         return build(self.request)

@@ -11,7 +11,14 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._emit.text import braced
 from keepwarm.kernel._front.program import Input, Program
-from keepwarm.kernel._front.values import Group, Growing, Known, Mixed, Value, View
+from keepwarm.kernel._front.values import (
+    CompileTimeObject,
+    DynamicList,
+    Group,
+    UnionNumber,
+    Value,
+    View,
+)
 from keepwarm.kernel._messages import AXIS_TOO_LONG
 from keepwarm.kernel._results import FieldNames
 from keepwarm.kernel._types import FLOAT16, LONGEST_AXIS, Array, Random, Scalar
@@ -154,7 +161,7 @@ class Wrapper:
 
     def _box(self, value: Value) -> str:
         match value:
-            case Known(live):
+            case CompileTimeObject(live):
                 return f"Py_NewRef({self._constant(live)})"
             case Group(members):
                 layout = "N" * len(members)
@@ -167,11 +174,11 @@ class Wrapper:
                 return f'PyObject_CallMethod({maker}, "_make", "(N)", {built})'
             case View():
                 return self._box_array(value)
-            case Growing(None):
+            case DynamicList(None):
                 return "PyList_New(0)"
-            case Growing(View() as items, _, Scalar() as kind):
+            case DynamicList(View() as items, _, Scalar() as kind):
                 return f"kw_box_list({self._box_array(items)}, {int(kind.python)})"
-            case Mixed(ir.Var() as tag, kinds, promoted, apart):
+            case UnionNumber(ir.Var() as tag, kinds, promoted, apart):
                 pairs = zip(apart, kinds, strict=True)
                 *firsts, last = (self._box_number(own or promoted, kind) for own, kind in pairs)
                 tests = (

@@ -11,7 +11,15 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import as_index, cast, convert, nonzero, unmixed
-from keepwarm.kernel._front.values import NONE, Known, Number, Value, View, describe, is_stable
+from keepwarm.kernel._front.values import (
+    NONE,
+    CompileTimeObject,
+    Number,
+    Value,
+    View,
+    describe,
+    is_stable,
+)
 from keepwarm.kernel._logic import all_of, any_of, integer, minus, plus, select, test, times
 from keepwarm.kernel._passes.regions import Axis, Part
 from keepwarm.kernel._types import FLOAT, INT, LONGEST_AXIS, Array, Element, Scalar, Struct
@@ -105,9 +113,9 @@ def position(
 
 
 def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> View | Place:
-    if len(keys) == 1 and isinstance(keys[0], Known) and isinstance(keys[0].value, str):
+    if len(keys) == 1 and isinstance(keys[0], CompileTimeObject) and isinstance(keys[0].value, str):
         return field(view, keys[0].value)
-    if Known(...) in keys or NONE in keys:
+    if CompileTimeObject(...) in keys or NONE in keys:
         return _with_new_axes(builder, view, list(keys))
     if len(keys) > len(view.shape):
         raise Refusal(
@@ -203,10 +211,10 @@ def are_apart(first: View, second: View) -> ir.Expr:
 def _with_new_axes(builder: Builder, view: View, keys: list[Value | Slice]) -> View | Place:
     """For keys among which are `...` or None."""
     whole = Slice(None, None, None)
-    if Known(...) in keys:
-        at, given = keys.index(Known(...)), len(keys) - 1 - keys.count(NONE)
+    if CompileTimeObject(...) in keys:
+        at, given = keys.index(CompileTimeObject(...)), len(keys) - 1 - keys.count(NONE)
         keys[at : at + 1] = [whole] * (len(view.shape) - given)
-    if Known(...) in keys:
+    if CompileTimeObject(...) in keys:
         raise Refusal("an index can have only one ...", "Write a colon for each other axis.")
     for axis, key in enumerate(keys):
         if key == NONE:

@@ -20,9 +20,9 @@ from keepwarm.kernel._front.operands import in_order
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
-    Each,
+    DynamicList,
+    FusedArray,
     Group,
-    Growing,
     Value,
     View,
     describe,
@@ -111,7 +111,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
 
 
 def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
-    if isinstance(value, Growing):
+    if isinstance(value, DynamicList):
         text = f"cannot unpack {{}} values into {count}"
         frame.builder.check(
             test("eq", lists.length(value), integer(count)), ValueError, text, lists.length(value)
@@ -126,7 +126,7 @@ def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
         return value.members
     advice = (
         "Take each row, as in x = a[0]."
-        if isinstance(value, Each)
+        if isinstance(value, FusedArray)
         else "Give each member one name."
     )
     raise Refusal(f"{describe(value)} cannot be unpacked into {count} names", advice)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._annotations import Declared
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front.frame import Binding, Frame, Spoilt
+from keepwarm.kernel._front.frame import AlreadyReported, Binding, Frame
 from keepwarm.kernel._front.joins import Mismatch, join
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
@@ -52,7 +52,7 @@ def run_body(frame: Frame) -> Value | None:
     for edge in frame.run(frame.definition.body):
         frame.returns.append((NONE, edge.gap, frame.definition.node))
     if frame.is_spoilt:
-        raise Spoilt
+        raise AlreadyReported
     values = [value for value, _, _ in frame.returns]
     try:
         return join(values, "result", frame.unit.is_fused) if values else None

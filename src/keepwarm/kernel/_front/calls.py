@@ -38,12 +38,12 @@ from keepwarm.kernel._front.sources import Definition, is_library
 from keepwarm.kernel._front.values import (
     NONE,
     Closure,
+    CompileTimeObject,
+    DynamicList,
     Generator,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     describe,
     leaves_of,
@@ -66,25 +66,27 @@ def call(frame: Frame, node: ast.Call) -> Value:
     if len(names) < len(node.keywords):
         raise Refusal("kernels have no ** arguments", "Pass each keyword by its name.")
     function, receiver = _target(frame, node.func)
-    if function == Known(print):
+    if function == CompileTimeObject(print):
         if frame.unit.is_fused:
             raise Refusal("a fused function cannot print", "Print its result.")
         texts.print_call(frame, node)
         return NONE
     match function, node.args:
-        case Known(live), [ast.GeneratorExp() as items] if (
+        case CompileTimeObject(live), [ast.GeneratorExp() as items] if (
             id(live) in comprehensions.CONSUMERS and not names
         ):
             return comprehensions.evaluate(frame, items, comprehensions.CONSUMERS[id(live)])
     entry = (
-        library.find(function.value, frame.unit.is_fused) if isinstance(function, Known) else None
+        library.find(function.value, frame.unit.is_fused)
+        if isinstance(function, CompileTimeObject)
+        else None
     )
     defer = bool(entry and (entry.is_lazy or entry.is_elementwise))
     given = [*node.args, *(each.value for each in node.keywords)]
     values = frame.evaluate_all(given, defer, receiver)
     count = len(values) - len(names)
     args, keywords = values[:count], dict(zip(names, values[count:], strict=True))
-    if isinstance(node.func, ast.Attribute) and isinstance(function, Group | Growing):
+    if isinstance(node.func, ast.Attribute) and isinstance(function, Group | DynamicList):
         return list_methods.call_method(frame, node.func, args, keywords)
     return (
         library.call(frame, entry, args, keywords)
@@ -100,27 +102,29 @@ def _target(frame: Frame, node: ast.expr) -> tuple[Value, Value | None]:
     else:
         owner = frame.evaluate(node.value, defer=True)
         method = None
-        if isinstance(owner, Growing) or (isinstance(owner, Group) and owner.is_list):
+        if isinstance(owner, DynamicList) or (isinstance(owner, Group) and owner.is_list):
             return owner, None
         if isinstance(owner, Generator):
             method = getattr(np.random.Generator, node.attr, None)
-        elif isinstance(owner, Number | Mixed) and node.attr == "conjugate":
-            return Known(complex.conjugate), owner
+        elif isinstance(owner, Number | UnionNumber) and node.attr == "conjugate":
+            return CompileTimeObject(complex.conjugate), owner
         elif elementwise.has_array(owner) or _is_numpy_number(owner):
             method = registry.method(node.attr)
         if method:
-            return Known(method), owner
+            return CompileTimeObject(method), owner
         with frame.at(node):
             function = read(members.attribute(frame, owner, node.attr))
-    if isinstance(function, Known) and isinstance(
+    if isinstance(function, CompileTimeObject) and isinstance(
         ufunc := getattr(function.value, "__self__", None), np.ufunc
     ):
-        return Known(getattr(np.ufunc, function.value.__name__)), Known(ufunc)
+        return CompileTimeObject(getattr(np.ufunc, function.value.__name__)), CompileTimeObject(
+            ufunc
+        )
     return function, None
 
 
 def _is_numpy_number(value: Value) -> bool:
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         return not ir.scalar_type(value.promoted).python
     return isinstance(value, Number) and not ir.scalar_type(value).python
 
@@ -159,13 +163,15 @@ def invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str,
     if isinstance(function, Closure):
         definition = Definition(function.node, function.frame.definition.home)
         callee = Callee(definition, {}, dict(function.defaults), function.frame)
-    elif not isinstance(function, Known):
+    elif not isinstance(function, CompileTimeObject):
         raise Refusal(f"{describe(function)} cannot be called", "Index arrays with [ ].")
     elif entry := library.find(function.value, unit.is_fused):
         return library.call(frame, entry, args, keywords)
     elif isinstance(function.value, MethodType):
         receiver = unit.value_of(function.value.__self__)
-        return invoke(frame, Known(function.value.__func__), [receiver, *args], keywords)
+        return invoke(
+            frame, CompileTimeObject(function.value.__func__), [receiver, *args], keywords
+        )
     elif is_library(function.value):
         return invoke_function(frame, function.value, args, keywords)
     else:
@@ -184,14 +190,14 @@ def invoke(frame: Frame, function: Value, args: list[Value], keywords: dict[str,
 
 
 def _has_list(value: Value) -> bool:
-    return any(isinstance(each, Growing) for each in within(value))
+    return any(isinstance(each, DynamicList) for each in within(value))
 
 
 def _call_users(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
     unit, builder = frame.unit, frame.builder
     identity = (
         callee.definition.node,
-        [v for v in arguments.values() if isinstance(v, Known | Closure)],
+        [v for v in arguments.values() if isinstance(v, CompileTimeObject | Closure)],
     )
     if len(unit.active) > _DEEPEST:
         raise Refusal(
@@ -289,7 +295,10 @@ def expand(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value:
 
 
 def _is_numeric(value: Value) -> bool:
-    return all(isinstance(v, Number | Mixed | Known) and not is_oversized(v) for v in within(value))
+    return all(
+        isinstance(v, Number | UnionNumber | CompileTimeObject) and not is_oversized(v)
+        for v in within(value)
+    )
 
 
 def _call_outlined(frame: Frame, callee: Callee, arguments: dict[str, Value]) -> Value | None:

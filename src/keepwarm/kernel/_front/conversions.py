@@ -11,7 +11,15 @@ import numpy as np
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.builder import Builder
-from keepwarm.kernel._front.values import Group, Growing, Known, Mixed, Value, describe, number
+from keepwarm.kernel._front.values import (
+    CompileTimeObject,
+    DynamicList,
+    Group,
+    UnionNumber,
+    Value,
+    describe,
+    number,
+)
 from keepwarm.kernel._logic import all_of, integer, negation, select, test
 from keepwarm.kernel._types import (
     BOOL,
@@ -42,7 +50,7 @@ def python_value(known: ir.Const) -> Any:
 def named_type(dtype: Value) -> Element:
     """What the argument `dtype=` stands for."""
     try:
-        if isinstance(dtype, Known):
+        if isinstance(dtype, CompileTimeObject):
             return element_of(np.dtype(dtype.value))
     except TypeError:
         pass
@@ -161,16 +169,16 @@ def survives(value: ir.Expr, kind: Scalar) -> bool:
     return is_exact(ir.scalar_type(value), kind)
 
 
-def option(value: Mixed, position: int) -> ir.Expr:
+def option(value: UnionNumber, position: int) -> ir.Expr:
     """The number, given that it has this one of its kinds."""
     return value.apart[position] or cast(value.promoted, value.kinds[position])
 
 
-def has_kind(value: Mixed, position: int) -> ir.Expr:
+def has_kind(value: UnionNumber, position: int) -> ir.Expr:
     return test("eq", value.tag, integer(position))
 
 
-def promotion_serves(value: Mixed, goal: Scalar) -> bool:
+def promotion_serves(value: UnionNumber, goal: Scalar) -> bool:
     """Whether the way to `goal` may lead through the promoted type, whichever kind it has."""
     kind = ir.scalar_type(value.promoted)
     if kind.numpy == goal.numpy and not kind.is_integer:
@@ -183,7 +191,7 @@ def unmixed(
     builder: Builder, value: Value, goal: Scalar, change: Callable[[ir.Expr], ir.Expr]
 ) -> ir.Expr:
     """`change` of a number of any type. It gives the type `goal`."""
-    if not isinstance(value, Mixed):
+    if not isinstance(value, UnionNumber):
         return change(number(value))
     if promotion_serves(value, goal):
         return change(value.promoted)
@@ -205,7 +213,7 @@ def unmixed(
 
 
 def as_index(builder: Builder, value: Value, role: str = "an index") -> ir.Expr:
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         return unmixed(builder, value, INT, lambda each: as_index(builder, each, role))
     index = number(value)
     if ir.scalar_type(index).kind not in "iu" and index.type != BOOL:
@@ -217,13 +225,13 @@ def as_index(builder: Builder, value: Value, role: str = "an index") -> ir.Expr:
 
 
 def truth(value: Value) -> ir.Expr:
-    if isinstance(value, Known):
+    if isinstance(value, CompileTimeObject):
         return ir.Const(bool(value.value), BOOL)
     if isinstance(value, Group):
         return ir.Const(bool(value.members), BOOL)
-    if isinstance(value, Growing):
+    if isinstance(value, DynamicList):
         return nonzero(value.items.shape[0]) if value.items else ir.FALSE
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         return unmixed(Builder(), value, BOOL, nonzero)
     return cast(number(value), BOOL)
 

@@ -21,12 +21,12 @@ from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.values import (
     NONE,
+    CompileTimeObject,
+    DynamicList,
     Generator,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -70,13 +70,13 @@ def call(
             return Argument(
                 "list" if value.is_list else "tuple", tuple(map(argument, value.members))
             )
-        if isinstance(value, ir.Const | Known):
+        if isinstance(value, ir.Const | CompileTimeObject):
             return _constant(value)
-        if isinstance(value, Number | Mixed):
-            plain = mixed.as_element(value) if isinstance(value, Mixed) else value
+        if isinstance(value, Number | UnionNumber):
+            plain = mixed.as_element(value) if isinstance(value, UnionNumber) else value
             given.append(operands.as_view(frame, plain))
             return Argument("number", ir.scalar_type(plain).python)
-        value = operands.as_view(frame, value) if isinstance(value, Growing) else value
+        value = operands.as_view(frame, value) if isinstance(value, DynamicList) else value
         if not isinstance(value, _Given) or not isinstance(getattr(value, "element", INT), Scalar):
             raise Refusal(f"np.{path} cannot be given {describe(value)}", "Pass arrays of numbers.")
         given.append(value)
@@ -98,10 +98,10 @@ def call(
     return _like(frame, example, iter(views))
 
 
-def _constant(value: ir.Const | Known) -> Argument:
-    live = value.value if isinstance(value, Known) else python_value(value)
+def _constant(value: ir.Const | CompileTimeObject) -> Argument:
+    live = value.value if isinstance(value, CompileTimeObject) else python_value(value)
     is_type = isinstance(live, np.dtype) or (isinstance(live, type) and np.dtype(live).kind != "O")
-    if isinstance(value, Known) and not (is_type or live is None or type(live) is str):
+    if isinstance(value, CompileTimeObject) and not (is_type or live is None or type(live) is str):
         raise Refusal(f"NumPy cannot be given {describe(value)} from a kernel", "Leave it out.")
     return Argument("constant", live, type(live).__name__ if is_oversized(value) else repr(live))
 

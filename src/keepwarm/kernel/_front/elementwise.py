@@ -1,7 +1,7 @@
 """Operations on whole arrays, each made from the same operation on single numbers.
 
-In a fused function an array is an `Each`, and in a kernel a `View` or a `Deferred`. What only
-they need, sweeps.py and folds.py, is imported when an array expression is met.
+An array is a `FusedArray` in a fused function, and a `View` or an `ArrayExpression` in a kernel.
+Only those two need sweeps.py and folds.py, which are imported when an array expression is met.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ from keepwarm.kernel._front.conversions import cast, promote, resolve
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import may_have_another_name
 from keepwarm.kernel._front.values import (
-    Deferred,
-    Each,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
+    FusedArray,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -38,7 +38,7 @@ from keepwarm.kernel._types import BOOL, FLOAT16, INT, Scalar
 
 
 def has_array(*values: Value) -> bool:
-    return any(isinstance(value, Each | View | Deferred) for value in values)
+    return any(isinstance(value, FusedArray | View | ArrayExpression) for value in values)
 
 
 def apply(frame: Frame, function: Callable[..., Value], *values: Value) -> Value:
@@ -46,12 +46,12 @@ def apply(frame: Frame, function: Callable[..., Value], *values: Value) -> Value
     if not has_array(*values):
         return function(*values)
     if frame.unit.is_fused:
-        given = frozenset().union(*(each.arrays for each in values if isinstance(each, Each)))
+        given = frozenset().union(*(each.arrays for each in values if isinstance(each, FusedArray)))
         return shaped_by(given, function(*map(element_of, values)))
     from keepwarm.kernel._front import sweeps
 
     given_arrays = [
-        operands.as_array(frame, v) if isinstance(v, Group | Growing) else v for v in values
+        operands.as_array(frame, v) if isinstance(v, Group | DynamicList) else v for v in values
     ]
     return sweeps.defer(frame, function, given_arrays)
 
@@ -71,36 +71,36 @@ def on_pair(
 
 
 def element_of(value: Value) -> Value:
-    if isinstance(value, Each) and value.fold:
+    if isinstance(value, FusedArray) and value.fold:
         raise Refusal(
             f"{describe(value)} is not known until the pass over it has ended",
             "Return it, or write the reduction in the fused function itself, of values that are "
             "assigned with = and outside any loop or branch.",
         )
-    return value.element if isinstance(value, Each) else value
+    return value.element if isinstance(value, FusedArray) else value
 
 
 def shaped_by(given: frozenset[ir.Var], value: Value) -> Value:
     """The value, broadcast against these arrays."""
     if given and isinstance(value, Group):
         return replace(value, members=tuple(shaped_by(given, each) for each in value.members))
-    if isinstance(value, Each):
+    if isinstance(value, FusedArray):
         return replace(value, arrays=value.arrays | given)
-    return Each(value, given) if given and isinstance(value, Number) else value
+    return FusedArray(value, given) if given and isinstance(value, Number) else value
 
 
 def tested(frame: Frame, value: Value) -> Value:
     """For a value that decides a branch. In a fused function, each element takes its own."""
-    if isinstance(value, Each):
+    if isinstance(value, FusedArray):
         frame.unit.tested |= value.arrays
     return element_of(value)
 
 
 def shared(frame: Frame, value: Value) -> Value:
     """The value in a form that is cheap to mention twice."""
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         return map_leaves(value, lambda name, leaf: frame.builder.share(leaf, name), "tmp")
-    if isinstance(value, Number | Each | Deferred):
+    if isinstance(value, Number | FusedArray | ArrayExpression):
         return on_numbers(frame, frame.builder.share, value)
     return value
 
@@ -146,8 +146,8 @@ def write(frame: Frame, target: View | arrays.Place, value: Value) -> None:
     if isinstance(target, View) and isinstance(target.element, Scalar):
         from keepwarm.kernel._front import sweeps
 
-        if isinstance(value, Group | Growing):
-            value = frame.apply(np.array, value, Known(target.element.dtype))
+        if isinstance(value, Group | DynamicList):
+            value = frame.apply(np.array, value, CompileTimeObject(target.element.dtype))
         sweeps.assign(frame, target, value)
     else:
         if isinstance(value, View) and not value.shape and isinstance(value.element, Scalar):
@@ -159,7 +159,7 @@ def update(frame: Frame, target: View, result: Value) -> None:
     """Finish `target += ...` in a kernel."""
     if isinstance(result, View):  # As from @=.
         result = apply(frame, number, result)
-    if not isinstance(result, Deferred):
+    if not isinstance(result, ArrayExpression):
         raise Refusal("an array cannot be updated with this operator", "Write it out in full.")
     assert isinstance(target.element, Scalar)
     check_same_kind(result.element, target.element)
@@ -168,10 +168,10 @@ def update(frame: Frame, target: View, result: Value) -> None:
     write(frame, target, result)
 
 
-def updated(frame: Frame, name: str, old: Each, result: Value) -> Value:
+def updated(frame: Frame, name: str, old: FusedArray, result: Value) -> Value:
     """What `name += ...` leaves in a fused function, where no array is ever changed."""
     kind = ir.scalar_type(old.element)
-    if kind.python or not isinstance(result, Each):
+    if kind.python or not isinstance(result, FusedArray):
         return result
     if may_have_another_name(frame.definition.node, name):
         raise Refusal(

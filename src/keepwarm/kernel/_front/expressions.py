@@ -29,13 +29,13 @@ from keepwarm.kernel._front.operands import computed, in_order
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
-    Deferred,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
     Range,
+    UnionNumber,
     Value,
     View,
     leaves_of,
@@ -186,7 +186,9 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
         raise Refusal("an index cannot be spread with *", "Index with the tuple itself.")
     owner, *values = evaluate_all(frame, [node.value, *parts], defer=True)
     owner = computed(frame.builder, owner)
-    is_grid = isinstance(owner, Known) and any(owner.value is each for each in (np.mgrid, np.ogrid))
+    is_grid = isinstance(owner, CompileTimeObject) and any(
+        owner.value is each for each in (np.mgrid, np.ogrid)
+    )
     given: list[Value | arrays.Slice] = []
     for key in keys:
         if not isinstance(key, ast.Slice):
@@ -197,7 +199,7 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
             given.append(Group(tuple(usual if end == NONE else end for end, usual in ends)))
         else:
             given.append(arrays.Slice(*(_slice_part(frame, values.pop(0)) for _ in range(3))))
-    if isinstance(owner, Growing) and len(given) == 1:
+    if isinstance(owner, DynamicList) and len(given) == 1:
         if isinstance(node.ctx, ast.Store):
             return lists.place(frame, node, owner, given[0])
         return lists.subscript(frame, owner, given[0])
@@ -207,7 +209,7 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
     if is_one_tuple and isinstance(given[0], Group) and not given[0].is_list:
         given = list(given[0].members)
     if isinstance(owner, View) and not any(
-        isinstance(key, View | Deferred | Group | Growing) for key in given
+        isinstance(key, View | ArrayExpression | Group | DynamicList) for key in given
     ):
         return arrays.subscript(frame.builder, owner, given)
     from keepwarm.kernel._front import indexing
@@ -216,7 +218,7 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
         return indexing.select_from(frame, owner, given)
     if not all(isinstance(key, ast.Slice) for key in keys):
         raise Refusal("a grid takes a slice for each axis", "Write it as in np.mgrid[0:n, 0:m].")
-    return indexing.grid(frame, given, is_open=owner == Known(np.ogrid))
+    return indexing.grid(frame, given, is_open=owner == CompileTimeObject(np.ogrid))
 
 
 def _slice_part(frame: Frame, value: Value) -> ir.Expr | None:
@@ -272,7 +274,7 @@ def _keeps_low_bits(frame: Frame, node: ast.BinOp, name: str) -> bool:
 def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = False) -> Value:
     if name == "matmul" or elementwise.has_array(left, right):
         return elementwise.operate(frame, name, left, right)
-    if isinstance(left, Group | Growing) or isinstance(right, Group | Growing):
+    if isinstance(left, Group | DynamicList) or isinstance(right, Group | DynamicList):
         return _on_sequences(frame, name, left, right)
     second = frame.settled(right) if name == "pow" and isinstance(right, Number) else right
     operation = functools.partial(arithmetic.apply, frame.builder, name, modular=modular)
@@ -282,10 +284,10 @@ def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = 
 def _on_sequences(frame: Frame, name: str, left: Value, right: Value) -> Value:
     if name == "add" and isinstance(left, Group) and isinstance(right, Group):
         return Group(left.members + right.members, is_list=left.is_list)
-    are_lists = [isinstance(v, Growing) or getattr(v, "is_list", False) for v in (left, right)]
+    are_lists = [isinstance(v, DynamicList) or getattr(v, "is_list", False) for v in (left, right)]
     if name == "add" and all(are_lists):
         return lists.joined(frame, left, right)
-    items, count = (left, right) if isinstance(left, Group | Growing) else (right, left)
+    items, count = (left, right) if isinstance(left, Group | DynamicList) else (right, left)
     if name == "mul" and any(are_lists):
         return lists.repeated(frame, items, count)
     count = frame.settled(count) if isinstance(count, Number) else count
@@ -322,7 +324,7 @@ def _short_circuit(frame: Frame, is_and: bool, steps: Sequence[Lazy]) -> Value:
         return first
     first = elementwise.tested(frame, first)
     is_bool = isinstance(first, Number) and ir.scalar_type(first).kind == "b"
-    if isinstance(first, Number | Mixed) and not is_bool:
+    if isinstance(first, Number | UnionNumber) and not is_bool:
         first = elementwise.shared(frame, first)
     test, decided = truth(first), first
     if isinstance(first, Number) and is_bool:
@@ -355,7 +357,7 @@ def _chain(frame: Frame, first: Lazy, ops: list[ast.cmpop], rights: list[ast.exp
 def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Value:
     match op:
         case ast.Is() | ast.IsNot():
-            if not isinstance(left, Known) and not isinstance(right, Known):
+            if not isinstance(left, CompileTimeObject) and not isinstance(right, CompileTimeObject):
                 raise Refusal("'is' works only with None or a function", "Compare with ==.")
             return ir.Const((left == right) == isinstance(op, ast.Is), BOOL)
         case ast.In() | ast.NotIn():
@@ -364,7 +366,7 @@ def _compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Value:
             )
             return found if isinstance(op, ast.In) else negation(found)
         case ast.Eq() | ast.NotEq() if not elementwise.has_array(left, right) and not (
-            isinstance(left, Number | Mixed) and isinstance(right, Number | Mixed)
+            isinstance(left, Number | UnionNumber) and isinstance(right, Number | UnionNumber)
         ):
             equal = _equal(frame, left, right)
             return equal if isinstance(op, ast.Eq) else negation(equal)
@@ -377,7 +379,7 @@ def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
         if len(left.members) != len(right.members) or left.is_list != right.is_list:
             return ir.FALSE
         return all_of(*map(functools.partial(_equal, frame), left.members, right.members))
-    if isinstance(left, Known) and isinstance(right, Known):
+    if isinstance(left, CompileTimeObject) and isinstance(right, CompileTimeObject):
         return ir.Const(bool(left.value == right.value), BOOL)
     if NONE in (left, right) and not elementwise.has_array(left, right):
         return ir.FALSE
@@ -386,11 +388,11 @@ def _equal(frame: Frame, left: Value, right: Value) -> ir.Expr:
 
 
 def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
-    if isinstance(value, Number | Mixed):
+    if isinstance(value, Number | UnionNumber):
         value = elementwise.shared(frame, value)
-    if isinstance(container, Known) and isinstance(container.value, frozenset):
+    if isinstance(container, CompileTimeObject) and isinstance(container.value, frozenset):
         container = frame.unit.value_of(tuple(sorted(container.value, key=repr)))
-    if isinstance(container, Growing):
+    if isinstance(container, DynamicList):
         container = container.items or Group(())
     if isinstance(container, View):
         return truth(frame.apply(np.any, frame.apply(np.equal, container, value)))

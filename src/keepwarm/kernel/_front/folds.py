@@ -15,9 +15,9 @@ from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, is_finite
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import (
-    Deferred,
-    Each,
-    Mixed,
+    ArrayExpression,
+    FusedArray,
+    UnionNumber,
     Value,
     View,
     number,
@@ -44,13 +44,13 @@ def combined(name: str, total: ir.Expr, term: ir.Expr) -> ir.Expr:
 
 def terms_of(
     frame: Frame, name: str, array: Value, result: Scalar | None
-) -> tuple[Each | Deferred, Scalar]:
+) -> tuple[FusedArray | ArrayExpression, Scalar]:
     """The elements in the type that they are combined in, and the type of the result."""
     terms = elementwise.apply(
-        frame, mixed.as_element if isinstance(array, Mixed) else number, array
+        frame, mixed.as_element if isinstance(array, UnionNumber) else number, array
     )
-    if not isinstance(terms, Each | Deferred):
-        terms = Each(number(terms), frozenset())
+    if not isinstance(terms, FusedArray | ArrayExpression):
+        terms = FusedArray(number(terms), frozenset())
     given = ir.scalar_type(terms.element)
     result = result or scalar_of(getattr(np, name)(np.ones(1, given.dtype)).dtype)
     if result.kind == "c" and name in ("min", "max"):
@@ -62,7 +62,7 @@ def terms_of(
 
 
 def reduce(
-    builder: Builder, name: str, terms: Deferred, axes: Sequence[int], result: Scalar
+    builder: Builder, name: str, terms: ArrayExpression, axes: Sequence[int], result: Scalar
 ) -> Value:
     """Over these axes, which the result lacks."""
     lengths = [terms.shape[axis] for axis in axes]
@@ -113,7 +113,7 @@ def _is_float_sum(name: str, kind: Scalar) -> bool:
 
 
 def _one_at_a_time(
-    builder: Builder, name: str, terms: Deferred, totals: View, kept: list[int]
+    builder: Builder, name: str, terms: ArrayExpression, totals: View, kept: list[int]
 ) -> None:
     """Finish each total before the next, for terms that lie side by side."""
     counters = {axis: ir.Var("k", INT) for axis in kept}
@@ -145,7 +145,7 @@ def _one_at_a_time(
 
 
 def _side_by_side(
-    builder: Builder, name: str, terms: Deferred, totals: View, axes: list[int]
+    builder: Builder, name: str, terms: ArrayExpression, totals: View, axes: list[int]
 ) -> None:
     """Add a row of terms to a row of totals, in the order in which NumPy does."""
     place = sweeps.place_in(totals)
@@ -154,7 +154,7 @@ def _side_by_side(
     sweeps.each_element(builder, whole, [update], axes, is_independent=True)
 
 
-def _total(builder: Builder, name: str, terms: Deferred) -> ir.Expr:
+def _total(builder: Builder, name: str, terms: ArrayExpression) -> ir.Expr:
     kind = ir.scalar_type(terms.element)
     if _is_float_sum(name, kind):
         return _accurate_sum(builder, terms)
@@ -169,7 +169,7 @@ def _total(builder: Builder, name: str, terms: Deferred) -> ir.Expr:
     return cast(total, kind)
 
 
-def _extreme_of_floats(builder: Builder, name: str, terms: Deferred) -> ir.Expr:
+def _extreme_of_floats(builder: Builder, name: str, terms: ArrayExpression) -> ir.Expr:
     """In lanes, since for the sake of NaN a C compiler would take one element at a time."""
     kind = ir.scalar_type(terms.element)
     start = identity_of(name, kind)
@@ -219,7 +219,7 @@ def _extreme_of_floats(builder: Builder, name: str, terms: Deferred) -> ir.Expr:
     return total
 
 
-def _accurate_sum(builder: Builder, terms: Deferred) -> ir.Expr:
+def _accurate_sum(builder: Builder, terms: ArrayExpression) -> ir.Expr:
     """Short blocks are added in any order, and their sums with the rounding errors kept apart."""
     kind = ir.scalar_type(terms.element)
     zero = identity_of("sum", kind)

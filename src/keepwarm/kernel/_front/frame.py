@@ -30,13 +30,13 @@ from keepwarm.kernel._front.mixed import for_each_type
 from keepwarm.kernel._front.names import names_computed_with
 from keepwarm.kernel._front.sources import Definition
 from keepwarm.kernel._front.values import (
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
+    Iteration,
     Length,
-    Mixed,
     Number,
-    Series,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -45,7 +45,7 @@ from keepwarm.kernel._front.values import (
     map_leaves,
     variable_for,
 )
-from keepwarm.kernel._reach import Reach
+from keepwarm.kernel._reach import KernelDependencies
 from keepwarm.kernel._types import BOOL, INT, INT64, Array, Element, Scalar, Struct
 
 _LONGEST_TUPLE = 1024
@@ -57,11 +57,11 @@ class Unit:
     """What all the functions of one kernel share."""
 
     target: str
-    reach: Reach
+    reach: KernelDependencies
     is_launched: bool
     """Whether it is an explicit OpenCL kernel, which runs once for each work-item."""
     is_fused: bool = False
-    """Whether arrays are `Each`, and not `View`."""
+    """Whether arrays are `FusedArray`, and not `View`."""
     tested: frozenset[ir.Var] = frozenset()
     """The arrays whose elements have decided a branch within the expression at hand."""
     updates: list[tuple[frozenset[ir.Var], frozenset[ir.Var]]] = field(default_factory=list)
@@ -124,18 +124,18 @@ class Unit:
                 raise Refusal(f"this has over {_LONGEST_TUPLE} members", "Make it a NumPy array.")
             members = tuple(map(self.value_of, live))
             return Group(members, getattr(live, "_fields", ()), isinstance(live, list))
-        return Known(live)
+        return CompileTimeObject(live)
 
 
-UNKNOWN = Known(object())
+UNKNOWN = CompileTimeObject(object())
 """The value of a name whose assignment had an error."""
 
 
-class Clash(KernelError):
+class KindConflictError(KernelError):
     """Paths meet on which a name has values of different kinds."""
 
 
-class Spoilt(Exception):
+class AlreadyReported(Exception):
     """This cannot be compiled, for a reason that has been noted."""
 
 
@@ -159,7 +159,7 @@ class Edge(NamedTuple):
 
 
 @dataclass
-class Turn:
+class LoopBody:
     """The body of a loop that is being compiled."""
 
     end: ir.Label
@@ -188,7 +188,7 @@ class Frame(ABC):
         self.declared = declared
         self.outer = outer
         self.names: Names = {}
-        self.turns: list[Turn] = []
+        self.turns: list[LoopBody] = []
         self.returns: list[tuple[Value, list[ir.Stmt], ast.AST]] = []
         self.is_spoilt = False
         """Whether one of its statements had an error."""
@@ -260,7 +260,7 @@ class Frame(ABC):
         if binding is None:
             raise Unreachable
         if binding.value is UNKNOWN:
-            raise Spoilt
+            raise AlreadyReported
         # The library's own code works out axes and ranks, which must be known to be constants.
         is_literal = self.definition.is_library and isinstance(binding.known, ir.Const)
         return binding.known if is_literal and binding.known else binding.value
@@ -273,7 +273,7 @@ class Frame(ABC):
             return None
         with self.builder.into([]), suppress(Refusal, Unreachable):
             value = self.read(node.id)
-            return value.value if isinstance(value, Known) else None
+            return value.value if isinstance(value, CompileTimeObject) else None
         return None
 
     def _read_outside(self, name: str) -> Value:
@@ -315,7 +315,7 @@ class Frame(ABC):
         if name in self.totals:
             kind, is_updated = self.totals[name]
             self.builder.emit(ir.Assign(is_updated, ir.TRUE))
-            if isinstance(value, Mixed) and value.promoted.type == kind:
+            if isinstance(value, UnionNumber) and value.promoted.type == kind:
                 value = value.promoted if promotion_serves(value, kind) else value
         home = self._home_for(value, name, name)
         known = self.settled(value) if isinstance(value, Number) else None
@@ -326,7 +326,7 @@ class Frame(ABC):
         self.names[name] = Binding(home, line, known=known if known and is_stable(known) else None)
 
     def _home_for(self, value: Value, owner: str, label: str) -> Value:
-        if isinstance(value, Series):
+        if isinstance(value, Iteration):
             raise Refusal("an iterator cannot be given a name", "Write it in the for statement.")
         if isinstance(value, Group):
             pairs = zip(value.labels, value.members, strict=True)
@@ -339,14 +339,14 @@ class Frame(ABC):
             return leaf if is_stable(leaf) else self.slot(owner, name, leaf.type)
 
         home = map_leaves(value, place, label)
-        if isinstance(home, Growing) and home.items:  # It changes where it is.
+        if isinstance(home, DynamicList) and home.items:  # It changes where it is.
             items = replace(
                 home.items,
                 data=self.slot(owner, label, home.items.data.type),
                 shape=(self.slot(owner, Length(f"{label}_shape0"), INT),),
                 owner=self.slot(owner, f"{label}_owner", ir.Owner()),
             )
-            return Growing(items, self.slot(owner, f"{label}_room", INT), home.kind)
+            return DynamicList(items, self.slot(owner, f"{label}_room", INT), home.kind)
         return kept_dense(home, [value]) if isinstance(value, View) else home
 
     def as_declared(self, name: str, value: Value) -> Value:
@@ -354,7 +354,7 @@ class Frame(ABC):
         declared = self.declared.get(name)
         if isinstance(value, View) and declared:
             conform_to(name, declared, Array(value.element, len(value.shape), "any"))
-        elif isinstance(value, Mixed) and declared:
+        elif isinstance(value, UnionNumber) and declared:
             return for_each_type(self.builder, lambda each: self.as_declared(name, each), value)
         elif isinstance(value, Number) and declared:
             kind = conform_to(name, declared, ir.scalar_type(value))
@@ -388,7 +388,7 @@ class Frame(ABC):
             value = join(values, name, promotes, lambda label, kind: self.slot(name, label, kind))
         except Mismatch:
             raise self._clash(name, found) from None
-        if isinstance(value, Mixed) and not value.cause:
+        if isinstance(value, UnionNumber) and not value.cause:
             by_kind = {describe(each.value): each.line for each in reversed(found)}
             places = sorted(by_kind.items(), key=lambda place: place[1])
             lines = " and ".join(f"{kind} on line {line}" for kind, line in places)
@@ -412,7 +412,7 @@ class Frame(ABC):
         )
         refusal = Refusal(problem, "Give the two values different names.")
         error = self.definition.error(refusal, next(places, self.definition.node))
-        return Clash(str(error)) if isinstance(error, KernelError) else error
+        return KindConflictError(str(error)) if isinstance(error, KernelError) else error
 
     def lead(self, edge: Edge, goal: Names) -> None:
         """Move a path's values to where `goal` has them."""

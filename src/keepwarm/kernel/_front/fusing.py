@@ -16,12 +16,14 @@ from keepwarm.kernel import _registry as registry
 from keepwarm.kernel._front import sweeps
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import Comprehension, assigned_names
-from keepwarm.kernel._front.values import Deferred, View
+from keepwarm.kernel._front.values import ArrayExpression, View
 
 _MOST_READERS = 4
 
 
-def may_wait(frame: Frame, name: str, value: Deferred, following: Sequence[ast.stmt]) -> bool:
+def may_wait(
+    frame: Frame, name: str, value: ArrayExpression, following: Sequence[ast.stmt]
+) -> bool:
     liveness = frame.definition.liveness
     if not value.shape or ir.contains(value.steps, ir.Check):
         return False
@@ -82,7 +84,7 @@ def _function(frame: Frame, name: str, node: ast.expr) -> object:
         owner = getattr(node.value, "id", None)
         is_array = owner == name or isinstance(node.value, ast.BinOp | ast.Compare)
         if is_array or (
-            owner in frame.names and isinstance(frame.names[owner].value, View | Deferred)
+            owner in frame.names and isinstance(frame.names[owner].value, View | ArrayExpression)
         ):
             return registry.method(node.attr)
     return frame.global_value(node)

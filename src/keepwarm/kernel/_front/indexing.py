@@ -25,10 +25,10 @@ from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.values import (
     NONE,
-    Deferred,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
     Value,
     View,
     describe,
@@ -54,43 +54,45 @@ _WHOLE = arrays.Slice(None, None, None)
 def select_from(frame: Frame, view: View, keys: Sequence[Key]) -> Selection | View | arrays.Place:
     sweeps.require_c(frame)
     given = [_as_key(frame, key) for key in keys]
-    if not any(isinstance(key, View | Deferred) for key in given):
+    if not any(isinstance(key, View | ArrayExpression) for key in given):
         return arrays.subscript(frame.builder, view, given)
     sweeps.deferred(frame, view)  # It refuses records.
     return Selection(view, given)
 
 
 def _as_key(frame: Frame, key: Key) -> Key:
-    if isinstance(key, Group | Growing):
-        is_empty = key in (Group(()), Group((), is_list=True), Growing(None))
-        key = frame.apply(np.array, key, Known(np.intp) if is_empty else NONE)
-    if not isinstance(key, View | Deferred):
+    if isinstance(key, Group | DynamicList):
+        is_empty = key in (Group(()), Group((), is_list=True), DynamicList(None))
+        key = frame.apply(np.array, key, CompileTimeObject(np.intp) if is_empty else NONE)
+    if not isinstance(key, View | ArrayExpression):
         return key
     if _kind_of(frame, key).kind not in "biu":
         raise Refusal(f"an index cannot be {describe(key)}", "Convert it with .astype(int).")
     return key if key.shape else load(operands.as_view(frame, key).data)
 
 
-def _kind_of(frame: Frame, key: View | Deferred) -> Scalar:
+def _kind_of(frame: Frame, key: View | ArrayExpression) -> Scalar:
     return ir.scalar_type(sweeps.deferred(frame, key).element)
 
 
 def _is_mask(frame: Frame, key: Key) -> bool:
-    return isinstance(key, View | Deferred) and _kind_of(frame, key).kind == "b"
+    return isinstance(key, View | ArrayExpression) and _kind_of(frame, key).kind == "b"
 
 
 def settled(frame: Frame, selection: Selection) -> Selection:
     """For one that is both read and written: its keys are worked out once."""
-    keys = [computed(frame.builder, k) if isinstance(k, Deferred) else k for k in selection.keys]
+    keys = [
+        computed(frame.builder, k) if isinstance(k, ArrayExpression) else k for k in selection.keys
+    ]
     return Selection(selection.view, keys)
 
 
-def _whole_mask(frame: Frame, selection: Selection) -> Deferred | None:
+def _whole_mask(frame: Frame, selection: Selection) -> ArrayExpression | None:
     """The one key, if it is a mask for every axis."""
     view, (key, *others) = selection
     if (
         others
-        or not isinstance(key, View | Deferred)
+        or not isinstance(key, View | ArrayExpression)
         or not _is_mask(frame, key)
         or len(key.shape) != len(view.shape)
     ):
@@ -106,13 +108,13 @@ def _check_mask(builder: Builder, shape: Sequence[ir.Expr], lengths: Sequence[ir
             builder.check(test("eq", own, wanted), IndexError, text, wanted, own)
 
 
-def _count(builder: Builder, mask: Deferred) -> ir.Expr:
+def _count(builder: Builder, mask: ArrayExpression) -> ir.Expr:
     ones = replace(mask, element=cast(mask.element, INT64))
     total = number(folds.reduce(builder, "sum", ones, range(len(mask.shape)), INT64))
     return builder.as_length(cast(total, INT))
 
 
-def _beside(mask: Deferred, view: View, source: ir.Var) -> Deferred:
+def _beside(mask: ArrayExpression, view: View, source: ir.Var) -> ArrayExpression:
     return replace(mask, sources=mask.sources | {source: view})
 
 
@@ -141,14 +143,14 @@ def write(frame: Frame, selection: Selection, given: Value) -> None:
     kind = view.element
     assert isinstance(kind, Scalar)
     builder.check(view.writable, ValueError, "assignment destination is read-only")
-    if isinstance(given, Group | Growing):
-        given = frame.apply(np.array, given, Known(kind.dtype))
+    if isinstance(given, Group | DynamicList):
+        given = frame.apply(np.array, given, CompileTimeObject(kind.dtype))
     mask = _whole_mask(frame, selection)
-    if mask and not isinstance(given, View | Deferred):
+    if mask and not isinstance(given, View | ArrayExpression):
         filler = sweeps.as_assigned(frame, given, kind, ()).element
         sweeps.assign(frame, view, elementwise.on_numbers(frame, select, mask, filler, view))
         return
-    if isinstance(given, View | Deferred):
+    if isinstance(given, View | ArrayExpression):
         given = _apart_from(frame, view, given)
     if mask and isinstance(given, View):
         _write_through(frame, view, _apart_from(frame, view, selection.keys[0]), given)
@@ -162,8 +164,8 @@ def write(frame: Frame, selection: Selection, given: Value) -> None:
 
 def _apart_from(frame: Frame, target: View, array: Key) -> View:
     """The array in memory that no store to the target can change."""
-    assert isinstance(array, View | Deferred)
-    if isinstance(array, Deferred):
+    assert isinstance(array, View | ArrayExpression)
+    if isinstance(array, ArrayExpression):
         return sweeps.in_new_memory(frame.builder, array)
     return reshaping.or_a_copy(frame, arrays.are_apart(array, target), array, array)
 
@@ -195,20 +197,20 @@ def _write_through(frame: Frame, view: View, key: View, values: View) -> None:
 
 def _spelled_out(frame: Frame, view: View, keys: list[Key]) -> list[Key]:
     """With the indices of its true elements for a mask, and a key for every axis."""
-    widths = [int(key not in (NONE, Known(...))) for key in keys]
+    widths = [int(key not in (NONE, CompileTimeObject(...))) for key in keys]
     for position, key in enumerate(keys):
-        if isinstance(key, View | Deferred) and _is_mask(frame, key):
+        if isinstance(key, View | ArrayExpression) and _is_mask(frame, key):
             widths[position] = len(key.shape)
     spare = len(view.shape) - sum(widths)
-    if spare < 0 or keys.count(Known(...)) > 1:
+    if spare < 0 or keys.count(CompileTimeObject(...)) > 1:
         raise Refusal(f"{describe(view)} is given too many indices", "Give one for each axis.")
     spelled: list[Key] = []
     axis = 0
     for key, width in zip(keys, widths, strict=True):
-        if key == Known(...):
+        if key == CompileTimeObject(...):
             spelled += [_WHOLE] * spare
             axis += spare
-        elif isinstance(key, View | Deferred) and _is_mask(frame, key):
+        elif isinstance(key, View | ArrayExpression) and _is_mask(frame, key):
             _check_mask(frame.builder, key.shape, view.shape[axis:])
             indices = frame.apply(np.nonzero, key)
             assert isinstance(indices, Group)
@@ -219,17 +221,21 @@ def _spelled_out(frame: Frame, view: View, keys: list[Key]) -> list[Key]:
     return spelled
 
 
-def _places(frame: Frame, selection: Selection, is_written: bool) -> Deferred:
+def _places(frame: Frame, selection: Selection, is_written: bool) -> ArrayExpression:
     """The address of each element that is picked."""
     builder = frame.builder
-    is_advanced = [not isinstance(key, arrays.Slice | Known) for key in selection.keys]
+    is_advanced = [not isinstance(key, arrays.Slice | CompileTimeObject) for key in selection.keys]
     first, last = is_advanced.index(True), len(is_advanced) - is_advanced[::-1].index(True)
     keys = _spelled_out(frame, selection.view, selection.keys)
-    basic = [_WHOLE if isinstance(key, View | Deferred) else key for key in keys]
+    basic = [_WHOLE if isinstance(key, View | ArrayExpression) else key for key in keys]
     view = builder.snapshot(arrays.read(arrays.subscript(builder, selection.view, basic)), "picked")
     assert isinstance(view, View)
-    remaining = [key for key in keys if isinstance(key, View | Deferred | arrays.Slice | Known)]
-    indices = {k: key for k, key in enumerate(remaining) if isinstance(key, View | Deferred)}
+    remaining = [
+        key
+        for key in keys
+        if isinstance(key, View | ArrayExpression | arrays.Slice | CompileTimeObject)
+    ]
+    indices = {k: key for k, key in enumerate(remaining) if isinstance(key, View | ArrayExpression)}
     rest = [k for k in range(len(view.shape)) if k not in indices]
     # The axes of the indices take their place, or if slices stand between them, come first.
     at = min(indices) if all(is_advanced[first:last]) else 0
@@ -252,7 +258,7 @@ def _places(frame: Frame, selection: Selection, is_written: bool) -> Deferred:
         position = ir.Op("wrap", (cast(index.element, INT), view.shape[axis]), INT)
         offset = plus(offset, times(position, view.strides[axis]))
     shape = (*others.shape[:at], *common, *others.shape[at:])
-    return Deferred(
+    return ArrayExpression(
         arrays.advance(place, offset, view.has_byte_strides), [], sources, shape, (view,)
     )
 
@@ -287,7 +293,7 @@ def grid(frame: Frame, keys: Sequence[Key], is_open: bool) -> Value:
     slices = [key for key in keys if isinstance(key, Group)]
     dtype = frame.apply(
         np.result_type,
-        Known(np.intp),
+        CompileTimeObject(np.intp),
         *(frame.apply(np.real, v) for key in slices for v in key.members),
     )
     axes = []

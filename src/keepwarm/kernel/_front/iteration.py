@@ -10,11 +10,11 @@ from keepwarm.kernel._front import arithmetic, arrays, lists, members
 from keepwarm.kernel._front.conversions import as_index, nonzero
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import (
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
+    Iteration,
     Range,
-    Series,
     Value,
     View,
     describe,
@@ -26,24 +26,26 @@ from keepwarm.kernel._types import INT
 _MOST_KNOWN = 16
 
 
-def series_of(frame: Frame, source: Value) -> Series:
+def series_of(frame: Frame, source: Value) -> Iteration:
     builder = frame.builder
     match builder.snapshot(source, "items"):
-        case Series() as series:
+        case Iteration() as series:
             return series
         case View(shape=(length, *_)) as view:
-            return Series(length, functools.partial(arrays.row, view))
+            return Iteration(length, functools.partial(arrays.row, view))
         case Group(items) as group if items:
-            return Series(integer(len(items)), functools.partial(members.member_at, frame, group))
-        case Growing() as items:
-            return Series(lists.length(items), functools.partial(lists.element, items))
+            return Iteration(
+                integer(len(items)), functools.partial(members.member_at, frame, group)
+            )
+        case DynamicList() as items:
+            return Iteration(lists.length(items), functools.partial(lists.element, items))
         case Range(start, stop, step):
             if not isinstance(start, ir.Const) or start.value:
                 text = "a range is too long for a kernel's int, which has 64 bits"
                 builder.check(test("sub_fits", stop, start), OverflowError, text)
             count = builder.variable(ir.Op("range_length", (start, stop, step), INT), "count")
-            return Series(count, lambda index: plus(start, times(index, step)))
-        case Known(range() as live):
+            return Iteration(count, lambda index: plus(start, times(index, step)))
+        case CompileTimeObject(range() as live):
             return series_of(
                 frame, Range(integer(live.start), integer(live.stop), integer(live.step))
             )
@@ -63,9 +65,9 @@ def known_members(source: Value) -> tuple[Value, ...] | None:
     return None
 
 
-def as_list(frame: Frame, source: Value) -> Growing:
+def as_list(frame: Frame, source: Value) -> DynamicList:
     """A new list of its numbers."""
-    if isinstance(source, Group | Growing | View):
+    if isinstance(source, Group | DynamicList | View):
         return lists.joined(frame, source)
     builder, (count, item) = frame.builder, series_of(frame, source)
     index = ir.Var("k", INT)
@@ -88,7 +90,7 @@ def make_range(frame: Frame, first: Value, *rest: Value, is_parallel: bool = Fal
     return Range(start, stop, step, is_parallel)
 
 
-def enumerated(frame: Frame, iterable: Value, start: Value = ir.ZERO) -> Series:
+def enumerated(frame: Frame, iterable: Value, start: Value = ir.ZERO) -> Iteration:
     count, item = series_of(frame, iterable)
     first = frame.builder.snapshot(as_index(frame.builder, start), "first")
     assert isinstance(first, ir.Expr)
@@ -99,10 +101,10 @@ def enumerated(frame: Frame, iterable: Value, start: Value = ir.ZERO) -> Series:
         )
         return Group((position, item(index)))
 
-    return Series(count, pair)
+    return Iteration(count, pair)
 
 
-def zipped(frame: Frame, first: Value, *rest: Value, strict: Value = ir.FALSE) -> Series:
+def zipped(frame: Frame, first: Value, *rest: Value, strict: Value = ir.FALSE) -> Iteration:
     (count, *others), items = zip(*(series_of(frame, each) for each in (first, *rest)), strict=True)
     if strict not in (ir.TRUE, ir.FALSE):
         raise Refusal("strict= must be True or False", "Write it out.")
@@ -112,11 +114,11 @@ def zipped(frame: Frame, first: Value, *rest: Value, strict: Value = ir.FALSE) -
             frame.builder.check(test("eq", count, other), ValueError, text)
         else:
             count = frame.builder.variable(ir.Op("min", (count, other), INT), "count")
-    return Series(count, lambda index: Group(tuple(item(index) for item in items)))
+    return Iteration(count, lambda index: Group(tuple(item(index) for item in items)))
 
 
 def backwards(frame: Frame, sequence: Value, /) -> Value:
     if isinstance(sequence, Group):
         return Group(sequence.members[::-1])
     count, item = series_of(frame, sequence)
-    return Series(count, lambda index: item(minus(minus(count, ir.ONE), index)))
+    return Iteration(count, lambda index: item(minus(minus(count, ir.ONE), index)))

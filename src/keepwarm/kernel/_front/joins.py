@@ -20,13 +20,13 @@ from keepwarm.kernel._front.conversions import (
     unmixed,
 )
 from keepwarm.kernel._front.values import (
-    Each,
+    DynamicList,
+    FusedArray,
     Generator,
     Group,
-    Growing,
-    Mixed,
     Number,
     Range,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -68,15 +68,17 @@ def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = vari
     first = values[0]
     if all(value == first for value in values):
         return first
-    if all(isinstance(value, Growing) for value in values):
-        return _join_lists([each for each in values if isinstance(each, Growing)], name, slots)
+    if all(isinstance(value, DynamicList) for value in values):
+        return _join_lists([each for each in values if isinstance(each, DynamicList)], name, slots)
     for other in values:
         if not _are_alike(first, other):
             raise Mismatch(first, other)
-    if arrays := [value for value in values if isinstance(value, Each)]:
+    if arrays := [value for value in values if isinstance(value, FusedArray)]:
         element = join([leaves_of(value)[0] for value in values], name, True, slots)
         assert isinstance(element, Number)
-        return Each(element, frozenset().union(*(each.arrays for each in arrays)), arrays[0].fold)
+        return FusedArray(
+            element, frozenset().union(*(each.arrays for each in arrays)), arrays[0].fold
+        )
     if isinstance(first, Group):
         columns = zip(*(value.members for value in values if isinstance(value, Group)), strict=True)
         labelled = zip(first.labels, columns, strict=True)
@@ -84,7 +86,7 @@ def join(values: Sequence[Value], name: str, promotes: bool, slots: Slots = vari
         return replace(first, members=tuple(members))
     if isinstance(first, Number) and promotes:
         return slots(name, common_type([value for value in values if isinstance(value, Number)]))
-    if isinstance(first, Number | Mixed):
+    if isinstance(first, Number | UnionNumber):
         return _join_numbers(values, name, slots)
     if any(isinstance(value, View) and value.has_byte_strides for value in values):
         values = [with_byte_strides(value) for value in values if isinstance(value, View)]
@@ -114,7 +116,7 @@ def kept_dense(home: Value, sources: Sequence[View]) -> Value:
 
 def options_of(value: Value) -> list[ir.Expr]:
     """The number in each type that it may have."""
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         return [option(value, position) for position in range(len(value.kinds))]
     return leaves_of(value)
 
@@ -135,12 +137,12 @@ def _join_numbers(values: Sequence[Value], name: str, slots: Slots) -> Value:
         is_constant = isinstance(first, ir.Const) and all(each == first for each in others)
         return first if is_constant else slots(name, kind)
 
-    cause = next((each.cause for each in values if isinstance(each, Mixed)), "")
+    cause = next((each.cause for each in values if isinstance(each, UnionNumber)), "")
     tag = slots(f"{name}_type", INT)
-    return Mixed(tag, tuple(kinds), promoted, tuple(map(apart, kinds)), cause)
+    return UnionNumber(tag, tuple(kinds), promoted, tuple(map(apart, kinds)), cause)
 
 
-def _join_lists(values: Sequence[Growing], name: str, slots: Slots) -> Growing:
+def _join_lists(values: Sequence[DynamicList], name: str, slots: Slots) -> DynamicList:
     first, *others = (each for each in values if each.kind)
     assert first.kind
     kind = first.kind
@@ -152,22 +154,24 @@ def _join_lists(values: Sequence[Growing], name: str, slots: Slots) -> Growing:
     items = join([each.items for each in typed if each.items], name, False, slots)
     capacity = join([each.capacity for each in typed], f"{name}_room", False, slots)
     assert isinstance(items, View)
-    return Growing(items, number(capacity), kind)
+    return DynamicList(items, number(capacity), kind)
 
 
-def empty_list(kind: Scalar) -> Growing:
+def empty_list(kind: Scalar) -> DynamicList:
     nowhere = ir.Const(None, ir.Pointer(kind.numpy))
-    return Growing(View(nowhere, (ir.ZERO,), (ir.ONE,), False, ir.TRUE, NO_ORIGIN), ir.ZERO, kind)
+    return DynamicList(
+        View(nowhere, (ir.ZERO,), (ir.ONE,), False, ir.TRUE, NO_ORIGIN), ir.ZERO, kind
+    )
 
 
-def _as_mixed(builder: Builder, value: Value, model: Mixed) -> list[ir.Expr]:
+def _as_mixed(builder: Builder, value: Value, model: UnionNumber) -> list[ir.Expr]:
     goal = ir.scalar_type(model.promoted)
     options = {each.type: each for each in options_of(value)}
     places = [integer(model.kinds.index(ir.scalar_type(each))) for each in options.values()]
     tag: ir.Expr = places[-1]
-    if isinstance(value, Mixed) and places == [integer(k) for k in range(len(places))]:
+    if isinstance(value, UnionNumber) and places == [integer(k) for k in range(len(places))]:
         tag = value.tag
-    elif isinstance(value, Mixed):
+    elif isinstance(value, UnionNumber):
         for position, place in enumerate(places[:-1]):
             tag = select(has_kind(value, position), place, tag)
     apart = (
@@ -175,7 +179,7 @@ def _as_mixed(builder: Builder, value: Value, model: Mixed) -> list[ir.Expr]:
         for kind, held in zip(model.kinds, model.apart, strict=True)
         if held
     )
-    if isinstance(value, Mixed) and value.promoted.type == goal:
+    if isinstance(value, UnionNumber) and value.promoted.type == goal:
         return [tag, value.promoted, *apart]
     return [tag, unmixed(builder, value, goal, lambda each: cast(each, goal)), *apart]
 
@@ -192,7 +196,9 @@ def _are_alike(first: Value, second: Value) -> bool:
             return True
         case Range(), Range():
             return first.is_parallel == second.is_parallel
-    if isinstance(first, Number | Mixed | Each) and isinstance(second, Number | Mixed | Each):
+    if isinstance(first, Number | UnionNumber | FusedArray) and isinstance(
+        second, Number | UnionNumber | FusedArray
+    ):
         return getattr(first, "fold", None) == getattr(second, "fold", None)
     return first == second
 
@@ -202,11 +208,11 @@ def conform(builder: Builder, value: Value, model: Value) -> list[ir.Expr]:
     if isinstance(value, Group) and isinstance(model, Group):
         pairs = zip(value.members, model.members, strict=True)
         return [leaf for member, goal in pairs for leaf in conform(builder, member, goal)]
-    if isinstance(model, Growing) and model.kind and value == Growing(None):
+    if isinstance(model, DynamicList) and model.kind and value == DynamicList(None):
         return leaves_of(empty_list(model.kind))
-    if isinstance(model, Mixed):
+    if isinstance(model, UnionNumber):
         return _as_mixed(builder, value, model)
-    if isinstance(value, Number | Each) and isinstance(model, Number | Each):
+    if isinstance(value, Number | FusedArray) and isinstance(model, Number | FusedArray):
         return [convert(builder, leaves_of(value)[0], ir.scalar_type(leaves_of(model)[0]))]
     if isinstance(value, View) and isinstance(model, View):
         value = with_byte_strides(value) if model.has_byte_strides else value

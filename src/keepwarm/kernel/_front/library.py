@@ -20,12 +20,12 @@ from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.operands import as_array, computed
 from keepwarm.kernel._front.values import (
     NONE,
-    Deferred,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -55,7 +55,7 @@ def find(live: object, is_fused: bool) -> Entry | None:
         advice = "Call it before, and pass the result in. Or write it with operators and ufuncs."
     elif "random" in (module, *str(type(getattr(live, "__self__", None))).split(".")):
         advice = "Pass a numpy.random.Generator as an argument, and call its methods."
-    raise Refusal(f"a kernel cannot call {describe(Known(live))}", advice)
+    raise Refusal(f"a kernel cannot call {describe(CompileTimeObject(live))}", advice)
 
 
 def _named_tuple(kind: Any, frame: Frame, /, *args: Value, **keywords: Value) -> Value:
@@ -112,11 +112,11 @@ def _for_each_axis(
             *[frame] * bool(entry.handler), *args, **keywords
         )
     except TypeError as cause:
-        name = describe(Known(entry.function))
+        name = describe(CompileTimeObject(entry.function))
         raise Refusal(f"{name}() in a kernel: {cause}", "Use its plain form.") from None
     axis = bound.arguments.get("axis")
     axis = frame.settled(axis) if isinstance(axis, Number) else axis
-    rank = len(args[0].shape) if args and isinstance(args[0], View | Deferred) else 0
+    rank = len(args[0].shape) if args and isinstance(args[0], View | ArrayExpression) else 0
 
     rank += bool(rank and entry.function is np.expand_dims)  # Its axis is one of the result's.
 
@@ -125,7 +125,7 @@ def _for_each_axis(
             bound.arguments["axis"] = known
         return _run(frame, entry, list(bound.args[bool(entry.handler) :]), bound.kwargs)
 
-    if not isinstance(axis, Number | Mixed) or isinstance(axis, ir.Const) or not rank:
+    if not isinstance(axis, Number | UnionNumber) or isinstance(axis, ir.Const) or not rank:
         return _run(frame, entry, args, keywords) if axis is None else run(axis)
     index, arms = frame.builder.share(as_index(frame.builder, axis, "an axis")), []
     is_inside = all_of(test("ge", index, integer(-rank)), test("lt", index, integer(rank)))
@@ -145,7 +145,9 @@ def _run(frame: Frame, entry: Entry, args: list[Value], keywords: dict[str, Valu
     assert handler
     if entry.is_elementwise:
         args = [
-            as_array(frame, v) if isinstance(v, Group | Growing) and not frame.unit.is_fused else v
+            as_array(frame, v)
+            if isinstance(v, Group | DynamicList) and not frame.unit.is_fused
+            else v
             for v in args
         ]
     if live in (pow, np.power) and elementwise.has_array(*args) and len(args) == 2:
@@ -202,12 +204,12 @@ def _into(frame: Frame, out: Value, result: Value, is_exact: bool) -> Value:
         raise Refusal(f"out= needs an array, and has {describe(out)}", "Assign the result instead.")
     value = (
         elementwise.apply(frame, lambda each, _: each, result, out)
-        if isinstance(result, Number | Mixed)
+        if isinstance(result, Number | UnionNumber)
         else result
     )
     if isinstance(value, View):
         value = elementwise.apply(frame, number, value)
-    if not isinstance(value, Deferred):
+    if not isinstance(value, ArrayExpression):
         raise Refusal(f"{describe(value)} cannot go into out=", "Assign the results instead.")
     if is_exact:
         if value.element.type != out.element or len(value.shape) != len(out.shape):

@@ -18,11 +18,11 @@ from keepwarm.kernel._front.lists import admit, copy_items, element, length, new
 from keepwarm.kernel._front.names import LIST_METHODS, is_only_name_of_list
 from keepwarm.kernel._front.values import (
     NONE,
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
+    Iteration,
     Range,
-    Series,
     Value,
     View,
 )
@@ -31,7 +31,7 @@ from keepwarm.kernel._logic import integer, item, minus, plus, test, times
 _LEAST_ROOM = integer(8)
 
 
-def sort(frame: Frame, value: Growing, *, reverse: Value = ir.FALSE) -> None:
+def sort(frame: Frame, value: DynamicList, *, reverse: Value = ir.FALSE) -> None:
     if value.items:
         is_reversed = truth(reverse)
         has_nan = frame.apply(np.any, frame.apply(np.isnan, value.items))
@@ -43,7 +43,7 @@ def sort(frame: Frame, value: Growing, *, reverse: Value = ir.FALSE) -> None:
                 _reverse(frame, value.items)
             frame.builder.emit(ir.If(is_reversed, reversing))
             if not is_sorted:
-                frame.apply(np.ndarray.sort, value.items, kind=Known("stable"))
+                frame.apply(np.ndarray.sort, value.items, kind=CompileTimeObject("stable"))
 
 
 def _reverse(frame: Frame, items: View) -> None:
@@ -57,7 +57,7 @@ def call_method(
     if method not in LIST_METHODS:
         raise Refusal(f"a list has no {method}() in a kernel", f"It has {', '.join(LIST_METHODS)}.")
     held = frame.names[name].value if name in frame.names else None
-    if not isinstance(held, Growing) or not is_only_name_of_list(frame.definition.body, name):
+    if not isinstance(held, DynamicList) or not is_only_name_of_list(frame.definition.body, name):
         raise Refusal(
             "a list can change only in the function that makes it, and under one name",
             "Make it with [] or list(), and assign it to no other name.",
@@ -98,11 +98,13 @@ def call_method(
 def extend(frame: Frame, name: str, given: Value) -> None:
     builder = frame.builder
     given = builder.snapshot(
-        iteration.as_list(frame, given) if isinstance(given, Range | Series) else given
+        iteration.as_list(frame, given) if isinstance(given, Range | Iteration) else given
     )
-    for piece in given.members if isinstance(given, Group) else [given] * (given != Growing(None)):
+    for piece in (
+        given.members if isinstance(given, Group) else [given] * (given != DynamicList(None))
+    ):
         held = admit(frame, name, require_number(piece) if isinstance(given, Group) else piece)
-        vector = piece.items if isinstance(piece, Growing) else piece
+        vector = piece.items if isinstance(piece, DynamicList) else piece
         assert held.items and held.kind
         needed = plus(length(held), vector.shape[0] if isinstance(vector, View) else ir.ONE)
         with builder.into([]) as growing:

@@ -16,10 +16,10 @@ from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import empty_list
 from keepwarm.kernel._front.values import (
+    DynamicList,
     Group,
-    Growing,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -28,12 +28,12 @@ from keepwarm.kernel._logic import item, load, plus, times
 from keepwarm.kernel._types import INT, Scalar
 
 
-def length(value: Growing) -> ir.Expr:
+def length(value: DynamicList) -> ir.Expr:
     return value.items.shape[0] if value.items else ir.ZERO
 
 
 def require_number(value: Value) -> Value:
-    if isinstance(value, Number | Mixed):
+    if isinstance(value, Number | UnionNumber):
         return value
     raise Refusal(
         f"a list whose length is not fixed holds numbers, and this is {describe(value)}",
@@ -43,7 +43,7 @@ def require_number(value: Value) -> Value:
 
 def _kind_with(kind: Scalar | None, value: Value) -> Scalar:
     """A float among float64s is one of them, and so is an int among int64s."""
-    if isinstance(value, Growing):
+    if isinstance(value, DynamicList):
         kinds = [value.kind] if value.kind else []
     elif isinstance(value, View) and len(value.shape) == 1 and isinstance(value.element, Scalar):
         kinds = [value.element]
@@ -65,20 +65,20 @@ def copy_items(frame: Frame, source: View, data: ir.Expr) -> None:
     sweeps.store(frame.builder, goal, sweeps.elements_of(source))
 
 
-def new(frame: Frame, count: ir.Expr, kind: Scalar) -> Growing:
+def new(frame: Frame, count: ir.Expr, kind: Scalar) -> DynamicList:
     if frame.unit.is_fused or frame.unit.target != "c":
         raise Refusal("a list can change only in a kernel for C", "Use a tuple, or pass an array.")
     items = arrays.allocate(frame.builder, [count], kind.numpy, "C", zeroed=False)
-    return Growing(items, items.shape[0], kind)
+    return DynamicList(items, items.shape[0], kind)
 
 
-def joined(frame: Frame, *parts: Value) -> Growing:
+def joined(frame: Frame, *parts: Value) -> DynamicList:
     """A new list of the numbers in some lists, tuples and vectors."""
     pieces = [
         each
         for part in parts
         for each in (part.members if isinstance(part, Group) else [part])
-        if each != Growing(None)
+        if each != DynamicList(None)
     ]
     kind = None
     for piece in (each for part in parts if isinstance(part, Group) for each in part.members):
@@ -86,8 +86,8 @@ def joined(frame: Frame, *parts: Value) -> Growing:
     for piece in pieces:
         kind = _kind_with(kind, piece)
     if kind is None:
-        return Growing(None)
-    vectors = [each.items if isinstance(each, Growing) else each for each in pieces]
+        return DynamicList(None)
+    vectors = [each.items if isinstance(each, DynamicList) else each for each in pieces]
     starts: list[ir.Expr] = [ir.ZERO]
     for each in vectors:
         starts.append(plus(starts[-1], each.shape[0] if isinstance(each, View) else ir.ONE))
@@ -102,7 +102,7 @@ def joined(frame: Frame, *parts: Value) -> Growing:
     return result
 
 
-def repeated(frame: Frame, values: Value, count: Value) -> Growing:
+def repeated(frame: Frame, values: Value, count: Value) -> DynamicList:
     """`[0.0] * n`."""
     once, builder = joined(frame, values), frame.builder
     if not once.items or not once.kind:
@@ -121,14 +121,14 @@ def repeated(frame: Frame, values: Value, count: Value) -> Growing:
     return result
 
 
-def element(value: Growing, index: ir.Expr) -> ir.Expr:
+def element(value: DynamicList, index: ir.Expr) -> ir.Expr:
     """For an index that is known to be in bounds."""
     if not value.items or not value.kind:
         raise Unreachable
     return cast(load(item(value.items.data, index)), value.kind)
 
 
-def subscript(frame: Frame, value: Growing, key: Value | arrays.Slice) -> Value:
+def subscript(frame: Frame, value: DynamicList, key: Value | arrays.Slice) -> Value:
     if isinstance(key, arrays.Slice):
         if not value.items:
             return value
@@ -138,13 +138,13 @@ def subscript(frame: Frame, value: Growing, key: Value | arrays.Slice) -> Value:
     return element(value, _position(frame, value, key))
 
 
-def _position(frame: Frame, value: Growing, key: Value) -> ir.Expr:
+def _position(frame: Frame, value: DynamicList, key: Value) -> ir.Expr:
     index = frame.builder.share(as_index(frame.builder, key), "index")
     return arrays.position(frame.builder, index, length(value), "list index out of range")
 
 
 def place(
-    frame: Frame, target: ast.Subscript, value: Growing, key: Value | arrays.Slice
+    frame: Frame, target: ast.Subscript, value: DynamicList, key: Value | arrays.Slice
 ) -> arrays.Place:
     """For `values[i] = ...`."""
     if isinstance(key, arrays.Slice) or not isinstance(target.value, ast.Name):
@@ -158,15 +158,15 @@ def place(
     return found._replace(list_name=target.value.id, list_kind=value.kind)
 
 
-def _require_own(value: Growing) -> None:
+def _require_own(value: DynamicList) -> None:
     if value.items and value.items.writable == ir.FALSE:
         raise Refusal("a kernel cannot change a list that is passed to it", "Pass an array.")
 
 
-def admit(frame: Frame, name: str, given: Value) -> Growing:
+def admit(frame: Frame, name: str, given: Value) -> DynamicList:
     """Make the named list one of a type that this value has too."""
     held = frame.read(name)
-    assert isinstance(held, Growing)
+    assert isinstance(held, DynamicList)
     kind = _kind_with(held.kind, given)
     if kind != held.kind and name in frame.names:
         frame.bind(

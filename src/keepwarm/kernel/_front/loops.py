@@ -16,9 +16,9 @@ from keepwarm.kernel._front import (
     reductions,
 )
 from keepwarm.kernel._front.builder import Unreachable
-from keepwarm.kernel._front.frame import Binding, Clash, Edge, Frame, Names, Turn
+from keepwarm.kernel._front.frame import Binding, Edge, Frame, KindConflictError, LoopBody, Names
 from keepwarm.kernel._front.names import assigned_names
-from keepwarm.kernel._front.values import Group, Mixed, Number, Range, Series, Value
+from keepwarm.kernel._front.values import Group, Iteration, Number, Range, UnionNumber, Value
 from keepwarm.kernel._logic import negation, test
 from keepwarm.kernel._types import INT
 
@@ -64,7 +64,7 @@ def run_for(frame: Frame, node: ast.For) -> None:
             with frame.builder.into([]) as run:
                 loop, turn, frame.names = count(span)
                 frame.builder.emit(loop)
-        except Clash:
+        except KindConflictError:
             if span.is_parallel or frame.unit.is_fused:
                 raise
             frame.names = names
@@ -76,10 +76,14 @@ def run_for(frame: Frame, node: ast.For) -> None:
     _finish(frame, node, turn, run, ends)
 
 
-def _run_peeled(frame: Frame, node: ast.For, series: Series) -> None:
+def _run_peeled(frame: Frame, node: ast.For, series: Iteration) -> None:
     """With the first turn apart, as it makes an array of `total = 0`, or a number of None."""
     builder, liveness = frame.builder, frame.definition.liveness
-    first, counter, before = Turn(ir.Label(), ir.Label()), ir.Var("turn", INT), dict(frame.names)
+    first, counter, before = (
+        LoopBody(ir.Label(), ir.Label()),
+        ir.Var("turn", INT),
+        dict(frame.names),
+    )
 
     def take(index: ir.Expr) -> None:
         assignments.assign_each(frame, [node.target], series.item(index))
@@ -99,7 +103,7 @@ def _run_peeled(frame: Frame, node: ast.For, series: Series) -> None:
         try:
             frame.joined([ends[0].names, before], liveness.before_else[node])
             ends.append(Edge(before, builder.gap()))
-        except Clash:
+        except KindConflictError:
             name = frame.definition.name
             text = f"a loop in {name} has no turn, and its first is needed to set a variable's type"
             builder.check(ir.FALSE, ValueError, text)
@@ -110,7 +114,7 @@ def _run_peeled(frame: Frame, node: ast.For, series: Series) -> None:
 
 def _counted(
     frame: Frame, node: ast.For, counter: ir.Var, take_item: Callable[[], None], span: Range
-) -> tuple[ir.For, Turn, Names]:
+) -> tuple[ir.For, LoopBody, Names]:
     """Emits what comes before the loop, and gives the loop."""
     before = frame.builder.gap()
     turn, body, head = _settle(frame, node, take_item, span.is_parallel)
@@ -134,7 +138,7 @@ def _plan(frame: Frame, node: ast.For, source: Value) -> tuple[Range, ir.Var, Ca
         source.step.value if isinstance(source, Range) and isinstance(source.step, ir.Const) else 0
     )
     if isinstance(source, Range) and step and (step == 1 or not is_parallel):
-        span, series = source, Series(ir.ZERO, lambda index: index)
+        span, series = source, Iteration(ir.ZERO, lambda index: index)
         if abs(step) > 1:
             span = replace(span, stop=frame.builder.share(span.stop, "stop"))
             text = "a range ends too near the limit of a kernel's int, which has 64 bits"
@@ -161,7 +165,7 @@ def _plain_counter(frame: Frame, node: ast.For) -> str | None:
 
 def _settle(
     frame: Frame, node: ast.While | ast.For, begin: Callable[[], None], is_parallel: bool = False
-) -> tuple[Turn, list[ir.Stmt], Names]:
+) -> tuple[LoopBody, list[ir.Stmt], Names]:
     live, assigned = frame.definition.liveness.at_head[node], assigned_names([node])
     entry = frame.edge()
     head = {
@@ -175,7 +179,7 @@ def _settle(
         head = _widened(frame, entry.names, head, [head | seeds], live)
     returns = len(frame.returns)
     for _ in range(_MOST_ROUNDS):
-        turn = Turn(ir.Label(), ir.Label(), is_parallel, node)
+        turn = LoopBody(ir.Label(), ir.Label(), is_parallel, node)
         frame.names = dict(head)
         del frame.returns[returns:]
         with frame.builder.into([]) as body:
@@ -187,7 +191,7 @@ def _settle(
             frame.heads[node] = {
                 name: held
                 for name, held in head.items()
-                if name in assigned and isinstance(held.value, Mixed)
+                if name in assigned and isinstance(held.value, UnionNumber)
             }
             return turn, body, head
         head = settled
@@ -195,7 +199,7 @@ def _settle(
 
 
 def _is_numeric(binding: Binding | None) -> bool:
-    return binding is not None and isinstance(binding.value, Number | Mixed)
+    return binding is not None and isinstance(binding.value, Number | UnionNumber)
 
 
 def _widened(
@@ -205,9 +209,9 @@ def _widened(
     settled = frame.joined([entry, head, *backs], live)
     for name, held in settled.items():
         start, value = entry.get(name), held.value
-        if start and isinstance(start.known, ir.Const) and isinstance(value, Mixed):
+        if start and isinstance(start.known, ir.Const) and isinstance(value, UnionNumber):
             # The int of `s = 0` is taken to stay 0, until a turn is seen to bring another.
-            is_new = not isinstance(head[name].value, Mixed)
+            is_new = not isinstance(head[name].value, UnionNumber)
             pairs = zip(value.kinds, value.apart, strict=True)
             apart = (
                 start.known if at and is_new and k == start.known.type else at for k, at in pairs
@@ -217,7 +221,7 @@ def _widened(
 
 
 def _run_turn(
-    frame: Frame, node: ast.While | ast.For, turn: Turn, begin: Callable[[], None]
+    frame: Frame, node: ast.While | ast.For, turn: LoopBody, begin: Callable[[], None]
 ) -> list[Edge]:
     """Gives the paths that lead to the next turn."""
     frame.turns.append(turn)
@@ -235,7 +239,7 @@ def _run_turn(
 def _unroll(frame: Frame, node: ast.For, group: Value) -> None:
     """One copy of the body for each member, so that the members need not be alike."""
     assert isinstance(group, Group)
-    shared = Turn(ir.Label(), ir.Label())
+    shared = LoopBody(ir.Label(), ir.Label())
     with frame.builder.into([]) as run:
         ends = [frame.edge()]
         for member in group.members:
@@ -255,7 +259,7 @@ def _unroll(frame: Frame, node: ast.For, group: Value) -> None:
 
 
 def _finish(
-    frame: Frame, node: ast.While | ast.For, turn: Turn, run: list[ir.Stmt], ends: list[Edge]
+    frame: Frame, node: ast.While | ast.For, turn: LoopBody, run: list[ir.Stmt], ends: list[Edge]
 ) -> None:
     """Add the else clause to the paths that end the loop, and join them with those that break."""
     liveness = frame.definition.liveness

@@ -16,12 +16,12 @@ from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, join
 from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.values import (
-    Deferred,
-    Each,
+    ArrayExpression,
+    CompileTimeObject,
+    FusedArray,
     Group,
-    Known,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -39,37 +39,37 @@ _OF_ARGUMENTS = (
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
     match owner, name:
-        case Known(live), _:
+        case CompileTimeObject(live), _:
             try:
                 return frame.unit.value_of(getattr(live, name))
             except AttributeError as cause:
                 raise Refusal(str(cause), "Check the spelling.") from None
         case Group(members, names), _ if name in names:
             return members[names.index(name)]
-        case Deferred(element), "real" | "imag":
+        case ArrayExpression(element), "real" | "imag":
             return replace(owner, element=part_of(element, name))
-        case Deferred(), _:
+        case ArrayExpression(), _:
             return attribute(frame, computed(frame.builder, owner), name)
         case View(), "real" | "imag" if isinstance(owner.element, Scalar):
             return part_of_array(frame, owner, name)
         case View(), _:
             return _of_array(owner, name)
-        case Mixed(), _:
+        case UnionNumber(), _:
             return mixed.for_each_type(
                 frame.builder, lambda each: arrays.read(attribute(frame, each, name)), owner
             )
-        case Each(element, fold=None), "real" | "imag":
+        case FusedArray(element, fold=None), "real" | "imag":
             return replace(owner, element=number(arrays.read(attribute(frame, element, name))))
-        case Each(element, fold=None), "dtype":
-            return Known(ir.scalar_type(element).dtype)
-        case Each(), _:
+        case FusedArray(element, fold=None), "dtype":
+            return CompileTimeObject(ir.scalar_type(element).dtype)
+        case FusedArray(), _:
             raise Refusal(f"{describe(owner)} has no attribute {name!r} here", _OF_ARGUMENTS)
     if isinstance(owner, Number):
         kind = ir.scalar_type(owner)
         if name in ("real", "imag") and kind.kind != "b":
             return part_of(owner, name)
         if name == "dtype" and not kind.python:
-            return Known(kind.dtype)
+            return CompileTimeObject(kind.dtype)
         if name in ("shape", "ndim", "size") and not kind.python:
             return Group(()) if name == "shape" else integer(int(name == "size"))
     raise Refusal(
@@ -120,7 +120,7 @@ def _of_array(view: View, name: str) -> Value | arrays.Place:
         case "ndim":
             return integer(len(view.shape))
         case "dtype":
-            return Known(view.element.dtype)
+            return CompileTimeObject(view.element.dtype)
         case "itemsize":
             return integer(view.element.size)
         case "T":
@@ -145,7 +145,7 @@ def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Va
             if any(isinstance(end, Number) for end in known) or known[2] == 0:
                 raise Refusal("a tuple's slice must be constant", "Index it in a loop.")
             return Group(members[slice(*known)], is_list=owner.is_list)
-        case Group(members), ir.Const() | ir.Var() | ir.Op() | ir.Load() | Mixed() as given:
+        case Group(members), ir.Const() | ir.Var() | ir.Op() | ir.Load() | UnionNumber() as given:
             index = frame.builder.share(as_index(frame.builder, given), "index")
             is_outside = isinstance(index, ir.Const) and not -len(members) <= index.value < len(
                 members
@@ -155,9 +155,9 @@ def item(frame: Frame, owner: Value, keys: Sequence[Value | arrays.Slice]) -> Va
             text = f"{'list' if owner.is_list else 'tuple'} index out of range"
             place = arrays.position(frame.builder, index, integer(len(members)), text)
             return member_at(frame, owner, place)
-        case Each(), _:
+        case FusedArray(), _:
             raise Refusal(f"{describe(owner)} cannot be indexed here", _OF_ARGUMENTS)
-        case Known(Mapping() as mapping), Known(name) | ir.Const(name):
+        case CompileTimeObject(Mapping() as mapping), CompileTimeObject(name) | ir.Const(name):
             if name not in mapping:
                 raise Refusal(f"there is no key {name!r}", "Check the spelling.")
             return frame.unit.value_of(mapping[name])

@@ -24,10 +24,10 @@ from keepwarm.kernel._front.conversions import (
 )
 from keepwarm.kernel._front.joins import conform, join, move
 from keepwarm.kernel._front.values import (
-    Each,
+    FusedArray,
     Group,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     map_leaves,
     needs_one_type,
@@ -46,18 +46,18 @@ class Arm(NamedTuple):
 
 
 def kinds_of(value: Value) -> tuple[Scalar, ...]:
-    return value.kinds if isinstance(value, Mixed) else (ir.scalar_type(number(value)),)
+    return value.kinds if isinstance(value, UnionNumber) else (ir.scalar_type(number(value)),)
 
 
 def for_each_type(builder: Builder, function: Callable[..., Value], *values: Value) -> Value:
     """`function` of the values, which it gets with a plain number for each mixed one."""
-    shared = {id(v): _shared(builder, v) for v in values if isinstance(v, Mixed)}
+    shared = {id(v): _shared(builder, v) for v in values if isinstance(v, UnionNumber)}
     if not shared:
         return function(*values)
     given = [
         shared.get(id(v)) or (builder.share(v) if isinstance(v, Number) else v) for v in values
     ]
-    first = next(each for each in given if isinstance(each, Mixed))
+    first = next(each for each in given if isinstance(each, UnionNumber))
     arms, refusals = [], []
     for position in range(len(first.kinds)):
         plain = (option(first, position) if each == first else each for each in given)
@@ -74,10 +74,10 @@ def for_each_type(builder: Builder, function: Callable[..., Value], *values: Val
     if len(refusals) == len(arms):
         raise refusals[0]
     result = merged(builder, arms, promotes=False)
-    return replace(result, cause=first.cause) if isinstance(result, Mixed) else result
+    return replace(result, cause=first.cause) if isinstance(result, UnionNumber) else result
 
 
-def _shared(builder: Builder, value: Mixed) -> Value:
+def _shared(builder: Builder, value: UnionNumber) -> Value:
     return map_leaves(value, lambda name, leaf: builder.share(leaf, name), "tmp")
 
 
@@ -115,7 +115,7 @@ def merged(builder: Builder, arms: Sequence[Arm], promotes: bool) -> Value:
 
 
 def _is_numeric(value: Value) -> bool:
-    return isinstance(value, Number | Mixed | Each)
+    return isinstance(value, Number | UnionNumber | FusedArray)
 
 
 def _chosen(conditions: Sequence[ir.Expr], choices: Sequence[ir.Expr]) -> ir.Expr:
@@ -151,7 +151,7 @@ def binary(
 
 def _as_promoted(value: Value, other: Value) -> Value:
     """Beside one of NumPy's numbers, each kind may come to the same type."""
-    if not isinstance(value, Mixed) or not isinstance(other, Number):
+    if not isinstance(value, UnionNumber) or not isinstance(other, Number):
         return value
     beside = ir.scalar_type(other)
     goal, *others = {promote([kind, beside]) for kind in value.kinds}
@@ -174,9 +174,9 @@ def extreme(builder: Builder, name: str, left: Value, right: Value) -> Value:
 
 def as_element(value: Value) -> ir.Expr:
     """The number as an array made from it would hold it."""
-    if isinstance(value, Mixed) and len({kind.numpy for kind in value.kinds}) > 1:
+    if isinstance(value, UnionNumber) and len({kind.numpy for kind in value.kinds}) > 1:
         raise needs_one_type(value)
-    plain = value.promoted if isinstance(value, Mixed) else number(value)
+    plain = value.promoted if isinstance(value, UnionNumber) else number(value)
     return cast(plain, ir.scalar_type(plain).numpy)
 
 
@@ -185,7 +185,7 @@ def in_one_type(builder: Builder, value: Value, model: Value) -> Value:
     if isinstance(value, Group) and isinstance(model, Group):
         members = map(functools.partial(in_one_type, builder), value.members, model.members)
         return replace(value, members=tuple(members))
-    if not isinstance(model, Mixed):
+    if not isinstance(model, UnionNumber):
         return value
     goal = ir.scalar_type(model.promoted)
     if not all(survives(each, goal) for each in model.apart if each):

@@ -11,7 +11,7 @@ from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.sweeps import new_array
 from keepwarm.kernel._front.values import (
-    Deferred,
+    ArrayExpression,
     Value,
     View,
     map_leaves,
@@ -20,7 +20,7 @@ from keepwarm.kernel._front.values import (
 
 def computed(builder: Builder, value: Value) -> Value:
     """The value, with an array expression worked out into a new array."""
-    if not isinstance(value, Deferred):
+    if not isinstance(value, ArrayExpression):
         return value
     return new_array(builder, value)
 
@@ -43,7 +43,7 @@ def in_order(builder: Builder, steps: Iterable[Callable[[], Value]]) -> list[Val
         with builder.into(gap):
             value = computed(builder, value) if stores else value
             # Of the names that an array expression reads, only a := could change one.
-            is_safe = isinstance(value, Deferred) and assigned.isdisjoint(builder.named)
+            is_safe = isinstance(value, ArrayExpression) and assigned.isdisjoint(builder.named)
             is_safe |= not (stores or assigned)
             values.append(value if is_safe else map_leaves(value, save, "tmp"))
     return values
@@ -57,10 +57,10 @@ def _changes_memory(body: list[ir.Stmt]) -> bool:
     return bool(outside) or any(isinstance(each, ir.Barrier) for each in statements)
 
 
-def as_array(frame: Frame, value: Value) -> View | Deferred:
+def as_array(frame: Frame, value: Value) -> View | ArrayExpression:
     """As `np.asarray`, but an array expression stays one."""
-    array = value if isinstance(value, View | Deferred) else frame.apply(np.asarray, value)
-    assert isinstance(array, View | Deferred)
+    array = value if isinstance(value, View | ArrayExpression) else frame.apply(np.asarray, value)
+    assert isinstance(array, View | ArrayExpression)
     return array
 
 

@@ -9,23 +9,23 @@ from dataclasses import replace
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import arrays, elementwise, mixed, reductions
-from keepwarm.kernel._front.frame import Frame, Names, Turn
+from keepwarm.kernel._front.frame import Frame, LoopBody, Names
 from keepwarm.kernel._front.names import read_names
-from keepwarm.kernel._front.values import Closure, Mixed, Range, Value, View, within
+from keepwarm.kernel._front.values import Closure, Range, UnionNumber, Value, View, within
 from keepwarm.kernel._logic import all_of, integer, minus, plus, select, test, times
 from keepwarm.kernel._messages import Message
 from keepwarm.kernel._passes.regions import private
 from keepwarm.kernel._passes.tidy import tidy
 from keepwarm.kernel._types import INT, Scalar
 
-Count = Callable[[Range], tuple[ir.For, Turn, Names]]
+Count = Callable[[Range], tuple[ir.For, LoopBody, Names]]
 """Compiles the loop over a range, from the frame's names as they are."""
 
 _MOST_COPIES = integer(16)
 _MOST_COPIED_ELEMENTS = integer(2**24)
 
 
-def run(frame: Frame, node: ast.For, span: Range, count: Count) -> Turn:
+def run(frame: Frame, node: ast.For, span: Range, count: Count) -> LoopBody:
     """Emits the loop, and leaves the frame's names as they are after it."""
     builder, entry = frame.builder, dict(frame.names)
     operations = reductions.find(frame, node)
@@ -74,13 +74,13 @@ def _in_one_type(
     count: Count,
     operations: dict[str, str],
     unsettled: dict[str, Value],
-) -> Turn | None:
+) -> LoopBody | None:
     """Total the terms by themselves, and combine that with the first value after the loop."""
     builder, firsts = frame.builder, dict[str, Value]()
     with builder.into([]) as body:
         span = replace(span, start=_kept(frame, span.start), stop=_kept(frame, span.stop))
         for name, value in unsettled.items():
-            if not isinstance(value, Mixed):
+            if not isinstance(value, UnionNumber):
                 frame.totals.clear()
                 return None
             held = frame.names[name]
@@ -118,7 +118,9 @@ def _kept(frame: Frame, end: ir.Expr) -> ir.Expr:
     return frame.builder.variable(end, "end") if is_at_risk else end
 
 
-def _threaded(frame: Frame, node: ast.For, span: Range, count: Count) -> tuple[ir.For, Turn, Names]:
+def _threaded(
+    frame: Frame, node: ast.For, span: Range, count: Count
+) -> tuple[ir.For, LoopBody, Names]:
     """Emits the loop as a serial one, and gives it. Its accesses are marked for the race check."""
     updated = reductions.find_arrays(frame, node) if frame.unit.target == "c" else {}
     if updated:
@@ -128,7 +130,7 @@ def _threaded(frame: Frame, node: ast.For, span: Range, count: Count) -> tuple[i
     return loop, turn, head
 
 
-def _marking(frame: Frame, span: Range, count: Count) -> tuple[ir.For, Turn, Names]:
+def _marking(frame: Frame, span: Range, count: Count) -> tuple[ir.For, LoopBody, Names]:
     frame.builder.is_parallel = True
     try:
         return count(span)
@@ -138,7 +140,7 @@ def _marking(frame: Frame, span: Range, count: Count) -> tuple[ir.For, Turn, Nam
 
 def _in_pieces(
     frame: Frame, node: ast.For, span: Range, count: Count, updated: dict[str, str]
-) -> tuple[ir.For, Turn, Names]:
+) -> tuple[ir.For, LoopBody, Names]:
     """The first piece of the range adds to the array itself, and each other to one of its own."""
     builder, entry = frame.builder, dict(frame.names)
     totals = {name: each for name in updated if isinstance(each := entry[name].value, View)}

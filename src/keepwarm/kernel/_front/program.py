@@ -12,16 +12,16 @@ from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._front import arrays, bodies, calls
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.compiler import CompilingFrame
-from keepwarm.kernel._front.frame import Frame, Spoilt, Unit
-from keepwarm.kernel._front.recovery import GivenUp
+from keepwarm.kernel._front.frame import AlreadyReported, Frame, Unit
+from keepwarm.kernel._front.recovery import TooManyErrors
 from keepwarm.kernel._front.values import (
     NONE,
+    CompileTimeObject,
+    DynamicList,
     Generator,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -55,7 +55,7 @@ def lower(request: Request, stands_alone: bool = False) -> Program:
             return _lower(request, unit, stands_alone)
     except KernelError as error:
         unit.errors.setdefault(str(error))
-    except (Spoilt, GivenUp):
+    except (AlreadyReported, TooManyErrors):
         pass
     raise KernelError("\n\n".join(unit.errors))
 
@@ -100,7 +100,7 @@ def _lower(request: Request, unit: Unit, stands_alone: bool) -> Program:
         view, parameters = arrays.parameter(name, stored, origin=len(inputs))
         inputs.append(Input(path, stored, parameters))
         if kind.is_list and isinstance(kind.element, Scalar):
-            return Growing(view, view.shape[0], kind.element)
+            return DynamicList(view, view.shape[0], kind.element)
         return view
 
     with frame.at(callee.definition.node):
@@ -109,7 +109,7 @@ def _lower(request: Request, unit: Unit, stands_alone: bool) -> Program:
     parameters = [v for each in inputs for v in each.parameters]
     function, result = calls.as_function(frame, parameters, is_for_c=stands_alone)
     if unit.errors:
-        raise Spoilt
+        raise AlreadyReported
     for value, _, node in frame.returns:
         _check_returned(frame, value, node)
     return Program(function, inputs, result or NONE)
@@ -155,8 +155,12 @@ def _check_returned(frame: Frame, value: Value, node: ast.AST) -> None:
         for part in within(value):
             if isinstance(part, View) and frame.unit.target != "c":
                 raise Refusal("an OpenCL kernel cannot return an array", "Fill an argument.")
-            is_text = isinstance(part, Known) and type(part.value) is str
-            if not (isinstance(part, Number | Mixed | View | Growing) or part == NONE or is_text):
+            is_text = isinstance(part, CompileTimeObject) and type(part.value) is str
+            if not (
+                isinstance(part, Number | UnionNumber | View | DynamicList)
+                or part == NONE
+                or is_text
+            ):
                 raise Refusal(
                     f"a kernel cannot return {describe(part)}",
                     "Return numbers, arrays, lists or tuples.",

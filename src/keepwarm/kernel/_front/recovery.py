@@ -9,7 +9,14 @@ from contextlib import contextmanager, suppress
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import KernelError
 from keepwarm.kernel._front.builder import Unreachable
-from keepwarm.kernel._front.frame import MOST_STEPS, UNKNOWN, Binding, Frame, Spoilt, Turn
+from keepwarm.kernel._front.frame import (
+    MOST_STEPS,
+    UNKNOWN,
+    AlreadyReported,
+    Binding,
+    Frame,
+    LoopBody,
+)
 from keepwarm.kernel._front.names import Comprehension, assigned_names
 
 _MOST_ERRORS = 20
@@ -25,11 +32,11 @@ def noting(frame: Frame) -> Iterator[None]:
             raise
         errors.setdefault(str(error))
         if len(errors) >= _MOST_ERRORS or frame.unit.steps > MOST_STEPS:
-            raise GivenUp from None
-        raise Spoilt from None
+            raise TooManyErrors from None
+        raise AlreadyReported from None
 
 
-class GivenUp(Exception):
+class TooManyErrors(Exception):
     """There are too many errors to look for more."""
 
 
@@ -53,7 +60,7 @@ def look_further(frame: Frame, node: ast.stmt, before: dict[str, Binding]) -> No
         if isinstance(node, ast.If | ast.While | ast.For):
             for body in node.body, node.orelse:
                 frame.names = before | unknown
-                frame.turns.append(Turn(ir.Label(), ir.Label()))
+                frame.turns.append(LoopBody(ir.Label(), ir.Label()))
                 frame.run(body)
                 frame.turns.pop()
     frame.names = before | unknown
@@ -76,7 +83,7 @@ def _try_parts(frame: Frame, node: ast.AST) -> None:
                     and any(isinstance(each, ast.Slice) for each in part.elts)
                 ):
                     frame.evaluate(part, defer=True)
-        except Spoilt:
+        except AlreadyReported:
             _try_parts(frame, part)
 
 

@@ -23,19 +23,19 @@ from keepwarm.kernel._front import (
 from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.assignments import assign, assign_all, place_of, write
 from keepwarm.kernel._front.builder import Unreachable
-from keepwarm.kernel._front.frame import Edge, Frame, Spoilt
+from keepwarm.kernel._front.frame import AlreadyReported, Edge, Frame
 from keepwarm.kernel._front.names import assigned_names, makes_list
 from keepwarm.kernel._front.operands import computed, in_order
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
+    ArrayExpression,
     Closure,
-    Deferred,
-    Each,
+    DynamicList,
+    FusedArray,
     Group,
-    Growing,
-    Mixed,
     Number,
+    UnionNumber,
     View,
     leaves_of,
     within,
@@ -55,7 +55,7 @@ def run(frame: Frame, body: Sequence[ast.stmt]) -> list[Edge]:
             try:
                 with recovery.noting(frame), frame.at(node):
                     _statement(frame, node, following)
-            except Spoilt:
+            except AlreadyReported:
                 if frame.definition.is_library:
                     raise
                 frame.is_spoilt = True
@@ -136,13 +136,13 @@ def _statement(frame: Frame, node: ast.stmt, following: Sequence[ast.stmt]) -> N
 
 def _name(frame: Frame, target: ast.Name, node: ast.expr, following: Sequence[ast.stmt]) -> None:
     value = frame.evaluate(node, defer=True)
-    if isinstance(value, Deferred):
+    if isinstance(value, ArrayExpression):
         from keepwarm.kernel._front import fusing
 
         if not fusing.may_wait(frame, target.id, value, following):
             value = computed(frame.builder, value)
     elif isinstance(value, Group) and value.is_list and makes_list(node):
-        is_flat = all(isinstance(each, Number | Mixed) for each in value.members)
+        is_flat = all(isinstance(each, Number | UnionNumber) for each in value.members)
         if is_flat and target.id in frame.definition.changed_in_place:
             value = lists.joined(frame, value)
     assign(frame, target, value)
@@ -154,7 +154,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(node.target, ast.Name):
         old = functools.partial(frame.evaluate, node.target)
         left, right = in_order(builder, [old, operand])
-        if isinstance(left, Growing) or (isinstance(left, Group) and left.is_list):
+        if isinstance(left, DynamicList) or (isinstance(left, Group) and left.is_list):
             method = ast.Attribute(node.target, "extend" if name == "add" else name)
             list_methods.call_method(frame, method, [computed(builder, right)], {})
             return
@@ -162,7 +162,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
         if isinstance(left, View):
             elementwise.update(frame, left, result)
             return
-        if isinstance(left, Each):
+        if isinstance(left, FusedArray):
             result = elementwise.updated(frame, node.target.id, left, result)
         frame.bind(node.target.id, computed(builder, result), node.lineno)
         return
@@ -173,7 +173,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
         picked = indexing.settled(frame, place)
         left, right = in_order(builder, [lambda: indexing.read(frame, picked), operand])
         result = frame.combine(name, left, right)
-        assert isinstance(result, Deferred) and isinstance(place.view.element, Scalar)
+        assert isinstance(result, ArrayExpression) and isinstance(place.view.element, Scalar)
         elementwise.check_same_kind(result.element, place.view.element)
         indexing.write(frame, picked, result)
         return

@@ -12,7 +12,7 @@ from keepwarm.kernel._front.blocks import Blocks, set_apart
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import Deferred, Value, View, describe
+from keepwarm.kernel._front.values import ArrayExpression, Value, View, describe
 from keepwarm.kernel._logic import (
     all_of,
     any_of,
@@ -34,30 +34,34 @@ Row = Callable[[ir.Var, ir.Expr, ir.Expr, list[ir.Stmt]], None]
 _LONGEST_CHEAP = 12  # The most parts of an element that is worked out again and not kept.
 
 
-def defer(frame: Frame, function: Callable[..., Value], values: Sequence[Value]) -> Deferred:
+def defer(frame: Frame, function: Callable[..., Value], values: Sequence[Value]) -> ArrayExpression:
     """`function` of the values, for each element. Shapes are checked and numbers read now."""
     builder = frame.builder
     given = [
-        deferred(frame, v) if isinstance(v, View | Deferred) else builder.snapshot(v)
+        deferred(frame, v) if isinstance(v, View | ArrayExpression) else builder.snapshot(v)
         for v in values
     ]
-    shapes = [each.shape for each in given if isinstance(each, Deferred)]
+    shapes = [each.shape for each in given if isinstance(each, ArrayExpression)]
     shape = shapes[0]
     for other in shapes[1:]:
         shape = broadcast(builder, shape, other)
     for position, each in enumerate(given):
-        if isinstance(each, Deferred) and _is_repeated(each.shape, shape) and not is_cheap(each):
+        if (
+            isinstance(each, ArrayExpression)
+            and _is_repeated(each.shape, shape)
+            and not is_cheap(each)
+        ):
             given[position] = deferred(frame, in_new_memory(builder, each))
-    parts = [each for each in given if isinstance(each, Deferred)]
+    parts = [each for each in given if isinstance(each, ArrayExpression)]
     sources = {name: view for part in parts for name, view in part.sources.items()}
     with builder.into([]) as own:
-        elements = (v.element if isinstance(v, Deferred) else v for v in given)
+        elements = (v.element if isinstance(v, ArrayExpression) else v for v in given)
         element = set_apart(builder, mixed.as_element(function(*elements)))
     earlier = [step for part in parts for step in part.steps]
     once, each_time = split_uniform(own, {*sources, *ir.assigned_in(earlier)}) if own else ([], [])
     builder.emit(*once)
     gathered = tuple(view for part in parts for view in part.gathered)
-    return Deferred(element, earlier + each_time, sources, shape, gathered)
+    return ArrayExpression(element, earlier + each_time, sources, shape, gathered)
 
 
 def _is_repeated(own: Shape, whole: Shape) -> bool:
@@ -65,15 +69,15 @@ def _is_repeated(own: Shape, whole: Shape) -> bool:
     return any(a == ir.ONE != b for a, b in zip(padded, whole, strict=True))
 
 
-def is_cheap(value: Deferred) -> bool:
+def is_cheap(value: ArrayExpression) -> bool:
     parts = list(zip(range(_LONGEST_CHEAP + 1), ir.parts_of(value.element), strict=False))
     names = {part.name.removeprefix("wrapping_") for _, part in parts if isinstance(part, ir.Op)}
     is_simple = names <= {"add", "sub", "mul", "neg", "cast", "lt", "le", "gt", "ge", "eq", "ne"}
     return is_simple and len(parts) <= _LONGEST_CHEAP and not value.steps and not value.gathered
 
 
-def deferred(frame: Frame, array: View | Deferred) -> Deferred:
-    if isinstance(array, Deferred):
+def deferred(frame: Frame, array: View | ArrayExpression) -> ArrayExpression:
+    if isinstance(array, ArrayExpression):
         return array
     require_c(frame)
     if not isinstance(array.element, Scalar):
@@ -81,10 +85,10 @@ def deferred(frame: Frame, array: View | Deferred) -> Deferred:
     return elements_of(array)
 
 
-def elements_of(view: View) -> Deferred:
+def elements_of(view: View) -> ArrayExpression:
     assert isinstance(view.element, Scalar)
     element = ir.Var(f"{getattr(ir.root_of(view.data), 'name', 'an')}_item", view.element)
-    return Deferred(element, [], {element: view}, view.shape)
+    return ArrayExpression(element, [], {element: view}, view.shape)
 
 
 def require_c(frame: Frame) -> None:
@@ -137,7 +141,9 @@ def place_in(view: View) -> ir.Var:
     return ir.Var("place", view.data.type)
 
 
-def sweep(builder: Builder, value: Deferred, row: Row, axes: Sequence[int] | None = None) -> None:
+def sweep(
+    builder: Builder, value: ArrayExpression, row: Row, axes: Sequence[int] | None = None
+) -> None:
     """Emit loops over the value's shape. The innermost has a copy for adjacent elements.
 
     `axes` go from the outermost loop in. By default they follow the last source's memory.
@@ -232,7 +238,7 @@ def is_fortran(view: View) -> bool:
 
 def each_element(
     builder: Builder,
-    value: Deferred,
+    value: ArrayExpression,
     body: list[ir.Stmt],
     axes: Sequence[int] | None = None,
     is_independent: bool = False,
@@ -247,7 +253,7 @@ def each_element(
     sweep(builder, value, row, axes)
 
 
-def store(builder: Builder, target: View, value: Deferred) -> None:
+def store(builder: Builder, target: View, value: ArrayExpression) -> None:
     """For a value that fits the target, and that these stores do not disturb."""
     assert isinstance(target.element, Scalar)
     place = place_in(target)
@@ -256,30 +262,30 @@ def store(builder: Builder, target: View, value: Deferred) -> None:
     each_element(builder, whole, [storing], is_independent=True)
 
 
-def new_array(builder: Builder, value: Deferred) -> Value:
+def new_array(builder: Builder, value: ArrayExpression) -> Value:
     """The value in memory of its own. With no axes it is a number, as in NumPy."""
     fresh = in_new_memory(builder, value)
     kind = ir.scalar_type(value.element).numpy
     return fresh if value.shape else builder.variable(ir.Load(fresh.data, None, kind))
 
 
-def order_of(value: Deferred) -> str:
+def order_of(value: ArrayExpression) -> str:
     grids = [view for view in value.sources.values() if len(view.shape) > 1]
     return "F" if grids and all(map(is_fortran, grids)) else "C"
 
 
-def in_new_memory(builder: Builder, value: Deferred, order: str | None = None) -> View:
+def in_new_memory(builder: Builder, value: ArrayExpression, order: str | None = None) -> View:
     kind = ir.scalar_type(value.element).numpy
     fresh = arrays.allocate(builder, value.shape, kind, order or order_of(value), zeroed=False)
     store(builder, fresh, value)
     return fresh
 
 
-def as_assigned(frame: Frame, given: Value, kind: Scalar, shape: Shape) -> Deferred:
+def as_assigned(frame: Frame, given: Value, kind: Scalar, shape: Shape) -> ArrayExpression:
     """The right side of an assignment to an array of this type and shape."""
     builder = frame.builder
-    if not isinstance(given, View | Deferred):
-        return Deferred(
+    if not isinstance(given, View | ArrayExpression):
+        return ArrayExpression(
             builder.variable(arrays.as_stored(builder, given, kind), "filler"), [], {}, ()
         )
     value = deferred(frame, given)

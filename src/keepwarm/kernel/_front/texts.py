@@ -14,14 +14,23 @@ from keepwarm.kernel._front import mixed
 from keepwarm.kernel._front.conversions import python_value
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.operands import in_order
-from keepwarm.kernel._front.values import NONE, Group, Known, Mixed, Number, Value, describe, number
+from keepwarm.kernel._front.values import (
+    NONE,
+    CompileTimeObject,
+    Group,
+    Number,
+    UnionNumber,
+    Value,
+    describe,
+    number,
+)
 from keepwarm.kernel._messages import FAILURE_WORDS, Blank, Message
 
 
 class _Pending(NamedTuple):
     """A number that is shown in its own way for each type that it may have."""
 
-    value: Mixed
+    value: UnionNumber
     conversion: str
     spec: str
 
@@ -33,7 +42,11 @@ def print_call(frame: Frame, node: ast.Call) -> None:
     options = {"sep": " ", "end": "\n"}
     for keyword in node.keywords:
         value = frame.evaluate(keyword.value)
-        if keyword.arg in options and isinstance(value, Known) and isinstance(value.value, str):
+        if (
+            keyword.arg in options
+            and isinstance(value, CompileTimeObject)
+            and isinstance(value.value, str)
+        ):
             options[keyword.arg] = value.value
         elif keyword.arg != "flush":
             raise Refusal("print takes only constant strings as sep= and end=", "Leave it out.")
@@ -61,7 +74,7 @@ def _emit(frame: Frame, pieces: list[Piece], make: Callable[[list[Piece]], ir.St
 def raise_exception(frame: Frame, node: ast.expr) -> None:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     raised = frame.evaluate(call.func)
-    kind = raised.value if isinstance(raised, Known) else None
+    kind = raised.value if isinstance(raised, CompileTimeObject) else None
     if isinstance(kind, type) and issubclass(kind, BaseException):
         is_builtin = getattr(builtins, kind.__name__, None) is kind
         name = kind.__name__ if is_builtin else frame.unit.reach.name_of(kind)
@@ -122,14 +135,14 @@ def _shown(value: Value, conversion: str, spec: str) -> Iterator[Piece]:
             yield from _shown(member, "r", "")
         yield "]" if value.is_list else ",)" if len(value.members) == 1 else ")"
         return
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         yield _Pending(value, conversion, spec)
         return
-    if not isinstance(value, Number | Known):
+    if not isinstance(value, Number | CompileTimeObject):
         raise Refusal(f"{describe(value)} cannot be shown", "Print its elements in a loop.")
     try:
-        if isinstance(value, ir.Const | Known):
-            live = value.value if isinstance(value, Known) else python_value(value)
+        if isinstance(value, ir.Const | CompileTimeObject):
+            live = value.value if isinstance(value, CompileTimeObject) else python_value(value)
             yield format(
                 {"s": str, "r": repr, "a": ascii}[conversion](live) if conversion else live, spec
             )

@@ -35,7 +35,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Mixed:
+class UnionNumber:
     """A number whose type depends on the path taken, as after `s = 0` and a loop of `s += x[i]`."""
 
     tag: ir.Expr
@@ -64,7 +64,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Growing:
+class DynamicList:
     """A list of numbers whose length is known only at run time."""
 
     items: View | None
@@ -90,13 +90,13 @@ def variable_for(label: str, kind: ir.Type) -> ir.Var:
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class CompileTimeObject:
     """A Python object that exists at compile time: a module, a function, a string, None."""
 
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Known):
+        if not isinstance(other, CompileTimeObject):
             return False
         is_text = type(self.value) is str and type(other.value) is str
         return bool(self.value == other.value) if is_text else self.value is other.value
@@ -120,7 +120,7 @@ class Range:
     is_parallel: bool = False
 
 
-class Series(NamedTuple):
+class Iteration(NamedTuple):
     """What enumerate, zip and reversed give."""
 
     length: ir.Expr
@@ -137,7 +137,7 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Each:
+class FusedArray:
     """An array in a fused function, all of which runs once for each element."""
 
     element: ir.Expr
@@ -147,7 +147,7 @@ class Each:
 
 
 @dataclass(frozen=True, eq=False)
-class Deferred:
+class ArrayExpression:
     """An array expression in a kernel. It gets its loop where it is stored or reduced."""
 
     element: ir.Expr
@@ -163,19 +163,19 @@ class Deferred:
 Number = ir.Const | ir.Var | ir.Op | ir.Load
 Value = (
     Number
-    | Mixed
+    | UnionNumber
     | View
-    | Each
-    | Deferred
+    | FusedArray
+    | ArrayExpression
     | Group
-    | Growing
+    | DynamicList
     | Generator
-    | Known
+    | CompileTimeObject
     | Closure
     | Range
-    | Series
+    | Iteration
 )
-NONE = Known(None)
+NONE = CompileTimeObject(None)
 
 
 def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: str = "") -> Value:
@@ -200,19 +200,19 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
         case Range(start, stop, step):
             start, stop = change(f"{name}_start", start), change(f"{name}_stop", stop)
             return Range(start, stop, change(f"{name}_step", step), value.is_parallel)
-        case Growing(View() as items):
+        case DynamicList(View() as items):
             mapped_items = map_leaves(items, change, name)
             assert isinstance(mapped_items, View)
-            return Growing(mapped_items, change(f"{name}_room", value.capacity), value.kind)
+            return DynamicList(mapped_items, change(f"{name}_room", value.capacity), value.kind)
         case Generator(state, handle):
             return Generator(change(name, state), change(f"{name}_object", handle))
-        case Mixed():
+        case UnionNumber():
             tag, promoted = change(f"{name}_type", value.tag), change(name, value.promoted)
             apart = tuple(each and change(name, each) for each in value.apart)
             return replace(value, tag=tag, promoted=promoted, apart=apart)
-        case Each(element):
+        case FusedArray(element):
             return replace(value, element=change(name, element))
-        case Deferred(sources=sources):
+        case ArrayExpression(sources=sources):
             changed: dict[ir.Expr, ir.Expr] = {}
 
             def once(label: str, leaf: ir.Expr) -> ir.Expr:
@@ -229,7 +229,7 @@ def map_leaves(value: Value, change: Callable[[str, ir.Expr], ir.Expr], name: st
                 shape=tuple(once(Length(), each) for each in value.shape),
                 gathered=tuple(map(moved, value.gathered)),
             )
-        case Known() | Closure() | Series() | Growing():
+        case CompileTimeObject() | Closure() | Iteration() | DynamicList():
             return value
     return change(name, value)
 
@@ -265,28 +265,28 @@ def describe(value: Value) -> str:
             return "a record"
         case View():
             return f"a {len(value.shape)}-d array of {value.element}"
-        case Each(fold=Fold() as fold):
+        case FusedArray(fold=Fold() as fold):
             return f"the {fold.name} of an array"
-        case Deferred(element, shape=shape):
+        case ArrayExpression(element, shape=shape):
             return f"a {len(shape)}-d array of {ir.scalar_type(element).numpy}"
-        case Each(element):
+        case FusedArray(element):
             return f"an array of {ir.scalar_type(element).numpy}"
         case Group(members):
             return f"a {'list' if value.is_list else 'tuple'} of {len(members)}"
-        case Known(None):
+        case CompileTimeObject(None):
             return "None"
-        case Known(known):
+        case CompileTimeObject(known):
             name = getattr(known, "__name__", None)
             return name if isinstance(name, str) else f"a {type(known).__name__}"
-        case Mixed(kinds=kinds):
+        case UnionNumber(kinds=kinds):
             return " or ".join(describe(ir.Const(0, kind)) for kind in kinds)
-        case Growing(kind=kind):
+        case DynamicList(kind=kind):
             return f"a list of {kind}" if kind else "an empty list"
         case Generator():
             return "a random generator"
         case Closure():
             return "a function"
-        case Range() | Series():
+        case Range() | Iteration():
             return "an iterator"
     return f"{'an' if str(value.type).startswith('i') else 'a'} {value.type}"
 
@@ -294,15 +294,15 @@ def describe(value: Value) -> str:
 def number(value: Value) -> ir.Expr:
     if isinstance(value, Number):
         return value
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         raise needs_one_type(value)
     advice = "Use an int, a float or a bool here."
-    if isinstance(value, View | Deferred):
+    if isinstance(value, View | ArrayExpression):
         advice = "This works on one element at a time: use NumPy's function, or index the array."
     raise Refusal(f"this needs a number, and has {describe(value)}", advice)
 
 
-def needs_one_type(value: Mixed) -> Refusal:
+def needs_one_type(value: UnionNumber) -> Refusal:
     cause = value.cause or f"this is {describe(value)}"
     return Refusal(
         f"the type of the result depends on the path: {cause}",

@@ -12,7 +12,7 @@ from keepwarm._fingerprint import Guards, dotted_name
 from keepwarm._introspection import defaults_of
 from keepwarm._wrapper import reduce_wrapper
 from keepwarm.kernel._arguments import bind, parameters_of
-from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.call_path import FusedCore
 from keepwarm.kernel._fuse.reader import Stage
 from keepwarm.kernel._fuse.staging import Given, stage_of
 from keepwarm.kernel._kernel import Target
@@ -76,7 +76,7 @@ def _options(target: Target | None, exact: bool) -> Options:
     return Options(target or "", True, {}, bool(exact))
 
 
-class Fused(Core, Generic[P, R_co]):
+class Fused(FusedCore, Generic[P, R_co]):
     """A function of arrays that runs in one pass. `fuse` makes one."""
 
     def __init__(self, function: FunctionType, options: Options) -> None:

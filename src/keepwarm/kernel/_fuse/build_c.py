@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._c.build import extension
-from keepwarm.kernel._c.facts import Facts
+from keepwarm.kernel._c.facts import KernelMetadata
 from keepwarm.kernel._c.wrapper import object_at, unbox_number
 from keepwarm.kernel._emit.c99 import Hosted
 from keepwarm.kernel._emit.expressions import ExpressionWriter
@@ -27,7 +27,7 @@ _SHORT_BLOCK = "64"
 _SERIES_LIMITS = {"sin": 2.0**23, "cos": 2.0**23, "exp": 707.0}
 
 
-def build(request: Request) -> tuple[bytes, Facts]:
+def build(request: Request) -> tuple[bytes, KernelMetadata]:
     lowering, dialect = Lowering(request, "c"), Hosted()
     recipe = lowering.recipe
     passes = list(recipe.passes)
@@ -64,7 +64,7 @@ def build(request: Request) -> tuple[bytes, Facts]:
     shared += f"typedef struct {{ {members}char end; }} kw_numbers;\n{_read('passes.h')}"
     call = "\n".join([_gather(dialect, lowering, held), _read("sweep.h"), _read("call.h")])
     binary = extension(dialect, shared, call, is_parallel=True)
-    return binary, Facts(list(dialect.messages), [recipe], [])
+    return binary, KernelMetadata(list(dialect.messages), [recipe], [])
 
 
 def _read(name: str) -> str:

@@ -27,7 +27,7 @@ from keepwarm.kernel._arguments import (
 from keepwarm.kernel._errors import KernelError, Refusal
 from keepwarm.kernel._fuse.columns import ColumnEntry, array_of, columns_in, is_column
 from keepwarm.kernel._fuse.recipe import check_out
-from keepwarm.kernel._reach import Options, Reach, Request
+from keepwarm.kernel._reach import KernelDependencies, Options, Request
 from keepwarm.kernel._specialised import Entry, Specialised, identity_of
 from keepwarm.kernel._types import Array, Frozen, Kind, Random, Signature, Struct, Tuple, element_of
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     import ast
 
 
-class _Reach(Reach):
+class _FusedDependencies(KernelDependencies):
     def declared(self, function: FunctionType) -> dict[str, Declared]:
         return {}  # NumPy takes no notice of annotations.
 
@@ -49,10 +49,10 @@ class _ForColumns(NamedTuple):
     target: str
 
 
-class Core(Specialised):
+class FusedCore(Specialised):
     """All of a fused function, or what staging.py has left of one."""
 
-    _reach_type = _Reach
+    _reach_type = _FusedDependencies
 
     def __init__(
         self, function: FunctionType, options: Options, tree: ast.FunctionDef | None = None
@@ -154,7 +154,9 @@ class Core(Specialised):
             )
         return self._options.target or ("opencl" if is_on_device else "c")
 
-    def _load(self, reach: Reach, signature: Signature, target: str | _ForColumns) -> Any:
+    def _load(
+        self, reach: KernelDependencies, signature: Signature, target: str | _ForColumns
+    ) -> Any:
         request = Request(reach, signature)
         if isinstance(target, str):
             return self._entry_on(target, request)
@@ -169,7 +171,7 @@ class Core(Specialised):
 
     def __keepwarm_job__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Job[Any]:
         call = self._bind(args, kwargs)
-        request = Request(_Reach(self, call.frozen), call.signature)
+        request = Request(_FusedDependencies(self, call.frozen), call.signature)
         job: Job[Any] = _runtime(self._target(call, out)).job_for(request, [*call.values, out])
         return job
 
@@ -185,8 +187,8 @@ def _runtime(target: str) -> Any:
 
 
 @functools.cache
-def _converter() -> Core:
+def _converter() -> FusedCore:
     def convert(array: Any, dtype: Any) -> Any:
         return array.astype(dtype)
 
-    return Core(convert, Options("opencl", True, {}))  # type: ignore[arg-type]
+    return FusedCore(convert, Options("opencl", True, {}))  # type: ignore[arg-type]

@@ -14,7 +14,7 @@ from keepwarm.kernel._front.conversions import cast
 from keepwarm.kernel._front.frame import Frame, Unit
 from keepwarm.kernel._front.program import arguments_of, shallow
 from keepwarm.kernel._front.sources import Definition
-from keepwarm.kernel._front.values import NONE, Each, Fold, Group, Number, Value, describe
+from keepwarm.kernel._front.values import NONE, Fold, FusedArray, Group, Number, Value, describe
 from keepwarm.kernel._fuse.powers import expand_powers
 from keepwarm.kernel._fuse.recipe import Operand, Pass, Recipe, Reduction
 from keepwarm.kernel._passes import optimise
@@ -60,7 +60,7 @@ class Lowering:
         try:
             result = calls.expand(frame, callee, arguments)
         except Unreachable:  # It always raises.
-            result = Each(cast(ir.ZERO, FLOAT), frozenset(self._arrays))
+            result = FusedArray(cast(ir.ZERO, FLOAT), frozenset(self._arrays))
         return frame, elementwise.shaped_by(unit.tested, result)
 
     def _receive(self, name: str, kind: Scalar | Array, path: tuple[int, ...]) -> Value:
@@ -72,7 +72,7 @@ class Lowering:
             self.numbers.append(variable)
             return variable
         self._arrays.append(variable)
-        return Each(variable, frozenset([variable]))
+        return FusedArray(variable, frozenset([variable]))
 
     def _recipe_for(self, result: Value) -> Recipe:
         is_tuple = isinstance(result, Group) and not result.is_list and bool(result.members)
@@ -178,13 +178,13 @@ def _places(arrays: frozenset[ir.Var], among: list[ir.Var]) -> tuple[int, ...]:
     return tuple(k for k, array in enumerate(among) if array in arrays)
 
 
-def _as_array(value: Value) -> Each:
-    if not isinstance(value, Each | Number):
+def _as_array(value: Value) -> FusedArray:
+    if not isinstance(value, FusedArray | Number):
         raise Refusal(
             f"a fused function cannot return {describe(value)}",
             "Return arrays, or a tuple of them.",
         )
-    return value if isinstance(value, Each) else Each(value, frozenset())
+    return value if isinstance(value, FusedArray) else FusedArray(value, frozenset())
 
 
 def combination(reduction: Reduction) -> tuple[ir.Const, ir.Function]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keepwarm._engine import Job
-from keepwarm.kernel._c.facts import Facts
+from keepwarm.kernel._c.facts import KernelMetadata
 from keepwarm.kernel._c.runtime import CJob, Compiled, pool_of, thread_count
 from keepwarm.kernel._fuse.layout import Folding, Layout
 from keepwarm.kernel._fuse.recipe import Recipe
@@ -24,7 +24,7 @@ _FORM = operator.attrgetter("shape", "strides")
 
 
 class _Job(CJob):
-    def compile(self) -> tuple[bytes, Facts]:
+    def compile(self) -> tuple[bytes, KernelMetadata]:
         from keepwarm.kernel._fuse.build_c import build
 
         return build(self.request)

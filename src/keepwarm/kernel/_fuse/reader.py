@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from keepwarm.kernel._arguments import is_array, is_device_array
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.call_path import FusedCore
 from keepwarm.kernel._fuse.columns import is_column
 from keepwarm.kernel._fuse.recipe import store_in
 
@@ -17,7 +17,7 @@ class Stage(NamedTuple):
     """A core, and the Python code that works out its arguments."""
 
     reader: CodeType
-    core: Core
+    core: FusedCore
     is_eager: bool
     """Whether the reader evaluates something that the function might not."""
 

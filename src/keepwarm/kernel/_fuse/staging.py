@@ -19,7 +19,7 @@ import numpy as np
 from keepwarm._introspection import cell_value, cells_of
 from keepwarm.kernel._arguments import is_array, parameters_of
 from keepwarm.kernel._errors import KernelError
-from keepwarm.kernel._fuse.call_path import Core
+from keepwarm.kernel._fuse.call_path import FusedCore
 from keepwarm.kernel._fuse.columns import is_column, is_table
 from keepwarm.kernel._fuse.reader import Stage, on_host, verdict_of
 from keepwarm.kernel._reach import Options
@@ -195,13 +195,13 @@ class _Lifter:
     def _forget(self, names: set[str]) -> None:
         self._settled = {name: each for name, each in self._settled.items() if name not in names}
 
-    def core(self, model: ast.AST, body: list[ast.stmt]) -> Core:
+    def core(self, model: ast.AST, body: list[ast.stmt]) -> FusedCore:
         tree = _def(model, _header(list(self.inputs), model), body)
         code, home = _compiled(self.function, tree), self.function
         tree.name = home.__name__.strip("<>")
         namespace = {"__name__": home.__module__} if self.lifts_all else home.__globals__
         closure = tuple(cells_of(home)[name] for name in code.co_freevars)
-        return Core(FunctionType(code, namespace, None, None, closure), self.options, tree)
+        return FusedCore(FunctionType(code, namespace, None, None, closure), self.options, tree)
 
     def _rewritten(self, node: Any, is_certain: bool) -> Any:
         """Changes the node in place. `is_certain` says that Python would surely evaluate it."""

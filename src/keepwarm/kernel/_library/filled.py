@@ -17,14 +17,14 @@ from keepwarm.kernel._front.operands import computed
 from keepwarm.kernel._front.reshaping import shape_of
 from keepwarm.kernel._front.values import (
     NONE,
-    Deferred,
-    Each,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
+    FusedArray,
     Group,
-    Growing,
-    Known,
-    Mixed,
     Number,
     Range,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -36,7 +36,7 @@ from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import FLOAT, Element, Scalar, scalar_of
 
 NEW = Topic("New arrays")
-_C, _F, _KEEP = Known("C"), Known("F"), Known("K")
+_C, _F, _KEEP = CompileTimeObject("C"), CompileTimeObject("F"), CompileTimeObject("K")
 
 
 def _require_memory(frame: Frame) -> None:
@@ -50,10 +50,10 @@ def _make(frame: Frame, shape: Value, dtype: Value, order: Value, fill: Value | 
     _require_memory(frame)
     if order not in (_C, _F):
         raise Refusal("the order must be 'C' or 'F'", "Leave it out.")
-    assert isinstance(order, Known)
+    assert isinstance(order, CompileTimeObject)
     lengths, is_zero = shape_of(frame, shape), fill == ir.ZERO
     fresh = arrays.allocate(frame.builder, lengths, named_type(dtype), order.value, zeroed=is_zero)
-    if isinstance(fill, View | Group | Growing):
+    if isinstance(fill, View | Group | DynamicList):
         elementwise.write(frame, fresh, fill)
     elif fill and not is_zero:
         arrays.fill(frame.builder, fresh, fill)
@@ -68,7 +68,7 @@ def _filled(fill: Value | None) -> Callable[..., Value]:
 def _full(
     frame: Frame, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = _C
 ) -> Value:
-    dtype = Known(_element_for(fill_value).dtype) if dtype == NONE else dtype
+    dtype = CompileTimeObject(_element_for(fill_value).dtype) if dtype == NONE else dtype
     return _make(frame, shape, dtype, order, fill_value)
 
 
@@ -82,7 +82,7 @@ def _like(
     *,
     shape: Value = NONE,
 ) -> Value:
-    if isinstance(a, Each):
+    if isinstance(a, FusedArray):
         kind = (
             ir.scalar_type(a.element).numpy if dtype == NONE else scalar_of(named_type(dtype).dtype)
         )
@@ -90,14 +90,14 @@ def _like(
             frame, lambda _, value: coerce(frame.builder, value, kind), a, fill_value or ir.ZERO
         )
     _require_memory(frame)
-    model = a if isinstance(a, View | Deferred) else _array(frame, a)
-    assert isinstance(model, View | Deferred)
+    model = a if isinstance(a, View | ArrayExpression) else _array(frame, a)
+    assert isinstance(model, View | ArrayExpression)
     if order == _KEEP:
         is_fortran = isinstance(model, View) and model.strides == arrays.dense_strides(
             model.shape, "F"
         )
         order = _F if is_fortran and len(model.shape) > 1 else _C
-    dtype = Known(_element_for(model).dtype) if dtype == NONE else dtype
+    dtype = CompileTimeObject(_element_for(model).dtype) if dtype == NONE else dtype
     fill = fill_value and computed(frame.builder, fill_value)
     return _make(frame, Group(model.shape) if shape == NONE else shape, dtype, order, fill)
 
@@ -126,15 +126,15 @@ def _element_for(value: Value) -> Element:
     if isinstance(value, View):
         return value.element
     kinds: list[Scalar] = []
-    doubtful: list[Mixed] = []
+    doubtful: list[UnionNumber] = []
     for each in within(value):
-        if isinstance(each, Mixed):
+        if isinstance(each, UnionNumber):
             doubtful.append(each)
         elif isinstance(each, View):
             kinds.append(scalar_of(each.element.dtype))
-        elif isinstance(each, Deferred):
+        elif isinstance(each, ArrayExpression):
             kinds.append(ir.scalar_type(each.element).numpy)
-        elif isinstance(each, Growing):
+        elif isinstance(each, DynamicList):
             kinds += [each.kind.numpy] if each.kind else []
         else:
             kinds.append(ir.scalar_type(mixed.as_element(each)))
@@ -147,10 +147,10 @@ def _element_for(value: Value) -> Element:
 
 
 def _shape_for(frame: Frame, value: Value) -> tuple[ir.Expr, ...]:
-    if isinstance(value, Growing):
+    if isinstance(value, DynamicList):
         return (lists.length(value),)
     if not isinstance(value, Group):
-        return value.shape if isinstance(value, View | Deferred) else ()
+        return value.shape if isinstance(value, View | ArrayExpression) else ()
     first, *others = [_shape_for(frame, each) for each in value.members] or [()]
     for other in others:
         if len(other) != len(first):
@@ -166,7 +166,7 @@ def _places(fresh: View, value: Value) -> Iterator[tuple[View, Value]]:
     if isinstance(value, Group):
         for position, member in enumerate(value.members):
             yield from _places(arrays.view_of_row(fresh, integer(position)), member)
-    elif value != Growing(None):
+    elif value != DynamicList(None):
         yield fresh, value
 
 
@@ -191,16 +191,19 @@ def _array(
     if not isinstance(kind, Scalar):
         raise Refusal(f"{describe(value)} cannot be copied as a whole", "Copy each field.")
     if order == _KEEP:
-        is_array = isinstance(value, View | Deferred)
-        order = Known(sweeps.order_of(sweeps.deferred(frame, value))) if is_array else _C  # type: ignore[arg-type]
-    fresh = _make(frame, Group(_shape_for(frame, value)), Known(kind.dtype), order, None)
+        order = _C
+        if isinstance(value, View | ArrayExpression):
+            order = CompileTimeObject(sweeps.order_of(sweeps.deferred(frame, value)))
+    fresh = _make(
+        frame, Group(_shape_for(frame, value)), CompileTimeObject(kind.dtype), order, None
+    )
     for place, each in _places(fresh, value):
-        if isinstance(each, Growing) and each.items and (own := each.kind):
+        if isinstance(each, DynamicList) and each.items and (own := each.kind):
             # Python's ints are checked against the dtype, as in NumPy.
             each = elementwise.on_numbers(
                 frame, lambda item, own=own: coerce(builder, cast(item, own), kind), each.items
             )
-        if isinstance(each, View | Deferred):
+        if isinstance(each, View | ArrayExpression):
             sweeps.store(builder, place, sweeps.deferred(frame, each))
         else:
             stored = unmixed(builder, each, kind, lambda one: coerce(builder, one, kind))
@@ -230,7 +233,7 @@ def _copy(frame: Frame, a: Value, order: Value = _KEEP) -> Value:
 
 @NEW.primitive(np.ndarray.copy, is_lazy=True, is_fusable=True)
 def _copy_in_c_order(frame: Frame, a: Value, /, order: Value = _C) -> Value:
-    return a if isinstance(a, Number | Mixed) else _copy(frame, a, order)
+    return a if isinstance(a, Number | UnionNumber) else _copy(frame, a, order)
 
 
 @NEW.primitive(np.ndarray.fill, changes_first=True)

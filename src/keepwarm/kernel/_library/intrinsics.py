@@ -7,7 +7,15 @@ from typing import Any, NoReturn
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import Deferred, Group, Growing, Known, Value, View, describe
+from keepwarm.kernel._front.values import (
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
+    Group,
+    Value,
+    View,
+    describe,
+)
 from keepwarm.kernel._logic import integer
 from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import BOOL
@@ -36,14 +44,14 @@ def by_numpy(path: str, *args: Any) -> Any:
 
 
 @INTRINSICS.primitive(by_numpy)
-def _by_numpy(frame: Frame, path: Known, *args: Value) -> Value:
+def _by_numpy(frame: Frame, path: CompileTimeObject, *args: Value) -> Value:
     from keepwarm.kernel._front import delegation
 
     return delegation.call(frame, path.value, args, {})
 
 
 @INTRINSICS.primitive(refuse)
-def _refuse(frame: Frame, problem: Known) -> Value:
+def _refuse(frame: Frame, problem: CompileTimeObject) -> Value:
     raise Refusal(problem.value, "Call it outside the kernel, and pass the result in.")
 
 
@@ -73,7 +81,7 @@ def one_axis(frame: Frame, axis: Value, rank: int) -> int:
 
 def axes_of(frame: Frame, axis: Value, rank: int) -> list[int]:
     """For None, an axis or a tuple of them."""
-    if axis == Known(None):
+    if axis == CompileTimeObject(None):
         return list(range(rank))
     given = axis.members if isinstance(axis, Group) else (axis,)
     axes = [one_axis(frame, each, rank) for each in given]
@@ -86,5 +94,7 @@ def rank_of(value: Value) -> int:
     if isinstance(value, Group):
         return 1 + (rank_of(value.members[0]) if value.members else 0)
     return (
-        len(value.shape) if isinstance(value, View | Deferred) else int(isinstance(value, Growing))
+        len(value.shape)
+        if isinstance(value, View | ArrayExpression)
+        else int(isinstance(value, DynamicList))
     )

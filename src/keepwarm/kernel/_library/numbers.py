@@ -12,7 +12,16 @@ from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import elementwise, maths, members, mixed, operands
 from keepwarm.kernel._front.conversions import cast, coerce, named_type, promote, truth
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import NONE, Deferred, Group, Growing, Known, Value, View, number
+from keepwarm.kernel._front.values import (
+    NONE,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
+    Group,
+    Value,
+    View,
+    number,
+)
 from keepwarm.kernel._logic import select
 from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import scalar_of
@@ -52,7 +61,7 @@ for _kind in np.sctypeDict.values():
 
 def _of_dtype(function: Any, frame: Frame, dtype: Value, /) -> Value:
     try:
-        return Known(function(named_type(dtype).dtype))
+        return CompileTimeObject(function(named_type(dtype).dtype))
     except ValueError as cause:
         raise Refusal(str(cause), "Use iinfo for integers and finfo for floats.") from None
 
@@ -64,14 +73,14 @@ for _query in np.iinfo, np.finfo, np.dtype:
 @TYPES.primitive(np.result_type, np.promote_types, is_lazy=True)
 def _result_type(frame: Frame, first: Value, /, *rest: Value) -> Value:
     def kind_of(value: Value) -> Any:
-        if isinstance(value, View | Known):
+        if isinstance(value, View | CompileTimeObject):
             return value.element if isinstance(value, View) else named_type(value)
-        if isinstance(value, Deferred):
+        if isinstance(value, ArrayExpression):
             return value.element.type
         kinds = mixed.kinds_of(value)
         return kinds[0] if len(kinds) == 1 else mixed.as_element(value).type
 
-    return Known(
+    return CompileTimeObject(
         promote(
             scalar_of(k.dtype) if not hasattr(k, "python") else k
             for k in map(kind_of, (first, *rest))
@@ -105,7 +114,7 @@ def _where(frame: Frame, condition: Value, /, *choices: Value) -> Value:
         return select(truth(is_first), *(cast(each, kind) for each in both))
 
     given = (
-        operands.as_array(frame, v) if isinstance(v, Group | Growing) else v
+        operands.as_array(frame, v) if isinstance(v, Group | DynamicList) else v
         for v in (condition, *choices)
     )
     return elementwise.on_numbers(frame, choose, *given)

@@ -24,7 +24,7 @@ from keepwarm.kernel._front import (
 from keepwarm.kernel._front.builder import Builder
 from keepwarm.kernel._front.conversions import cast, promote
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import Deferred, Known, Value, View, describe
+from keepwarm.kernel._front.values import ArrayExpression, CompileTimeObject, Value, View, describe
 from keepwarm.kernel._library.intrinsics import rank_of
 from keepwarm.kernel._logic import load, plus, test, times
 from keepwarm.kernel._registry import Topic
@@ -61,7 +61,7 @@ def _matmul(frame: Frame, x1: Value, x2: Value, /) -> Value:
         terms = elementwise.operate(
             frame, "mul", _converted(frame, a, wide), _converted(frame, b, wide)
         )
-        assert isinstance(terms, Deferred)
+        assert isinstance(terms, ArrayExpression)
         return folds.reduce(builder, "sum", terms, [0], kind)
     left, right = (_in_memory(frame, each, wide) for each in (a, b))
     if len(left.shape) > 2 >= len(right.shape):  # One large product, in the place of many.
@@ -85,7 +85,7 @@ def _converted(frame: Frame, array: Value, kind: Scalar) -> Value:
     return elementwise.on_numbers(frame, functools.partial(cast, kind=kind), array)
 
 
-def _in_memory(frame: Frame, array: View | Deferred, kind: Scalar) -> View:
+def _in_memory(frame: Frame, array: View | ArrayExpression, kind: Scalar) -> View:
     if isinstance(array, View) and array.data.type == ir.Pointer(kind):
         return array
     return operands.as_view(frame, _converted(frame, array, kind))
@@ -161,7 +161,7 @@ def _multiply(builder: Builder, a: View, b: View, out: View) -> None:
 
 
 @PRODUCTS.primitive(np.ufunc.outer)
-def _ufunc_outer(frame: Frame, ufunc: Known, a: Value, b: Value, /) -> Value:
+def _ufunc_outer(frame: Frame, ufunc: CompileTimeObject, a: Value, b: Value, /) -> Value:
     left, right = operands.as_view(frame, a), operands.as_view(frame, b)
     spread = arrays.with_axes(left, range(len(left.shape), len(left.shape) + len(right.shape)))
     library.find(ufunc.value, is_fused=False)
@@ -171,11 +171,11 @@ def _ufunc_outer(frame: Frame, ufunc: Known, a: Value, b: Value, /) -> Value:
 @PRODUCTS.primitive(np.outer)
 def _outer(frame: Frame, a: Value, b: Value) -> Value:
     vectors = (v if rank_of(v) == 1 else frame.apply(np.ravel, v) for v in (a, b))
-    return _ufunc_outer(frame, Known(np.multiply), *vectors)
+    return _ufunc_outer(frame, CompileTimeObject(np.multiply), *vectors)
 
 
 def _left_to_numpy(
-    method: str, frame: Frame, ufunc: Known, /, *args: Value, **keywords: Value
+    method: str, frame: Frame, ufunc: CompileTimeObject, /, *args: Value, **keywords: Value
 ) -> Value:
     if not any(each is ufunc.value for each in vars(np).values()):
         raise Refusal(f"a kernel cannot call {ufunc.value.__name__}", "Use one of NumPy's ufuncs.")

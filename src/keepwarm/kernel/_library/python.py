@@ -23,12 +23,12 @@ from keepwarm.kernel._front import (
 from keepwarm.kernel._front.conversions import cast, constant, convert, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import (
-    Deferred,
+    ArrayExpression,
+    CompileTimeObject,
+    DynamicList,
     Group,
-    Growing,
-    Known,
+    Iteration,
     Range,
-    Series,
     Value,
     View,
     describe,
@@ -40,12 +40,12 @@ from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import COMPLEX, FLOAT, INT, INT64
 
 BUILT_IN = Topic("Python's", is_fusable=True)
-_Iterable = View | Growing | Range | Series
+_Iterable = View | DynamicList | Range | Iteration
 
 
 @BUILT_IN.primitive(float, is_numeric=True)
 def _float(frame: Frame, value: Value = ir.ZERO, /) -> Value:
-    if isinstance(value, Known) and isinstance(value.value, str):
+    if isinstance(value, CompileTimeObject) and isinstance(value.value, str):
         try:
             return constant(float(value.value))
         except ValueError as cause:
@@ -69,11 +69,11 @@ def _divmod(frame: Frame, a: Value, b: Value, /) -> Value:
 @BUILT_IN.primitive(len, is_lazy=True)
 def _length(frame: Frame, value: Value, /) -> Value:
     match value:
-        case View(shape=(length, *_)) | Deferred(shape=(length, *_)):
+        case View(shape=(length, *_)) | ArrayExpression(shape=(length, *_)):
             return length
         case Group():
             return integer(len(value.members))
-        case Growing():
+        case DynamicList():
             return lists.length(value)
         case Range():
             return iteration.series_of(frame, value).length
@@ -101,7 +101,7 @@ def _extreme(function: Any) -> Callable[..., Value]:
     def choose(frame: Frame, first: Value, /, *rest: Value) -> Value:
         if not rest and isinstance(first, _Iterable):
             values = first if isinstance(first, View) else iteration.as_list(frame, first)
-            return frame.invoke_function(_extreme_of, [Known(function), values], {})
+            return frame.invoke_function(_extreme_of, [CompileTimeObject(function), values], {})
         name, given = function.__name__, (first, *rest) if rest else _members(first)
         if frame.unit.is_fused:
             return elementwise.on_numbers(
@@ -139,7 +139,7 @@ def _fold(name: str, written: Any, identity: Value) -> Callable[..., Value]:
             dtype = frame.apply(np.result_type, values, start)
             start = frame.apply(np.full, shape, start, dtype)
         if isinstance(values, _Iterable):
-            if isinstance(values, Range | Series):
+            if isinstance(values, Range | Iteration):
                 values = iteration.as_list(frame, values)
             return frame.invoke_function(written, [values, start], {})
         members = () if values == Group(()) else _members(values)
@@ -157,7 +157,7 @@ def _has(values: Any, wanted: Any) -> Any:
 
 def _quantifier(wanted: ir.Expr, connect: Callable[..., ir.Expr]) -> Callable[..., Value]:
     def quantify(frame: Frame, values: Value, /) -> Value:
-        if isinstance(values, View | Growing):
+        if isinstance(values, View | DynamicList):
             return frame.invoke_function(_has, [values, wanted], {})
         return connect(*map(truth, _members(values)))
 

@@ -12,7 +12,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._front import arrays, elementwise, folds, operands
 from keepwarm.kernel._front.conversions import cast, named_type
 from keepwarm.kernel._front.frame import Frame
-from keepwarm.kernel._front.values import NONE, Each, Fold, Group, Growing, Value
+from keepwarm.kernel._front.values import NONE, DynamicList, Fold, FusedArray, Group, Value
 from keepwarm.kernel._library.intrinsics import axes_of, axis_of, constant_int
 from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import scalar_of
@@ -36,12 +36,12 @@ def _reduction(name: str) -> Callable[..., Value]:
         keepdims: Value = ir.FALSE,
     ) -> Value:
         elementwise.element_of(a)
-        array = operands.as_array(frame, a) if isinstance(a, Group | Growing) else a
+        array = operands.as_array(frame, a) if isinstance(a, Group | DynamicList) else a
         kind = None if dtype == NONE else scalar_of(named_type(dtype).dtype)
         terms, result = folds.terms_of(frame, name, array, kind)
-        if isinstance(terms, Each) and frame.unit.is_fused:
-            return Each(terms.element, terms.arrays, Fold(name, result, axis, keepdims))
-        if isinstance(terms, Each):
+        if isinstance(terms, FusedArray) and frame.unit.is_fused:
+            return FusedArray(terms.element, terms.arrays, Fold(name, result, axis, keepdims))
+        if isinstance(terms, FusedArray):
             axes_of(frame, axis, 0)
             return cast(terms.element, result)
         axes = axes_of(frame, axis, len(terms.shape))

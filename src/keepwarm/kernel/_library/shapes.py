@@ -14,14 +14,22 @@ from keepwarm.kernel._front import arrays, mixed, operands, reshaping, sweeps
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.reshaping import shape_of
-from keepwarm.kernel._front.values import NONE, Group, Known, Mixed, Number, Value, View
+from keepwarm.kernel._front.values import (
+    NONE,
+    CompileTimeObject,
+    Group,
+    Number,
+    UnionNumber,
+    Value,
+    View,
+)
 from keepwarm.kernel._library.intrinsics import axes_of, one_axis, rank_of, refuse
 from keepwarm.kernel._logic import all_of, any_of, integer, load, minus, plus, test, times
 from keepwarm.kernel._registry import Topic
 from keepwarm.kernel._types import INT, PYTHON_SCALARS
 
 SHAPES = Topic("Shapes and views")
-_C = Known("C")
+_C = CompileTimeObject("C")
 
 
 def _permuted(view: View, axes: Sequence[int]) -> View:
@@ -31,7 +39,7 @@ def _permuted(view: View, axes: Sequence[int]) -> View:
 
 @SHAPES.primitive(np.shape, is_lazy=True)
 def _shape(frame: Frame, a: Value) -> Value:
-    return Group(() if isinstance(a, Number | Mixed) else operands.as_array(frame, a).shape)
+    return Group(() if isinstance(a, Number | UnionNumber) else operands.as_array(frame, a).shape)
 
 
 @SHAPES.primitive(np.ndim, is_lazy=True)
@@ -116,7 +124,7 @@ def _fliplr(m: Any) -> Any:
 @SHAPES.primitive(np.reshape)
 def _reshape(frame: Frame, a: Value, /, shape: Value, order: Value = _C) -> Value:
     view, lengths = operands.as_view(frame, a), shape_of(frame, shape)
-    if order == Known("F"):
+    if order == CompileTimeObject("F"):
         return arrays.transposed(reshaping.reshape(frame, arrays.transposed(view), lengths[::-1]))
     if order != _C:
         raise Refusal("the order must be 'C' or 'F'", "Leave it out.")
@@ -143,7 +151,7 @@ def _asfortranarray(a: Any, dtype: Any = None) -> Any:
 
 @SHAPES.primitive(np.ravel)
 def _ravel(frame: Frame, a: Value, order: Value = _C) -> Value:
-    if order not in (_C, Known("F")):
+    if order not in (_C, CompileTimeObject("F")):
         raise Refusal("the order must be 'C' or 'F'", "Leave it out.")
     view = operands.as_view(frame, a)
     view = reshaping.contiguous(frame, view if order == _C else arrays.transposed(view))

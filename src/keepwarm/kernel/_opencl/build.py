@@ -7,7 +7,7 @@ from typing import Any
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._emit.opencl import OpenCL, packs_numbers
 from keepwarm.kernel._front.program import Program, lower
-from keepwarm.kernel._front.values import Group, Known, Mixed, Value, number
+from keepwarm.kernel._front.values import CompileTimeObject, Group, UnionNumber, Value, number
 from keepwarm.kernel._opencl.host import can_evaluate
 from keepwarm.kernel._opencl.plan import Argument, DeviceFunction, Plan, Shape
 from keepwarm.kernel._passes import optimise
@@ -57,6 +57,6 @@ def _share_of(statement: ir.Call | ir.Launch) -> str:
 def _shape_of(value: Value) -> Any:
     if isinstance(value, Group):
         return Shape([_shape_of(member) for member in value.members], value.names, value.is_list)
-    if isinstance(value, Mixed):
+    if isinstance(value, UnionNumber):
         return OneOf(value.kinds, tuple(each is not None for each in value.apart))
-    return value.value if isinstance(value, Known) else number(value).type
+    return value.value if isinstance(value, CompileTimeObject) else number(value).type
