@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -104,6 +105,18 @@ def test_annotations_and_types_decide():
         jit(f)(X.astype("f4"), 1)
     with pytest.raises(KernelError, match="'k' is declared as int, and gets float"):
         jit(f, types=[None, int])(X, 1.5)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["float32[:]", " np.float32 [ ::1 ] ", Annotated[NDArray[np.float32], "metres"]]
+)
+def test_each_spelling_of_an_array_annotation_checks_the_argument(spelling):
+    def first(x):
+        return x[0]
+
+    first.__annotations__["x"] = spelling
+    with pytest.raises(KernelError, match=r"'x' is declared as .*float32"):
+        jit(first)(X)
 
 
 def test_an_edit_to_a_locals_annotation_rebuilds_and_a_hit_loads_no_compiler(project):
