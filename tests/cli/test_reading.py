@@ -147,9 +147,9 @@ def test_doctor_tells_what_works_and_what_does_not(command, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["doctor", "stats"])
-def test_a_mistyped_variable_is_named_with_the_choices(command, name):
-    os.environ["KEEPWARM_MAXSIZE"] = "1g"
-    assert re.search("'KEEPWARM_MAXSIZE'.*KEEPWARM_MAX_SIZE", command(name, status=1))
+def test_a_mistyped_variable_is_named_with_the_choices(project, name):
+    done = project.run("-m", "keepwarm", name, KEEPWARM_MAXSIZE="1g")
+    assert re.search("'KEEPWARM_MAXSIZE'.*KEEPWARM_MAX_SIZE", done.stderr)
 
 
 def test_show_takes_a_key_that_two_names_share(command):
