@@ -5,8 +5,6 @@ Usage: store_size.py [--entries 100000]
 
 import argparse
 import os
-import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -14,10 +12,10 @@ from pathlib import Path
 
 from timing import Ratio, report, run_python
 
-from keepwarm._store import Address, LocalStore, catalog
-from keepwarm._store.record import entry_for
+from keepwarm._store import Address, LocalStore, catalog, slots
+from keepwarm._store.record import padded
 
-FEW, CALLS, ROUNDS, LIMIT = 100, 1000, 5, 1 << 40
+FEW, CALLS, ROUNDS = 100, 1000, 5
 PROGRAM = """
 import sys, time
 
@@ -50,7 +48,10 @@ def call(folder, first, count, library="keepwarm", hits=0):
 
 
 def command(folder, *words):
-    return run_python("-m", "keepwarm", "--dir", folder, *words, cwd=folder.parent)
+    """Its seconds on the clock, and on the processor."""
+    before = sum(os.times()[2:4])
+    seconds, _ = run_python("-m", "keepwarm", "--dir", folder, *words, cwd=folder.parent)
+    return seconds, sum(os.times()[2:4]) - before
 
 
 def verdict(label, figure, unit, at_most=None):
@@ -84,10 +85,11 @@ def fill(folder, entries):
     call(folder, 0, FEW)
     store = LocalStore(str(folder))
     (model,) = next(catalog.keys(store, catalog.Choice())).entries
-    segments = store.read(model)
+    data, group = b"".join(padded(store.read(model))), model.address.group
     for _ in range(entries - FEW):
-        address = Address(model.address.group, os.urandom(32).hex())
-        store.put(entry_for(address, model.record, segments), segments, LIMIT)
+        address = Address(group, os.urandom(32).hex())
+        with open(slots.path_of(f"{store.root}/entries/{group}/{address.key}", 0), "xb", 0) as file:
+            file.write(slots.head_of(model._replace(address=address)) + data)
         store.tag(address, os.urandom(16).hex())
 
 
@@ -103,14 +105,13 @@ def calls_at_size(large, small, entries):
 
 
 def reading_commands(folder, entries):
-    for words in "stats", "list", "why square", "show square":
-        seconds = statistics.median(command(folder, *words.split())[0] for _ in range(3))
-        verdict(f"keepwarm {words}", seconds, "s", entries <= 100_000 and 2)
-    verdict("keepwarm list --json", command(folder, "list", "--json")[0], "s")
+    for words in "stats", "list", "why square", "show square", "list --json":
+        seconds, cpu = command(folder, *words.split())
+        verdict(f"keepwarm {words} ({cpu:.2f} s of CPU)", seconds, "s", entries <= 100_000 and 2)
 
 
 def deleting_commands(folder):
-    """Each deletes the whole of a copy that has reached the disk."""
+    """Each deletes the whole of a store that has reached the disk."""
 
     def copy():
         subprocess.run(["cp", "-a", folder, other := folder.with_name("copy")], check=True)
@@ -120,12 +121,13 @@ def deleting_commands(folder):
     other, started = copy(), time.perf_counter()
     subprocess.run(["rm", "-r", other], check=True)
     removal = time.perf_counter() - started
-    for words in "clear --yes", "trim --max-size 1kB":
-        seconds = command(other := copy(), *words.split())[0]
-        assert not list(other.rglob("*.entry"))
+    for words, store in ("clear --yes", copy()), ("trim --max-size 1kB", folder):
+        seconds, _ = command(store, *words.split())
+        assert not list(store.rglob("*.entry"))
         report(Ratio(f"keepwarm {words} / rm -r", [seconds], [removal], at_most=3))
-        print(f"  which leaves {sum(path.is_file() for path in other.rglob('*'))} files")
-        shutil.rmtree(other)
+        print(
+            f"  which leaves {sum(path.is_file() for path in store.rglob('*'))} files", flush=True
+        )
 
 
 parser = argparse.ArgumentParser(description=__doc__)
