@@ -16,6 +16,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
+from os import access  # By name: the user's tests may patch the module.
 
 from keepwarm._store import files, index, slots, v1
 from keepwarm._store import record as layout
@@ -87,7 +88,7 @@ class LocalStore:
 
     def _v1_entries(self, address: Address) -> list[Entry | DamageError]:
         folder = self._v1_path(*address)
-        return list(v1.entries(folder, address)) if os.access(folder, os.F_OK) else []
+        return list(v1.entries(folder, address)) if access(folder, os.F_OK) else []
 
     def read(self, entry: Entry) -> list[memoryview]:
         """The entry's segments, checked and writable."""
@@ -258,7 +259,7 @@ class LocalStore:
         return os.path.isdir(self.root) or os.path.isdir(self._v1_root)
 
     def create(self) -> None:
-        if not os.access(f"{self.root}{os.sep}locks", os.F_OK):
+        if not access(f"{self.root}{os.sep}locks", os.F_OK):
             self._make_folders()
 
     def _make_folders(self) -> None:
