@@ -12,6 +12,7 @@ from keepwarm._fingerprint import Parts
 from keepwarm._store import Entry, LocalStore, Record, Segment
 
 T = TypeVar("T")
+C = TypeVar("C", bound=NamedTuple)
 
 
 class Payload(NamedTuple):
@@ -19,6 +20,18 @@ class Payload(NamedTuple):
     conditions: dict[str, Any] | None = None
     """JSON that `Job.refuses` is shown before a later hit."""
     notes: dict[str, str] | None = None
+
+
+def conditions_in(record: Record, kind: type[C]) -> C:
+    """A record's conditions as a back end's named tuple, whose fields all have defaults."""
+    defaults = kind._field_defaults
+    return kind._make(record.conditions.get(name, defaults[name]) for name in kind._fields)
+
+
+def as_conditions(typed: NamedTuple) -> dict[str, Any]:
+    """The reverse of `conditions_in`. A field that has its default is left out."""
+    defaults = typed._field_defaults
+    return {name: value for name, value in typed._asdict().items() if value != defaults[name]}
 
 
 class UnusableEntryError(Exception):

@@ -9,7 +9,7 @@ from types import CodeType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from keepwarm._config import Settings, settings
-from keepwarm._engine import Payload
+from keepwarm._engine import Payload, as_conditions, conditions_in
 from keepwarm._errors import KeepwarmWarning, MissingExtraError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts
@@ -19,7 +19,6 @@ from keepwarm._native.job import NativeJob
 from keepwarm._native.loading import load_extension
 from keepwarm._process import lock_that_delays_forks
 from keepwarm._store import Record
-from keepwarm._store.record import NEEDS
 from keepwarm.cython import _utilities
 from keepwarm.cython._arguments import Signature
 from keepwarm.cython._errors import error_at
@@ -63,6 +62,14 @@ class Compiled(NamedTuple):
         return MethodType(self.module.kw_entry, reach.functions)
 
 
+class _Conditions(NamedTuple):
+    cython: str | None = None
+    utilities: str | None = None
+    """The version of the shared utility module, if the code uses it."""
+    needs: str | None = None
+    """That module's name, by which an export takes it along."""
+
+
 class CythonJob(NativeJob[Compiled]):
     """Cython's version is a condition, like the C compiler: a machine without it uses the entry."""
 
@@ -85,13 +92,14 @@ class CythonJob(NativeJob[Compiled]):
         return self._parts
 
     def refuses(self, record: Record) -> Miss | None:
-        built_by, installed = record.conditions.get("cython"), _installed_cython()
+        conditions = conditions_in(record, _Conditions)
+        built_by, installed = conditions.cython, _installed_cython()
         if built_by and installed not in (None, built_by):
             return Miss("changed", f"cython {built_by} -> {installed}")
         if refusal := super().refuses(record):
             return refusal
         self._utilities = None
-        if version := record.conditions.get("utilities"):
+        if version := conditions.utilities:
             if (binary := _utilities.stored(version)) is None:
                 return Miss("damaged", "Cython's shared utility module is not in the cache")
             self._utilities = version, binary
@@ -113,9 +121,8 @@ class CythonJob(NativeJob[Compiled]):
 
     def dump(self, value: Compiled) -> Payload:
         payload = self.payload([value.binary, marshal.dumps(tuple(value.facts), PLAIN_MARSHAL)])
-        ours = {"cython": _installed_cython(), "utilities": value.utilities}
-        if value.utilities:
-            ours[NEEDS] = _utilities.NAME
+        needs = _utilities.NAME if value.utilities else None
+        ours = as_conditions(_Conditions(_installed_cython(), value.utilities, needs))
         return payload._replace(conditions={**(payload.conditions or {}), **ours})
 
     def load(self, segments: list[memoryview]) -> Compiled:

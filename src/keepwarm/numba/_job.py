@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from keepwarm._engine import Job, Payload
+from keepwarm._engine import Job, Payload, as_conditions, conditions_in
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint import Parts, dotted_name
@@ -19,6 +19,14 @@ from keepwarm.numba._kinds import spelled
 from keepwarm.numba._walk import NumbaWalk
 
 T = TypeVar("T")
+
+
+class _Conditions(NamedTuple):
+    leftovers: Sequence[Sequence[str]] | None = None
+    read: dict[str, str] | None = None
+    """The manifest of what overloads read while it was compiled."""
+    scipy: bool | None = None
+    """Whether SciPy was installed, if that decided the code."""
 
 
 class FunctionJob(Job[T]):
@@ -61,11 +69,11 @@ class FunctionJob(Job[T]):
         return lower_levels()
 
     def refuses(self, record: Record) -> Miss | None:
-        needs_scipy = record.conditions.get("scipy")
+        leftovers, read, needs_scipy = conditions_in(record, _Conditions)
         if needs_scipy is not None and needs_scipy != has_scipy():
             return Miss("changed", f"scipy is {'gone' if needs_scipy else 'new'}")
-        self.leftovers = frozenset(map(tuple, record.conditions.get("leftovers", ())))
-        self.read = record.conditions.get("read", {})
+        self.leftovers = frozenset((name, digest) for name, digest in leftovers or ())
+        self.read = read or {}
         if self.read:
             from keepwarm._observe import Terms, changed_input
 
@@ -78,12 +86,8 @@ class FunctionJob(Job[T]):
 
     def rank(self, record: Record) -> int:
         # After a hit, what Numba would have left over shows only in an entry that was built on it.
-        return len(record.conditions.get("leftovers", ()))
+        return len(conditions_in(record, _Conditions).leftovers or ())
 
     def payload(self, segments: Sequence[Segment], needs_scipy: bool | None) -> Payload:
-        conditions = {
-            "leftovers": sorted(self.leftovers) or None,
-            "read": self.read or None,
-            "scipy": needs_scipy,
-        }
-        return Payload(segments, {name: on for name, on in conditions.items() if on is not None})
+        conditions = _Conditions(sorted(self.leftovers) or None, self.read or None, needs_scipy)
+        return Payload(segments, as_conditions(conditions))
