@@ -201,3 +201,54 @@ def test_a_ufunc_or_a_type_counts_only_where_it_is_used(project):
     assert project.output() == "2"
     project.edit("main.py", "1000", "2000")
     assert project.output(KEEPWARM_MODE="require") == "2"
+
+
+BOXING = """
+from numba import types
+from numba.extending import NativeValue, box, models, register_model, unbox
+class Unit:
+    def __init__(self, name): self.name = name
+    @property
+    def _numba_type_(self): return UnitType(self)
+class Quantity:
+    def __init__(self, unit): self.unit = unit
+class UnitType(types.Dummy):
+    def __init__(self, unit):
+        self.unit = unit
+        super().__init__(f"Unit({unit.name})")
+register_model(UnitType)(models.OpaqueModel)
+unbox(UnitType)(lambda kind, unit, c: NativeValue(c.context.get_dummy_value()))
+@box(UnitType)
+def _(kind, value, c):
+    cls, unit = (c.context.add_dynamic_addr(c.builder, id(o), "") for o in (Quantity, kind.unit))
+    return c.pyapi.call_function_objargs(cls, [unit])
+"""
+
+
+def test_an_extension_may_point_at_its_class_and_at_the_object_in_its_type(project):
+    found = install(project, "units", BOXING)
+    project.write(
+        "main.py",
+        """
+        import numba, units
+        metre = units.Unit("m")
+        made = numba.njit(lambda unit: unit)(metre)
+        print(type(made) is units.Quantity, made.unit is metre)
+        """,
+    )
+    for mode in ("on", "require"):
+        assert project.output(*RUN, "main.py", KEEPWARM_MODE=mode, **found) == "True True"
+
+
+def test_code_with_an_extension_and_a_callee_hits_from_another_shell(project):
+    project.write(
+        "main.py",
+        """
+        from numba.extending import register_jitable
+        from keepwarm.numba import njit
+        double, bump = register_jitable(lambda x: 2 * x), njit(lambda x: x + 1)
+        print(njit(lambda x: double(bump(x)))(1))
+        """,
+    )
+    assert project.output(SHELL_SESSION="1") == "4"
+    assert project.output(ANOTHER_SESSION="2", KEEPWARM_MODE="require") == "4"

@@ -19,6 +19,7 @@ from keepwarm._fingerprint.rules.numba_registries import (
     installed_plugins,
 )
 from keepwarm._introspection import home_namespace
+from keepwarm._observe.context import unobserved
 from keepwarm.numba._entry import JITCLASS_INSTANCE, UFUNC
 from keepwarm.numba._environment import add_environment
 
@@ -35,6 +36,7 @@ class NumbaWalk(Walk):
     _is_in_extensions = False
 
     @classmethod
+    @unobserved  # It lists the environment, and may run inside the compilation of a caller.
     def around(
         cls,
         function: object,

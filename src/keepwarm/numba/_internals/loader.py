@@ -96,6 +96,8 @@ def address_of(target: tuple[str, str], objects: Mapping[str, Any]) -> int:
         return pointers.library_export(name)
     if what == "cython export":
         return pointers.cython_export(name)
+    if what == "installed class":
+        return pointers.installed_class(name)
     kept_alive.append(objects[name])
     if what == "function":
         return pointers.function_address(objects[name]) or 0

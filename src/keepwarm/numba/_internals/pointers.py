@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import os
 import sys
@@ -10,6 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from keepwarm._engine import UnusableEntryError
+from keepwarm._fingerprint.packages import package_of
+from keepwarm._introspection import instance_dict
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -42,9 +45,11 @@ class _SymbolInfo(ctypes.Structure):
 
 
 def find_export(address: int) -> tuple[str, str] | None:
-    """How to find a C function again that an extension fetched while it was compiled."""
+    """How to find a C function or a class again that an extension fetched as it was compiled."""
     if export := next((text for at, text in _cython_exports() if at == address), None):
         return "cython export", export
+    if cls := next((text for at, text in _installed_classes() if at == address), None):
+        return "installed class", cls
     if sys.platform != "linux":
         return None
     info = _SymbolInfo()
@@ -84,6 +89,29 @@ def cython_export(text: str) -> int:
         return int(_capsule_pointer(capsule, signature.encode()))
     except (AttributeError, ImportError, KeyError, ValueError) as cause:
         raise UnusableEntryError(f"{module} has no {function} of that type any more") from cause
+
+
+def _installed_classes() -> Iterator[tuple[int, str]]:
+    """Each that a loaded module defines, with a text that names it."""
+    for name, module in list(sys.modules.items()):
+        members = instance_dict(module) or {}
+        for key, value in list(members.items()):
+            is_its_class = issubclass(type(value), type) and vars(value).get("__module__") == name
+            if is_its_class and value.__qualname__ == key and package_of(members):
+                yield id(value), f"{name} {key}"
+
+
+@functools.cache
+def _kept_alive(cls: type) -> int:
+    return id(cls)
+
+
+def installed_class(text: str) -> int:
+    module, name = text.split(" ")
+    try:
+        return _kept_alive(getattr(importlib.import_module(module), name))
+    except (AttributeError, ImportError) as cause:
+        raise UnusableEntryError(f"{module} has no class {name} any more") from cause
 
 
 def box_class(instance_type: Any, make: bool) -> type | None:
