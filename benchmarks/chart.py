@@ -10,7 +10,7 @@ from timing import RESULTS
 
 # The start of a benchmark's label, and what the chart calls it.
 BARS = {
-    "1 kernel, warm": "Numba: a warm process, against cache=True",
+    "20 kernels, warm: cache=True": "Numba: a warm process, against cache=True",
     "stumpy, warm": "keepwarm run: stumpy's second run, against python",
     "transformer, warm": "JAX: a transformer's first result, against JAX's cache",
     "diffrax, warm": "JAX: a Diffrax gradient, against JAX's cache",

@@ -1,10 +1,11 @@
 import os
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 import keepwarm
-from keepwarm._config import settings
+from keepwarm._config import _default_folder, settings
 
 
 @pytest.mark.parametrize(
@@ -161,3 +162,17 @@ def test_a_relative_folder_stays_put_when_another_setting_changes(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     keepwarm.configure(mode="refresh")
     assert settings().dir == first
+
+
+@pytest.mark.parametrize("cache", ["", "/var/cache", "relative"])
+@pytest.mark.parametrize("home", ["/home/ada", ""])
+def test_the_default_store_is_in_the_users_cache_folder(cache, home):
+    os.environ.update(XDG_CACHE_HOME=cache, HOME=home)
+    usual = platformdirs.user_cache_dir("keepwarm", appauthor=False)
+    assert _default_folder() == (usual if os.path.isabs(usual) else "")
+
+
+@pytest.mark.parametrize(("typed", "level"), [("Portable", "baseline"), ("X86_64_V3", "x86-64-v3")])
+def test_a_cpu_level_may_be_spelled_as_other_tools_do(typed, level):
+    keepwarm.configure(cpu=typed)
+    assert settings().cpu == level

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from keepwarm._config import configure
-from keepwarm._enable import enable
 from keepwarm._errors import (
     CacheMissError,
     KeepwarmError,
@@ -15,7 +14,8 @@ from keepwarm._errors import (
 from keepwarm._events import stats
 
 if TYPE_CHECKING:
-    from keepwarm._engine import explain
+    from keepwarm._enable import enable
+    from keepwarm._engine.explain import explain
     from keepwarm._fingerprint import fingerprint, register
     from keepwarm._memo.cells import load_ipython_extension
     from keepwarm._memo.decorator import memoize
@@ -26,8 +26,9 @@ else:
     _HOMES = {
         "Memory": "_memo.memory",
         "attach": "_shipping.attached",
+        "enable": "_enable",
         "expires_after": "_memo.memory",
-        "explain": "_engine",
+        "explain": "_engine.explain",
         "fingerprint": "_fingerprint",
         "load_ipython_extension": "_memo.cells",
         "memoize": "_memo.decorator",

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -247,6 +248,10 @@ _parse_variable = functools.cache(_parse)
 
 
 def _default_folder() -> str:
+    # The usual case without platformdirs, whose import would be a tenth of a warm start.
+    usual = os.environ.get("XDG_CACHE_HOME") or os.path.join(os.environ.get("HOME", ""), ".cache")
+    if sys.platform == "linux" and os.path.isabs(usual):
+        return os.path.join(usual.strip(), "keepwarm")
     import platformdirs
 
     try:
@@ -280,6 +285,12 @@ def _from_texts(*raw: str | bytes | None) -> Settings:
 # os.environ.get takes ten times as long for a variable that is not set, and each hit asks.
 _raw_variables = vars(os.environ)["_data"]
 _RAW_NAMES = [os.environ.encodekey(variable) for variable in (*_VARIABLES.values(), _SECRET_NUMBER)]
+
+
+def variables_named(prefix: str) -> list[str]:
+    """Those that start with it. Listing os.environ would decode every name."""
+    start = os.environ.encodekey(prefix)
+    return [os.environ.decodekey(name) for name in list(_raw_variables) if name.startswith(start)]
 
 
 def settings() -> Settings:

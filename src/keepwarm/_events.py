@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import sys
-import threading
 import time
 import warnings
+from _thread import allocate_lock
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -65,7 +65,7 @@ class _Counters:
         self.reset()
 
     def reset(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = allocate_lock()
         self.hits = 0
         self.misses: dict[str, int] = {}
         self.seconds_saved = 0.0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 import time
+from _thread import LockType, allocate_lock  # Without the import of threading.
 from collections.abc import Callable
 
 IMPORT_TIME = time.time()
@@ -24,9 +24,9 @@ def after_fork(callback: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=callback)
 
 
-def lock_that_delays_forks() -> threading.Lock:
+def lock_that_delays_forks() -> LockType:
     """A fork waits for it, so a child never sees what it guards half done."""
-    lock = threading.Lock()
+    lock = allocate_lock()
     if sys.platform != "win32":
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release

@@ -1,7 +1,8 @@
 """Runs varied kernels and prints what each gives: `python kernels.py ROUTE`.
 
-ROUTE is `plain` (Numba alone), `direct`, `portable` (direct, without the C extension) or `numba`
-(keepwarm, loading through Numba). The last line says which calls had Numba imported.
+ROUTE is `plain` (Numba alone), `direct`, `portable` (direct, through llvmlite and without the C
+extension) or `numba` (keepwarm, loading through Numba). The last line says which calls had Numba
+imported, or on the route `direct` even llvmlite.
 """
 
 import cmath
@@ -12,12 +13,14 @@ import math
 import random
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 
 ROUTE = sys.argv[1]
 if ROUTE == "portable":
     sys.modules["keepwarm._native._dispatch"] = None
+    import_module("keepwarm._native.image").load = lambda *anything: None
 if ROUTE == "numba":
     import_module("keepwarm.numba._function").may_load_directly = lambda: False
 library = import_module("numba" if ROUTE == "plain" else "keepwarm.numba")
@@ -339,9 +342,11 @@ def outcome(function):
 
 
 had_numba = []
+# Without the extension that asks the processor what it is, llvmlite has to.
+SPARED = "llvmlite" if ROUTE == "direct" and find_spec("keepwarm._native._cpuid") else "numba"
 for name, function in (WITHOUT_NUMBA | WITH_NUMBA).items():
     # Twice, as the second call takes the remembered path.
     print(json.dumps([name, outcome(function), outcome(function)], default=str))
-    if "numba" in sys.modules and name in WITHOUT_NUMBA:
+    if SPARED in sys.modules and name in WITHOUT_NUMBA:
         had_numba.append(name)
 print(json.dumps(had_numba))

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from io import FileIO
 from typing import Any
 
 from blake3 import blake3
@@ -24,8 +25,8 @@ _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 def _read(*path: str) -> bytes:
     try:
-        with open(os.path.join(*path), "rb") as file:
-            return file.read()
+        with FileIO(os.sep.join(path)) as file:
+            return file.readall()
     except OSError:
         return b""
 
@@ -84,7 +85,7 @@ def note_shipped(module: object) -> None:
 
 class Distribution(Package):
     def __init__(self, folder: str) -> None:
-        name, _, rest = os.path.basename(folder).rpartition(".")[0].partition("-")
+        name, _, rest = folder.rpartition(os.sep)[2].rpartition(".")[0].partition("-")
         super().__init__(_normalized(name), rest.partition("-")[0])
         self.folder = folder
 
@@ -101,14 +102,14 @@ class Distribution(Package):
     def digest(self) -> bytes:
         self._check_not_replaced()
         # Scripts, bytecode and the installer's notes differ between two installs of one wheel.
-        files = sorted(
+        text = self._record.decode("latin-1").replace("\r\n", "\n")  # `in` is slow for bytes.
+        files = [
             line
-            for line in self._record.splitlines()
-            if not line.startswith(b"..") and b".pyc," not in line and b".dist-info/" not in line
-        )
-        return blake3(
-            b"\n".join([self.version.encode(), *files] if files else [self._metadata])
-        ).digest()
+            for line in text.removesuffix("\n").split("\n")
+            if ".pyc," not in line and ".dist-info/" not in line and line[:2] != ".."
+        ]
+        listed = "\n".join(sorted(files)).encode("latin-1")
+        return blake3(self.version.encode() + b"\n" + listed).digest()
 
     def requirements(self, optional: bool = False) -> Iterator[Package]:
         for name, rest in re.findall(rb"\nRequires-Dist: *([\w.-]+)(.*)", self._metadata):
@@ -161,7 +162,8 @@ def _distribution(folder: str) -> Distribution:
 @functools.lru_cache(maxsize=256)
 def _list_distributions(root: str, modified: int) -> dict[str, Distribution]:
     names = sorted(name for name in os.listdir(root) if name.endswith((".dist-info", ".egg-info")))
-    return {each.name: each for each in (_distribution(os.path.join(root, n)) for n in names)}
+    start = os.path.join(root, "")
+    return {each.name: each for each in [_distribution(start + name) for name in names]}
 
 
 def distributions_in(root: str) -> dict[str, Distribution]:

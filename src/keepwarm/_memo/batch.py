@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from keepwarm._engine import Explanation, Hit, Lookup, Payload, refuse
+from keepwarm._engine import Hit, Lookup, Payload, refuse
 from keepwarm._engine.counting import count_hit, count_miss
+from keepwarm._engine.explain import Explanation
 from keepwarm._engine.watched import unmet_condition
 from keepwarm._errors import CacheMissError, UncacheableError, VerificationError
 from keepwarm._events import Miss

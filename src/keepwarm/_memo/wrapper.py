@@ -10,7 +10,8 @@ from time import monotonic
 from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
-from keepwarm._engine import Hit, explain, look_up_or_build
+from keepwarm._engine import Hit, look_up_or_build
+from keepwarm._engine.explain import explain
 from keepwarm._errors import UncacheableError
 from keepwarm._events import report_hit
 from keepwarm._fingerprint import BaseWalk

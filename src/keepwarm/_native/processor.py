@@ -14,10 +14,6 @@ from keepwarm._events import warn_once
 from keepwarm._fingerprint import Parts, digest_of_text
 
 BASELINE = "baseline"
-# On macOS the suffix names no architecture, and on Windows only the suffix does.
-_MACHINE = "" if sys.platform == "win32" else os.uname().machine
-ABI = sys.platform, _MACHINE, EXTENSION_SUFFIXES[0]
-IS_X86_64 = sys.maxsize > 2**32 and (_MACHINE in ("x86_64", "amd64") or "amd64" in ABI[2])
 
 _FEATURE_LINES = ("flags", "Features", "isa")
 _EAX, _EBX, _ECX, _EDX = range(4)
@@ -67,6 +63,17 @@ _DESCRIBING = {
     (0x80000001, 0): (_ECX, _EDX),
     (0x80000008, 0): (_EBX,),
 }
+
+
+def _abi() -> tuple[str, str, str]:
+    # On macOS the suffix names no architecture, and on Windows only the suffix does.
+    machine = "" if sys.platform == "win32" else os.uname().machine
+    return sys.platform, machine, EXTENSION_SUFFIXES[0]
+
+
+def is_x86_64() -> bool:
+    _, machine, suffix = _abi()
+    return sys.maxsize > 2**32 and (machine in ("x86_64", "amd64") or "amd64" in suffix)
 
 
 @functools.cache
@@ -120,7 +127,7 @@ def _has(level: str) -> bool:
 def runnable_levels() -> tuple[str, ...]:
     """The highest first."""
     levels = [BASELINE]
-    for level in _LEVELS if IS_X86_64 else ():
+    for level in _LEVELS if is_x86_64() else ():
         if not _has(level):
             break
         levels.insert(0, level)
@@ -140,10 +147,10 @@ def chosen_level() -> str | None:
 
 def add_processor(parts: Parts, level: str | None, identity: tuple[str, ...] = ()) -> None:
     """`identity` is that of this processor, and counts if there is no level."""
-    parts.digests["python abi"] = digest_of_text(repr(ABI))
+    parts.digests["python abi"] = digest_of_text(repr(abi := _abi()))
     parts.digests["processor"] = digest_of_text(level or repr(identity))
     parts.notes["processor"] = level or "native"
-    parts.notes["python abi"] = " ".join(ABI[:2]).strip()
+    parts.notes["python abi"] = " ".join(abi[:2]).strip()
 
 
 def lower_levels() -> list[dict[str, bytes]]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from keepwarm._native.errors import BuildError, MissingCompilerError
 from keepwarm._native.flags import flags_of
 from keepwarm._native.host import c_level, compiler_command
-from keepwarm._native.processor import BASELINE, IS_X86_64
+from keepwarm._native.processor import BASELINE, is_x86_64
 
 _HOW_TO_INSTALL = {
     "darwin": "xcode-select --install",
@@ -50,7 +50,7 @@ def require_compiler() -> list[str]:
 def tuning_flags() -> list[str]:
     """Flags for the processor that the key names."""
     level = c_level()
-    if not IS_X86_64:
+    if not is_x86_64():
         return [] if level else ["-mcpu=native"]
     # Some distributions' compilers assume more than the baseline.
     return [f"-march={'x86-64' if level == BASELINE else level or 'native'}"]

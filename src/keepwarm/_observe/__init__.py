@@ -11,10 +11,31 @@ An observer tells the cached calls around it by itself. So does `passing_through
 a function runs that has no key. keepwarm's own work inside a call goes under `unobserved`.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from keepwarm._observe.context import unobserved, unobserved_block
-from keepwarm._observe.facts import changed_input
-from keepwarm._observe.observer import Observer, current_observers, hand_up, passing_through, replay
-from keepwarm._observe.terms import Terms
+
+if TYPE_CHECKING:
+    from keepwarm._observe.facts import changed_input
+    from keepwarm._observe.observer import (
+        Observer,
+        current_observers,
+        hand_up,
+        passing_through,
+        replay,
+    )
+    from keepwarm._observe.terms import Terms
+else:
+    _HOMES = {"Terms": "terms", "changed_input": "facts"}
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use: a warm start of compiled code observes nothing.
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f"{__name__}.{_HOMES.get(name, 'observer')}")
+        return globals().setdefault(name, getattr(module, name))
+
 
 __all__ = [
     "Observer",

@@ -10,16 +10,18 @@ import functools
 import itertools
 import operator
 import sys
-import threading
+from _thread import RLock
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from keepwarm._introspection import ASYNC_GENERATOR, COROUTINE
-from keepwarm._observe.terms import Terms
 from keepwarm._process import after_fork
+
+if TYPE_CHECKING:
+    from keepwarm._observe.terms import Terms
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MUTED, _SHARED = -1, -2  # As in events.py, which a hit does not load.
@@ -27,7 +29,7 @@ _MUTED, _SHARED = -1, -2  # As in events.py, which a hit does not load.
 running: list[Scope] = []
 """Every scope that is under way, in any thread."""
 innermost: ContextVar[Scope | None] = ContextVar("keepwarm_scope", default=None)
-lock = threading.RLock()
+lock = RLock()
 log: Any = None
 """Loaded at the first miss."""
 _scopes: WeakValueDictionary[int, Scope] = WeakValueDictionary()
@@ -216,6 +218,7 @@ def served(pools: bool = False) -> list[Scope]:
     """The current scope. For a thread that was there before: those that may have given it work."""
     if scope := current():
         return [scope]
+    threading: Any = sys.modules.get("threading")  # An observer that runs has imported it.
     if not running or threading.current_thread() is threading.main_thread():
         return []
     return [each for each in running if each.queued_work or (pools and each.uses_pools)]
@@ -264,7 +267,7 @@ def _forget() -> None:
     """In a forked child. One that a call forked goes on writing to that call's log."""
     global lock
 
-    lock = threading.RLock()
+    lock = RLock()
     for scope in _scopes.values():
         scope._is_lingering = False
     running.clear()

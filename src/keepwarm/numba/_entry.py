@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
+from keepwarm._native.image import Layout
 
 HEADER, OBJECT_CODE, BITCODE, RESULT = range(4)
 CYCLE_PREFIX = ".numba.unresolved$"
@@ -45,6 +46,8 @@ class Header(NamedTuple):
     """The blocks in object mode, pickled as `constants` are."""
     callees: tuple[tuple[str, bytes, dict[str, object]], ...] = ()
     """See `_callees`."""
+    layout: Layout | None = None
+    """How to load the object code without LLVM, if that can be done."""
 
     def encode(self) -> bytes:
         return marshal.dumps(tuple(self), PLAIN_MARSHAL)
@@ -73,10 +76,15 @@ def dumps(value: object, objects: Mapping[str, object], base: type = pickle.Pick
     return stream.getvalue()
 
 
-def loads(data: bytes | memoryview, objects: Mapping[str, Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, reference: tuple[str, bool]) -> object:
-            name, unwrapped = reference
-            return objects[name]._dispatcher() if unwrapped else objects[name]
+class _Unpickler(pickle.Unpickler):
+    objects: Mapping[str, Any]
 
-    return Unpickler(io.BytesIO(data)).load()
+    def persistent_load(self, reference: tuple[str, bool]) -> object:
+        name, unwrapped = reference
+        return self.objects[name]._dispatcher() if unwrapped else self.objects[name]
+
+
+def loads(data: bytes | memoryview, objects: Mapping[str, Any]) -> Any:
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.objects = objects
+    return unpickler.load()

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable
 
+from keepwarm._config import variables_named
 from keepwarm._fingerprint import Parts, Walk
 from keepwarm._fingerprint.packages import PYTHON_SERIES, distribution_named
 from keepwarm._native.processor import add_processor, reported_identity
@@ -14,7 +15,7 @@ from keepwarm.numba._target import cpu_count, numba_level
 from keepwarm.numba._versions import CONFIG_FILE, tested_numba
 
 # Changes when entries are laid out differently, or when older ones may be wrong.
-FORMAT = 3
+FORMAT = 4
 _BLAS_AND_LAPACK = ("numba_xx", "numba_xgesv", "numba_ez_", "numba_raw_")
 _SET_NUM_THREADS = "numba.np.ufunc.parallel.set_num_threads"
 _NO_BEARING_ON_CODE = (
@@ -56,9 +57,7 @@ def scipy_condition(symbols: Iterable[str], code: bytes) -> bool | None:
 
 
 def _settings() -> dict[str, object]:
-    found: dict[str, object] = {
-        name: os.environ[name] for name in os.environ if name.startswith("NUMBA_")
-    }
+    found: dict[str, object] = {name: os.environ[name] for name in variables_named("NUMBA_")}
     if os.path.isfile(CONFIG_FILE):
         with open(CONFIG_FILE, "rb") as file:
             found[CONFIG_FILE] = file.read()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import (
@@ -60,7 +59,10 @@ class Jitted(FunctionLike[P, R], Dispatcher):
         self.__code__ = function.__code__
         self.__defaults__ = function.__defaults__
         self._keepwarm_wrapper = self
-        self._options = {name: copy.copy(value) for name, value in options.items()}
+        self._options: dict[str, Any] = {
+            name: value.copy() if isinstance(value, dict | set | list) else value
+            for name, value in options.items()
+        }
         self._declared = None if signatures is None else tuple(signatures)
         self._entries: dict[tuple[Kind, ...], Callable[..., Any]] = {}
         self._called: set[tuple[Kind, ...]] = set()

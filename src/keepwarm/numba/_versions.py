@@ -25,7 +25,7 @@ def numba_folder() -> str:
 
 def tested_numba() -> Package:
     """Numba's package. Raises UncacheableError unless its internals are known to keepwarm."""
-    package = package_at("numba", os.path.join(numba_folder(), "__init__.py"))
+    package = package_at("numba", f"{numba_folder()}{os.sep}__init__.py")
     if package is None or package.version.rpartition(".")[0] not in TESTED:
         found = f"Numba {package.version}" if package else "a Numba that has no release's metadata"
         raise UncacheableError(

@@ -12,7 +12,7 @@ from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 
 from keepwarm._errors import UncacheableError
-from keepwarm._native.processor import BASELINE, IS_X86_64
+from keepwarm._native.processor import BASELINE, is_x86_64
 from keepwarm._observe.context import unobserved
 from keepwarm.numba._internals import hooks
 from keepwarm.numba._target import numba_level
@@ -44,7 +44,7 @@ def _retarget(library: Any, level: str) -> None:
     text = str(library._final_module)
     if not all(name.startswith(_INTRINSICS[level]) for name in _SPECIAL.findall(text)):
         return  # LLVM would end the process on an instruction that the level lacks.
-    processor = level if level != BASELINE else "x86-64" if IS_X86_64 else "generic"
+    processor = level if level != BASELINE else "x86-64" if is_x86_64() else "generic"
     target = f'"target-cpu"="{processor}" "target-features"=""'
     text = _HEAD_OF_A_FUNCTION.sub(rf"\g<0> {target}", _EARLIER_TARGET.sub(target, text))
     module = binding.parse_assembly(text)

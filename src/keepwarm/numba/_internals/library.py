@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import hashlib
 import os
@@ -20,6 +21,8 @@ from numba.core.types import abstract
 
 from keepwarm._engine import UnusableEntryError
 from keepwarm._errors import UncacheableError
+from keepwarm._native import elf
+from keepwarm._native.image import Layout
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import BITCODE, CYCLE_PREFIX, JITCLASS_INSTANCE, OBJECT_CODE, Header
 from keepwarm.numba._internals import levels, loader, object_mode, pointers, symbols, threads
@@ -71,10 +74,22 @@ def dump(result: Any, library: Any, objects: Mapping[str, Any]) -> tuple[Header,
     blocks = tuple(_blocks_in(variables, code, objects))
     needs_numba = blocks or any(what == "box" for what, _ in addresses.values())
     recipes = symbols.recipes_for(needed) if may_load_directly() and not needs_numba else None
+    layout = None if recipes is None else _layout_of(code, recipes)
     header = Header(
         name, needed, sorted(defined), recipes, environments, addresses, classes, constants
     )
-    return header._replace(blocks=blocks), code, bitcode
+    return header._replace(blocks=blocks, layout=layout), code, bitcode
+
+
+def _layout_of(code: bytes, recipes: dict[str, tuple[str, str]]) -> Layout | None:
+    """Adds recipes for the calls that the code generator has put in, such as to memcpy."""
+    try:
+        _, _, references, _ = layout = elf.layout_of(code)
+    except elf.UnsupportedObjectError:
+        return None
+    for symbol in references.keys() - recipes.keys() - {""}:
+        recipes.update(symbols.recipes_for([symbol]) or {})  # Without one, LLVM looks for it.
+    return layout
 
 
 def _number_in(variable: str) -> str:
@@ -163,6 +178,8 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     codegen = context.codegen()
     _resolve(header, context)
     cycles = loader.open_cycles(header)
+    for symbol, cell in cycles.items():
+        binding.add_symbol(symbol, ctypes.addressof(cell))
     addresses = {v: loader.address_of(target, objects) for v, target in header.addresses.items()}
     for variable, address in addresses.items():
         # Two copies of one entry share their functions, and so cannot point at different things.
@@ -183,7 +200,8 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
     )
     library.get_llvm_str = lambda: str(library._get_module_for_linking())
     library._keepwarm_loaded = True
-    for name, cell in cycles.items():
+    for symbol, cell in cycles.items():
+        name = symbol.removeprefix(CYCLE_PREFIX)
         cell.value = codegen._engine.get_function_address(name)
         codegen._rtlinker._defined.add(name)
     for name, constants in header.environments.items():
@@ -192,10 +210,10 @@ def load(header: Header, segments: list[memoryview], objects: Mapping[str, Any])
             environment = Environment._memo[name] = Environment({"__name__": "builtins"})
             environment.consts[:] = _entry.loads(constants, objects)
             environment.env_name = name
-        loader.point(codegen._engine, name, id(environment))
+        loader.point(codegen._engine.get_global_value_address, name, id(environment))
         loader.kept_alive.append(environment)
     for variable, address in addresses.items():
-        loader.point(codegen._engine, variable, address)
+        loader.point(codegen._engine.get_global_value_address, variable, address)
     return library
 
 

@@ -1,4 +1,4 @@
-"""Loads Numba's object code through llvmlite alone."""
+"""Loads Numba's object code without Numba, and as a rule without LLVM."""
 
 from __future__ import annotations
 
@@ -6,24 +6,22 @@ import ctypes
 import functools
 import pickle
 import sys
-import threading
+from _thread import RLock
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
 
-from llvmlite import binding
-
 from keepwarm._engine import UnusableEntryError
 from keepwarm._hooks import when_imported
+from keepwarm._native import image
 from keepwarm._native.dispatch import constant_reader
 from keepwarm.numba import _entry
 from keepwarm.numba._entry import CYCLE_PREFIX, Header
-from keepwarm.numba._internals import pointers, symbols
+from keepwarm.numba._internals import symbols, threads
 
 _SHA1_SIZE = 20
-_READER = "numba_unpickle"
 
-_lock = threading.RLock()
+_lock = RLock()
 _constants: dict[bytes, object] = {}
 _live_classes: dict[str, type] = {}
 # Arrays, generators and threads may outlive their function, and still call into its code.
@@ -36,28 +34,9 @@ def _read_constant(data: bytes, sha1_address: int) -> object:
 
 
 @functools.cache
-def _start() -> int:
-    if binding.llvm_version_info[0] < 20:
-        binding.initialize()
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
+def _reader() -> int:
     symbols.extension(symbols.RUNTIME)
     return constant_reader(_read_constant)
-
-
-def _new_engine() -> Any:
-    """An engine for one entry, so that its symbols cannot meet another's."""
-    reader = _start()
-    module = binding.parse_assembly(f"declare void @{_READER}()")
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        jit=True
-    )
-    engine = binding.create_mcjit_compiler(module, machine)
-    # Numba's own reader would import Numba. Mapped here, ours is hidden from Numba's engine.
-    engine.add_global_mapping(module.get_function(_READER), reader)
-    engine.remove_module(module)  # Or it would be compiled.
-    kept_alive.append(module)
-    return engine
 
 
 def claim_classes(header: Header, objects: Mapping[str, Any]) -> None:
@@ -77,11 +56,7 @@ def _tell_numba_of_classes() -> None:
 
 def open_cycles(header: Header) -> dict[str, ctypes.c_void_p]:
     """Make the variables through which mutually recursive functions call each other."""
-    cells = {}
-    for symbol in header.symbols:
-        if symbol.startswith(CYCLE_PREFIX):
-            cell = cells[symbol.removeprefix(CYCLE_PREFIX)] = ctypes.c_void_p()
-            binding.add_symbol(symbol, ctypes.addressof(cell))
+    cells = {name: ctypes.c_void_p() for name in header.symbols if name.startswith(CYCLE_PREFIX)}
     kept_alive.append(cells)
     return cells
 
@@ -91,7 +66,9 @@ def address_of(target: tuple[str, str], objects: Mapping[str, Any]) -> int:
     if what == "nothing":
         return id(None)
     if what == "symbol":
-        return int(binding.address_of_symbol(name))
+        return threads.launch()[name]
+    from keepwarm.numba._internals import pointers
+
     if what == "library export":
         return pointers.library_export(name)
     if what == "cython export":
@@ -106,11 +83,34 @@ def address_of(target: tuple[str, str], objects: Mapping[str, Any]) -> int:
     return int(objects[name].ctypes.data) if what == "data" else id(objects[name])
 
 
-def point(engine: Any, variable: str, address: int) -> None:
-    location = engine.get_global_value_address(variable)
+def point(find: Callable[[str], int | None], variable: str, address: int) -> None:
+    location = find(variable)
     if not location:
         raise UnusableEntryError(f"its code has no variable {variable}")
     ctypes.c_void_p.from_address(location).value = address
+
+
+def _link(header: Header, code: bytes, pool: dict[str, int]) -> Callable[[str], int | None]:
+    """Gives what finds the address of a symbol in the code."""
+    provided = {
+        symbol: symbols.address_of(*recipe) for symbol, recipe in (header.recipes or {}).items()
+    }
+    if missing := [symbol for symbol, address in provided.items() if not address]:
+        # LLVM would end the process.
+        raise UnusableEntryError(f"only Numba can supply {missing[0]}")
+    cycles = open_cycles(header)
+    provided |= pool | {symbol: ctypes.addressof(cell) for symbol, cell in cycles.items()}
+    provided[symbols.READER] = _reader()
+    find: Callable[[str], int | None]
+    if addresses := header.layout and image.load(code, header.layout, provided):
+        find = addresses.get
+    else:
+        from keepwarm.numba._internals import llvm_linker
+
+        find = llvm_linker.link(code, provided)
+    for symbol, cell in cycles.items():
+        cell.value = find(symbol.removeprefix(CYCLE_PREFIX))
+    return find
 
 
 def load_function(
@@ -121,36 +121,20 @@ def load_function(
     for sha1, data in header.constants.items():
         _constants[sha1] = _entry.loads(data, objects)
     constants = {name: _entry.loads(data, objects) for name, data in header.environments.items()}
-    if not symbols.THREADING.keys().isdisjoint(header.symbols):
-        from keepwarm.numba._internals import threads
-
-        threads.launch()
-    with _lock:
-        engine = _new_engine()
-        for symbol, recipe in (header.recipes or {}).items():
-            # LLVM ends the process on a symbol that it cannot find.
-            if not (address := symbols.address_of(*recipe)):
-                raise UnusableEntryError(f"only Numba can supply {symbol}")
-            binding.add_symbol(symbol, address)
-        cycles = open_cycles(header)
-        engine.add_object_file(binding.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        for name, cell in cycles.items():
-            cell.value = engine.get_function_address(name)
-        dynfunc = symbols.extension("_dynfunc")
-        environments = {name: dynfunc.Environment(function.__globals__) for name in constants}
-        for name, environment in environments.items():
-            environment.consts[:] = constants[name]
-            point(engine, name, id(environment))
-        for variable, target in header.addresses.items():
-            point(engine, variable, address_of(target, objects))
-        kept_alive.append((engine, environments))
-        entry: Callable[..., Any] = dynfunc.make_function(
-            sys.modules.get(function.__module__, dynfunc),
-            function.__name__,
-            "",
-            engine.get_function_address(header.wrapper),
-            environments[header.environment],
-            engine,
-        )
+    pool = {} if symbols.THREADING.keys().isdisjoint(header.symbols) else threads.launch()
+    with _lock:  # Numba's extensions start once, and LLVM has one table of symbols.
+        find, dynfunc = _link(header, code, pool), symbols.extension("_dynfunc")
+    environments = {name: dynfunc.Environment(function.__globals__) for name in constants}
+    for name, environment in environments.items():
+        environment.consts[:] = constants[name]
+        point(find, name, id(environment))
+    for variable, target in header.addresses.items():
+        point(find, variable, address_of(target, objects))
+    kept_alive.append(environments)
+    if not (wrapper := find(header.wrapper)):
+        raise UnusableEntryError("its code has no entry for Python")
+    module = sys.modules.get(function.__module__, dynfunc)
+    entry: Callable[..., Any] = dynfunc.make_function(
+        module, function.__name__, "", wrapper, environments[header.environment], None
+    )
     return entry

@@ -12,8 +12,6 @@ from collections.abc import Iterable
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from typing import Any
 
-from llvmlite import binding
-
 from keepwarm.numba._entry import CYCLE_PREFIX
 from keepwarm.numba._versions import numba_folder
 
@@ -28,6 +26,7 @@ THREADING = {
         )
     },
 }
+READER = "numba_unpickle"
 RUNTIME = "core.runtime._nrt_python"
 _HELPERS = ("_helperlib", "_dynfunc", RUNTIME)
 # On Windows, the process's handle finds only Python's own symbols.
@@ -53,6 +52,7 @@ def extension(name: str) -> Any:
     return module
 
 
+@functools.cache
 def address_of(table: str, key: str) -> int:
     """Follow a recipe, apart from those that the loader has to fill in itself."""
     if table == "builtins":
@@ -79,6 +79,8 @@ def _implied_recipes() -> dict[str, tuple[str, str]]:
 
 def recipes_for(symbols: Iterable[str]) -> dict[str, tuple[str, str]] | None:
     """A recipe for each symbol that gives what Numba has linked here. None if one has none."""
+    from llvmlite import binding
+
     recipes = _implied_recipes()
     for symbol in symbols:
         if symbol in THREADING or symbol.startswith(CYCLE_PREFIX):

@@ -8,8 +8,6 @@ import os
 import sys
 from typing import Any
 
-from llvmlite import binding
-
 from keepwarm._engine import UnusableEntryError
 from keepwarm._hooks import when_imported
 from keepwarm.numba._internals.symbols import THREADING, extension
@@ -18,28 +16,28 @@ from keepwarm.numba._target import cpu_count
 _POOLS = {"omp": "np.ufunc.omppool", "workqueue": "np.ufunc.workqueue"}
 
 
-def launch() -> None:
-    if "numba" in sys.modules:
-        from numba.np.ufunc.parallel import _launch_threads
+def launch() -> dict[str, int]:
+    """Gives the addresses of the layer's functions, by their symbols."""
+    if "numba" not in sys.modules:
+        return _launch_without_numba()
+    from llvmlite import binding
+    from numba.np.ufunc.parallel import _launch_threads
 
-        _launch_threads()
-    else:
-        _launch_without_numba()
+    _launch_threads()
+    return {symbol: at for symbol in THREADING if (at := binding.address_of_symbol(symbol))}
 
 
 @functools.cache
-def _launch_without_numba() -> None:
+def _launch_without_numba() -> dict[str, int]:
     count = os.environ.get("NUMBA_NUM_THREADS", str(cpu_count()))
     if not count.isdecimal() or not int(count):
         raise UnusableEntryError("NUMBA_NUM_THREADS is for Numba to judge")
     pool = _pool()
-    for symbol, name in THREADING.items():
-        if hasattr(pool, name):
-            binding.add_symbol(symbol, getattr(pool, name))
     for function in (pool.launch_threads, pool.set_num_threads):
         ctypes.CFUNCTYPE(None, ctypes.c_int)(function)(int(count))
     # Settle Numba on the same layer before the program can ask it for another.
     when_imported("numba", launch)
+    return {each: getattr(pool, name) for each, name in THREADING.items() if hasattr(pool, name)}
 
 
 def _pool() -> Any:
