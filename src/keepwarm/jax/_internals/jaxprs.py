@@ -33,6 +33,7 @@ _NOT_LOWERED = {
     "custom_jvp_call": ("jvp_jaxpr_fun",),
     "custom_vjp_call": ("bwd", "fwd_jaxpr_thunk", "out_trees"),
 }
+_JAXPRS = core.Jaxpr, getattr(core, "ClosedJaxpr", core.Jaxpr)  # Later releases have one class.
 _NO_STATE = ("__dict__", "__weakref__", "_hash")
 # Under these, the lowered program is wanted for more than running it.
 _NEED_LOWERING = (
@@ -97,7 +98,7 @@ class _Describer:
         return [known[0]]  # No description of an atom or a tuple is a list.
 
     def _content(self, value: Any, kind: type) -> object:
-        if isinstance(value, core.ClosedJaxpr | core.Jaxpr):
+        if isinstance(value, _JAXPRS):
             return self._jaxpr(getattr(value, "jaxpr", value)), self(getattr(value, "consts", ()))
         if isinstance(value, np.dtype) and value.names is None and not value.hasobject:
             return value.str, value.type.__name__
