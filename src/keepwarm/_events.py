@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Reason = Literal["new", "changed", "expired", "damaged", "uncacheable", "refresh", "verify"]
 
-_NOT_THE_USERS = ("keepwarm.", "numba.")
+_NOT_THE_USERS = ("keepwarm.", "numba.", "contextlib")
 _DEBUG, _INFO = 10, 20
 
 

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import decimal
+import operator
 
 from keepwarm._observe.rules import differing
 
+_NAMES = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+_values_of = operator.attrgetter(*_NAMES)
+
 
 def _fields(context: decimal.Context) -> dict[str, object]:
-    names = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
     traps = sorted(signal.__name__ for signal, is_on in context.traps.items() if is_on)
-    return {name: getattr(context, name) for name in names} | {"traps": traps}
+    return dict(zip(_NAMES, _values_of(context), strict=True)) | {"traps": traps}
 
 
 _TRAPS = [decimal.DivisionByZero, decimal.InvalidOperation, decimal.Overflow]
-_DEFAULTS = _fields(decimal.Context(28, decimal.ROUND_HALF_EVEN, -999999, 999999, 1, 0, [], _TRAPS))
+_USUAL = decimal.Context(28, decimal.ROUND_HALF_EVEN, -999999, 999999, 1, 0, [], _TRAPS)
+_DEFAULTS = _fields(_USUAL)
 
 
 def settings() -> dict[str, object]:
-    return differing(_fields(decimal.getcontext()), _DEFAULTS)
+    context = decimal.getcontext()
+    is_usual = _values_of(context) == _values_of(_USUAL) and context.traps == _USUAL.traps
+    return {} if is_usual else differing(_fields(context), _DEFAULTS)
