@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from keepwarm._fingerprint.packages import distribution_named
+
 SHOW = "import keepwarm, work; print(keepwarm.fingerprint(work.f))"
 
 
@@ -47,6 +49,19 @@ def test_an_installed_package_counts_by_version_record_and_requirements(project,
         install(project, name, version, **options)
         keys.append(key(project))
     assert len(set(keys)) == 4
+
+
+def test_requirements_are_told_from_those_of_extras_however_they_are_spelled(project, monkeypatch):
+    always = ["One.a(>=1)", "two_b [x] ~= 1.0 ; os_name != 'nt'", "three @ https://example.org/3"]
+    of_extras = ["four; extra == 'a'", 'five>dev; extra=="b"', "absent; extra == 'a'"]
+    for name in "one_a", "two_b", "three", "four", "five":
+        install(project, name, "1.0")
+    lines = "\r\n".join(f"Requires-Dist: {line}" for line in always + of_extras)
+    install(project, "acme", "1.0", requires=lines)
+    monkeypatch.syspath_prepend(project.folder / "site")
+    acme = distribution_named("acme")
+    assert [each.name for each in acme.requirements()] == ["one_a", "two_b", "three"]
+    assert {each.name for each in acme.optional_requirements} == {"four", "five"}
 
 
 def test_a_package_is_not_imported_just_to_look_at_it(project):

@@ -20,6 +20,7 @@ from keepwarm._process import IMPORT_TIME
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _NEVER_SHIPPED = sys.stdlib_module_names | {"keepwarm", "llvmlite", "numba", "numpy"}
+_IN_A_NAME = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -35,6 +36,19 @@ def _normalized(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
 
 
+def _leading_name(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(_IN_A_NAME))]
+
+
+def _required_name(line: str) -> str:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return Requirement(line).name
+    except InvalidRequirement:  # Old installers took "pytz>dev", and what it names still counts.
+        return _leading_name(line)
+
+
 class Package:
     """Code that is known by its identity and not by its content."""
 
@@ -46,13 +60,14 @@ class Package:
     def digest(self) -> bytes:
         return blake3(self.version.encode()).digest()
 
-    def requirements(self, optional: bool = False) -> Iterator[Package]:
-        """Those that are installed: the ones that it always needs, or else those of its extras."""
+    def requirements(self) -> Iterator[Package]:
+        """The installed ones that it always needs."""
         return iter(())
 
     @functools.cached_property
     def optional_requirements(self) -> frozenset[Package]:
-        return frozenset(self.requirements(optional=True))
+        """The installed ones that only its extras need. Only a miss asks."""
+        return frozenset()
 
     @property
     def is_editable(self) -> bool:
@@ -111,10 +126,21 @@ class Distribution(Package):
         listed = "\n".join(sorted(files)).encode("latin-1")
         return blake3(self.version.encode() + b"\n" + listed).digest()
 
-    def requirements(self, optional: bool = False) -> Iterator[Package]:
-        for name, rest in re.findall(rb"\nRequires-Dist: *([\w.-]+)(.*)", self._metadata):
-            if (b"extra" in rest) == optional and (found := distribution_named(name.decode())):
+    def _requirement_lines(self) -> Iterator[str]:
+        for line in self._metadata.decode(errors="replace").split("\nRequires-Dist:")[1:]:
+            yield line.partition("\n")[0].strip()
+
+    def requirements(self) -> Iterator[Package]:
+        # Each hit asks, and importing `packaging` would take longer than the hit.
+        for line in self._requirement_lines():
+            name = _leading_name(line)
+            if "extra" not in line[len(name) :] and (found := distribution_named(name)):
                 yield found
+
+    @functools.cached_property
+    def optional_requirements(self) -> frozenset[Package]:
+        names = {_required_name(line) for line in self._requirement_lines() if "extra" in line}
+        return frozenset(filter(None, map(distribution_named, names))) - set(self.requirements())
 
     @property
     def is_editable(self) -> bool:
