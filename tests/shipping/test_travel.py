@@ -160,11 +160,13 @@ def test_numba_code_runs_without_numba_and_its_tracebacks_name_the_package(autho
 def test_numba_extensions_and_ufuncs_travel(author, tmp_path):
     pytest.importorskip("numba")
     main = """
-    from geo.core import clip, first, mixed
-    value = [mixed(x), clip(x).sum(), first(x)]
+    import keepwarm
+    from geo.core import Box, clip, first, mixed
+    keepwarm.enable()
+    value = [mixed(x), clip(x).sum(), first(x), Box(5.0).size]
     """
     value, user = ship(author, tmp_path, EXTENDED, main)
-    assert user.call("elsewhere", KEEPWARM_MODE="require")[0] == value == [9, 4, 1]
+    assert user.call("elsewhere", KEEPWARM_MODE="require")[0] == value == [9, 4, 1, 5]
 
 
 def test_c_serves_a_user_with_another_compiler_or_none(author, tmp_path):
@@ -189,3 +191,51 @@ def test_jax_code_travels_to_the_same_devices(author, tmp_path):
     """
     value, user = ship(author, tmp_path, JAX, main)
     assert user.call("elsewhere", KEEPWARM_MODE="require")[0] == value == 20
+
+
+SHARING = """
+    import numpy as np
+    from keepwarm.numba import njit
+
+    @njit
+    def halved(x):
+        return x / 2
+
+    @njit(fastmath=True)
+    def fast(x):
+        return halved(x)
+
+    @njit
+    def exact(x):
+        return halved(x)
+
+    @njit
+    def product(x):
+        return x @ x
+"""
+WITHOUT_SCIPY = """
+    if "without scipy" in sys.argv:
+        from keepwarm.numba import _environment
+        _environment.distribution_named = lambda name: None
+"""
+
+
+def test_workers_in_any_order_fill_one_bundle_and_only_blas_needs_scipy(author, tmp_path):
+    pytest.importorskip("numba"), pytest.importorskip("scipy")
+    main = """
+    from geo import core
+    value = [core.exact(4.0), core.halved(4.0), core.product(x)]
+    """
+    author.create(OTHER_PATCH_RELEASE + WITHOUT_SCIPY + main, core=SHARING)
+    calls = "halved(4.0); c.fast(4.0)", "exact(4.0); c.product(c.np.ones(4))"
+    workers = [
+        author.start("-c", f"import geo.core as c; c.{each}", KEEPWARM_CPU="baseline")
+        for each in calls
+    ]
+    assert [worker.communicate()[1] for worker in workers] == ["", ""]
+    (caveat,) = author.export().stderr.splitlines()
+    assert caveat.startswith("geo.core.fast holds a callee that was compiled earlier")
+    user = author.installed(tmp_path / "user")
+    assert user.call(KEEPWARM_MODE="require")[:3] == ([2, 2, 30], 3, 0)
+    refused = user.run("main.py", "without scipy", check=False, KEEPWARM_MODE="require").stderr
+    assert "geo.core.product is not in the cache" in refused and "scipy is gone" in refused

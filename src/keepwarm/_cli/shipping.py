@@ -18,12 +18,21 @@ from keepwarm._shipping.bundle import BACK_ENDS, Bundle, Content, write
 from keepwarm._store import DamageError, Entry, Record
 from keepwarm._store.catalog import Choice, Key
 
+_OF_NUMBA = ("?.", "numba.")
 _VERSIONED = ("python", "numba", "numpy", "jax")
 
 
 def _belongs(record: Record, package: str) -> bool:
     is_within = record.name.startswith(package + ".") or fnmatchcase(record.name, package)
     return is_within and record.backend in BACK_ENDS
+
+
+def _is_numbas_helper(record: Record, packages: Sequence[str]) -> bool:
+    """Through these Python reaches a jitclass or a typed container. They bear Numba's names."""
+    code = (part[5:] for part in record.parts if part.startswith("code "))
+    allowed = (*_OF_NUMBA, *(f"{name}." for name in packages))
+    is_named_so = record.backend == "numba" and record.name.startswith(_OF_NUMBA)
+    return is_named_so and all(name.startswith(allowed) for name in code)
 
 
 def _keys_of(package: str, keys: list[Key]) -> list[Key]:
@@ -43,14 +52,15 @@ def export_packages(file: str, typed: Sequence[str], choice: Choice, as_json: bo
 
     packages = [name.strip().rstrip("/").replace("-", "_") for name in typed]
     chosen = keys_for(choice)
-    keys = with_what_they_need([key for name in packages for key in _keys_of(name, chosen)])
+    keys = [key for name in packages for key in _keys_of(name, chosen)]
+    keys += (k for k in chosen if k.entries and _is_numbas_helper(k.entries[0].record, packages))
     left_out: list[str] = []
 
     def leave_out(entry: Entry, cause: str) -> None:
         left_out.append(entry.record.name)
         output.say(f"Left out an entry of {entry.record.name}: {cause}", err=True)
 
-    entries = [entry for key in keys for entry in key.entries]
+    entries = [entry for key in with_what_they_need(keys) for entry in key.entries]
     earlier = _functions_in(file)
     records = _write(file, from_store(local_store(), entries, packages, leave_out))
     if lost := sorted(earlier - {record.name for record in records} - set(left_out)):
@@ -128,16 +138,25 @@ def _report(verb: str, file: str, records: list[Record], as_json: bool, **more: 
         output.say(f"{verb} {amount} to {file}")
         for target, count in targets.items():
             output.say(f"{count:6}  {target}")
+    for caveat in _caveats(records):
+        output.say(caveat, err=True)
+
+
+def _caveats(records: list[Record]) -> Iterator[str]:
+    """What may keep the code from serving a user."""
     if {record.notes.get("processor") for record in records} - {None} == {"native"}:
-        output.say(
+        yield (
             "Its code serves only processors like this one. For others, run the warm-up with "
-            "KEEPWARM_CPU=baseline.",
-            err=True,
+            "KEEPWARM_CPU=baseline."
         )
-    parts = {
-        part for record in records for part in record.parts if part.startswith("setting NUMBA")
-    }
-    parts |= {part for record in records for part in record.notes if part.startswith("setting ")}
+    parts = {part for each in records for part in each.parts if part.startswith("setting NUMBA")}
+    parts |= {part for each in records for part in each.notes if part.startswith("setting ")}
     if parts:
         names = ", ".join(sorted(part.removeprefix("setting ") for part in parts))
-        output.say(f"Some of its code serves only users who have the same {names}.", err=True)
+        yield f"Some of its code serves only users who have the same {names}."
+    in_any_order = {str(each.parts) for each in records if "leftovers" not in each.conditions}
+    for name in sorted({each.name for each in records if str(each.parts) not in in_any_order}):
+        yield (
+            f"{name} holds a callee that was compiled earlier with other flags or globals, so it "
+            "serves only programs that do the same. Call it first in a warm-up of its own."
+        )

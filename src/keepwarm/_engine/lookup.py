@@ -235,7 +235,8 @@ class Lookup(Generic[T]):
         if self._disk_fault:
             warn_of_disk_fault("read", self.settings.dir, self._disk_fault)
         if mode == "require":
-            places = " or ".join([self.settings.dir, *(each.path for each in self._bundles)])
+            stores = [self.settings.dir] if self.settings.has_store or not self._bundles else []
+            places = " or ".join([*stores, *(each.path for each in self._bundles)])
             raise CacheMissError(
                 f"{self.job.name} is not in the cache at {places} "
                 f"({self._miss.detail}), and the mode is require"

@@ -150,7 +150,9 @@ class BaseWalk(ABC):
         return
 
     def package_of(self, namespace: Mapping[str, Any]) -> Package | None:
-        if self.travels and str(namespace.get("__name__")).partition(".")[0] in shipped_packages:
+        top = str(namespace.get("__name__")).partition(".")[0]
+        is_followed = self.reads_installed_data or top in self.own
+        if self.travels and is_followed and top in shipped_packages:
             return None
         return package_of(namespace)
 

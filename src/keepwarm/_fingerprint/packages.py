@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from io import FileIO
+from types import FrameType
 from typing import Any
 
 from blake3 import blake3
@@ -93,9 +94,11 @@ shipped_packages: set[str] = set()
 """Top-level names. Their compiled code is keyed in a wheel as it is in their author's checkout."""
 
 
-def note_shipped(module: object) -> None:
-    if isinstance(module, str) and module.partition(".")[0] not in _NEVER_SHIPPED:
-        shipped_packages.add(module.partition(".")[0])
+def note_shipped(caller: FrameType) -> None:
+    """For the frame that attaches a bundle, or that asks for one of keepwarm's compilers."""
+    top = str(caller.f_globals.get("__name__")).partition(".")[0]
+    if top not in _NEVER_SHIPPED:
+        shipped_packages.add(top)
 
 
 class Distribution(Package):

@@ -77,5 +77,5 @@ def attach(path: str | os.PathLike[str]) -> None:
     absolute = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
     if "\0" in absolute:
         raise ValueError("the path of a bundle must not hold a null character")
-    note_shipped(sys._getframe(1).f_globals.get("__name__"))
+    note_shipped(sys._getframe(1))
     bundles[absolute] = Attached(absolute)

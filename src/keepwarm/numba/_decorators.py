@@ -58,6 +58,7 @@ def njit(signature_or_function: Any = None, locals: Any = (), **options: Any) ->
 
 
 def _jit(decorator: str, first: Any, options: dict[str, Any]) -> Any:
+    note_shipped(sys._getframe(2))
     options.pop("cache", None)
     if decorator == "jit" and options.get("nopython") is True and "forceobj" not in options:
         del options["nopython"]
@@ -65,7 +66,6 @@ def _jit(decorator: str, first: Any, options: dict[str, Any]) -> Any:
     signatures = first if isinstance(first, list) else [first] if is_signature else None
 
     def decorate(function: Any) -> Any:
-        note_shipped(getattr(function, "__module__", None))
         if not _is_cacheable():
             import numba
 
@@ -107,6 +107,7 @@ def _through_numba(
     """Apply one of Numba's decorators so that what it compiles, now or later, is cached."""
     import numba
 
+    note_shipped(sys._getframe(2))
     options.pop("cache", None)
     if not _is_cacheable():
         return getattr(numba, name)(*arguments, **options)  # type: ignore[no-any-return]
@@ -114,7 +115,6 @@ def _through_numba(
     from keepwarm.numba._internals import hooks
 
     def decorate(function: Any) -> Any:
-        note_shipped(getattr(function, "__module__", None))
         patches.declare_hooks()
         patches.chosen.add(getattr(function, "py_func", function))
         with hooks.installed():

@@ -113,7 +113,7 @@ def _states_of(subjects: Iterable[tuple[str, str]], walk: BaseCallWalk) -> dict[
 
     One walk takes them all, since most annotations lead to the same few types.
     """
-    shared = Walk()
+    shared = Walk(walk.own if walk.travels else ())
     shared.tolerant, shared.travels = True, walk.travels
     states = {}
     for aspect, name in sorted(set(subjects)):
