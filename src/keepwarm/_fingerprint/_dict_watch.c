@@ -93,7 +93,15 @@ static PyObject *watch_for(Search *search, PyObject *dict)
     return reader ? PyTuple_GET_ITEM(reader, 0) : NULL;
 }
 
-static PyObject *dunder_name, *dunder_module, *dunder_builtins;
+static PyObject *dunder_name, *dunder_module, *dunder_builtins, *dunder_spec;
+
+/* The methods of named tuples and the classes of nanobind name a module that does not exist. */
+static int has_a_module(PyObject *code, PyObject *name)
+{
+    if (PyFunction_Check(code))
+        return PyDict_GetItem(PyFunction_GET_GLOBALS(code), dunder_spec) != NULL;
+    return PyDict_GetItem(PyImport_GetModuleDict(), name) != NULL;
+}
 
 /* Of a function or a class. -1 on an error. */
 static int author_of(Search *search, PyObject *code)
@@ -109,8 +117,10 @@ static int author_of(Search *search, PyObject *code)
         return REQUIRED;
     Py_INCREF(module);
     PyObject *author = PyObject_GetItem(search->authors, module);
-    Py_DECREF(module);
     int found = author ? (int)PyLong_AsLong(author) : -1;
+    if (found == USERS && !has_a_module(code, module))
+        found = REQUIRED;
+    Py_DECREF(module);
     Py_XDECREF(author);
     return found;
 }
@@ -253,6 +263,7 @@ PyMODINIT_FUNC PyInit__dict_watch(void)
 {
     if (!(changed_ids = PySet_New(NULL)) || !(dunder_name = PyUnicode_InternFromString("__name__"))
         || !(dunder_module = PyUnicode_InternFromString("__module__"))
+        || !(dunder_spec = PyUnicode_InternFromString("__spec__"))
         || !(dunder_builtins = PyUnicode_InternFromString("__builtins__")) || start() < 0)
         return NULL;
     return PyModule_Create(&definition);

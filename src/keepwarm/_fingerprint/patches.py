@@ -208,13 +208,15 @@ class _Index:
         for package in sorted(self._wanted, key=lambda each: each.name):
             for top in sorted(package.top_level_names & self._unsearched.keys()):
                 # The user's own module may have the name of a library's.
-                own = [each for each in self._unsearched[top] if package.may_hold(each[1])]
-                if own:
-                    self.packages[top] = package
-                    self._unsearched[top] = [
-                        each for each in self._unsearched[top] if not package.may_hold(each[1])
-                    ]
-                    found += (_Module(*each, package) for each in own)
+                others = []
+                for name, members in self._unsearched.pop(top):
+                    if package.may_hold(members):
+                        self.packages[top] = package
+                        found.append(_Module(name, members, package))
+                    else:
+                        others.append((name, members))
+                if others:
+                    self._unsearched[top] = others
         self._modules |= {each.name: each for each in found}
         return found
 
