@@ -175,6 +175,36 @@ def test_stored_code_keeps_what_plain_numba_had_compiled_under_the_same_name(pro
     assert project.output("main.py", "21", KEEPWARM_MODE="require") == "8"
 
 
+def test_callees_that_plain_numba_compiled_are_recognised_in_the_next_process(project):
+    project.write(
+        "main.py",
+        """
+        import ctypes, numba
+        from keepwarm.numba import njit
+        libm = ctypes.CDLL("libm.so.6")
+        floor = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("floor", libm))
+        @numba.njit("float64(float64)")
+        def checked(x):
+            if x < 0:
+                raise ValueError("negative")
+            return floor(x)
+        @numba.njit
+        def twice(x):
+            yield x
+            yield x
+        list(twice(1.0))
+        @njit
+        def total(x):
+            result = 0.0
+            for each in twice(x):
+                result += checked(each)
+            return result
+        print(total(1.5))
+        """,
+    )
+    assert [project.output(KEEPWARM_MODE=mode) for mode in ("on", "require")] == ["2.0"] * 2
+
+
 def test_an_extension_keeps_the_answer_that_it_gave_to_plain_numba(project):
     project.write(
         "main.py",

@@ -14,8 +14,12 @@ from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint import digest_of_text
 from keepwarm.numba._internals import hooks, library
 
-_VARYING_NAME = re.compile(r"_ZN\w*?B\d+v\d+B[\w.]*|\.const\.pickle[\w.]+|numba\.dynamic\.[\w.]+")
+# Functions with a serial number, a generator's with its address, constants and address variables.
+_VARYING_NAME = re.compile(
+    r"_ZN\w*?(?:B\d+v\d+B|_20at_200x)[\w.]*|\.const\.pickle[\w.]+|numba\.dynamic\.[\w.]+"
+)
 _REMARK = re.compile(r"^@.*missing Environment.*| +; preds = .*", re.M)
+_ADDRESS = re.compile(r"^(@numba\.dynamic\.\S+) = .*", re.M)
 # A function's name, a serial number from Numba's own counter, and the start of its packed flags.
 _COUNTED_SYMBOL = re.compile(rb"_ZN(?:08NumbaEnv)?(\w*?B\dv\d+B\d\d\w{12})")
 _RANDOM_BYTES = 6
@@ -65,6 +69,7 @@ def code_digest(result: Any, objects: Mapping[str, Any]) -> str:
         numbers: dict[str, int] = {}
         # The first line tells only where the module was read from.
         text = _REMARK.sub("", str(code._get_module_for_linking()).partition("\n")[2])
+        text = _ADDRESS.sub(r"\1", text)
         text = _VARYING_NAME.sub(lambda name: str(numbers.setdefault(name[0], len(numbers))), text)
         addresses = [name for name in numbers if name.startswith("numba.dynamic.")]
         code._keepwarm_text = digest_of_text(text).hex(), addresses
