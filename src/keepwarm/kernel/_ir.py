@@ -96,6 +96,8 @@ class Assign:
 
 @dataclass(frozen=True, eq=False)
 class Store:
+    """A value that is an `Owner` goes into a holder, which lets go of the one that it had there."""
+
     pointer: Expr
     member: str | None
     value: Expr
@@ -109,6 +111,8 @@ class Allocate:
     owner: Var
     count: Expr
     zeroed: bool
+    is_holder: bool = False
+    """Then it is made of words, and the first says how many of the next ones are `Owner`s."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -452,6 +456,8 @@ def roots_of(pointer: Expr) -> list[Expr]:
 def pointers_written_by(statement: Stmt) -> list[Expr]:
     """By the statement itself, or by a function that it calls."""
     match statement:
+        case Store(pointer, _, Op("address", (kept,))):  # Whoever loads it may store through it.
+            return [pointer, kept]
         case Store(pointer):
             return [pointer]
         case Recurse() | External():

@@ -14,8 +14,8 @@ import numpy as np
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OF_NUMBERS = ("numbers", "python", "work_items", "filled")
-_OF_ARRAYS = ("shapes", "reductions", "products", "making", "joining", "statistics", "random")
-_WITH_NUMPY = ("algebra", "delegated")
+_OF_ARRAYS = ("shapes", "splitting", "reductions", "products", "making", "joining", "statistics")
+_WITH_NUMPY = ("random", "algebra", "delegated")
 _DIFFER_AS_METHODS = ("compress", "partition", "put", "resize")
 
 
@@ -134,5 +134,8 @@ def _spelled(entry: Entry) -> tuple[str, str]:
         return owner, name
     if owner_class := getattr(function, "__objclass__", None):
         return f"np.{owner_class.__name__}", function.__name__
-    module = getattr(function, "__module__", "numpy").partition(".")[0]
+    module = getattr(function, "__module__", "numpy")
+    if module == "numpy.lib.stride_tricks":
+        return "np.lib.stride_tricks", function.__name__
+    module = module.partition(".")[0]
     return {"numpy": "np", "keepwarm": "keepwarm.kernel"}.get(module, module), function.__name__

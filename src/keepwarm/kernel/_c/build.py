@@ -61,7 +61,7 @@ def extension(
         "KW_HAS_POOL": is_parallel,
         "KW_RETURNS_ARRAYS": returns_arrays,
         "KW_PRINTS": dialect.uses("kw_print("),
-        "KW_ALLOCATES": dialect.uses("kw_allocate("),
+        "KW_ALLOCATES": dialect.uses("kw_allocate"),
         "KW_CALLS_NUMPY": asks or any(word in call for word in _CALLS_OF_NUMPY),
         "KW_ASKS": asks,
         "KW_DRAWS": "kw_bit_generator(" in call,

@@ -138,6 +138,23 @@ static PyObject *kw_box_list(PyObject *array, bool is_python)
     Py_XDECREF(array);
     return list;
 }
+
+/* Each item refers to the words that listed_arrays.py describes an array with. */
+static PyObject *kw_box_arrays(PyObject *dtype, int rank, const int64_t *items, int64_t count,
+                               PyArrayObject **inputs)
+{
+    enum { OWNER = 1, DATA = 3, WRITABLE, ORIGIN, SHAPE };
+    PyObject *list = PyList_New(count);
+    for (int64_t k = 0; list && k < count; k++) {
+        npy_intp *words = kw_memory((kw_block *)items[k]);
+        PyObject *array = kw_box_array(dtype, (void *)words[DATA], rank, words + SHAPE, words + SHAPE + rank,
+                                       words[WRITABLE], inputs[words[ORIGIN] + 1], (kw_block *)words[OWNER]);
+        PyList_SET_ITEM(list, k, array);
+        if (!array)
+            Py_CLEAR(list);
+    }
+    return list;
+}
 #endif
 
 #ifdef KW_LOOPS

@@ -178,6 +178,8 @@ class Wrapper:
                 return "PyList_New(0)"
             case DynamicList(View() as items, _, Scalar() as kind):
                 return f"kw_box_list({self._box_array(items)}, {int(kind.python)})"
+            case DynamicList(View() as items, _, Array() as kind):
+                return self._box_arrays(items, kind)
             case UnionNumber(ir.Var() as tag, kinds, promoted, apart):
                 pairs = zip(apart, kinds, strict=True)
                 *firsts, last = (self._box_number(own or promoted, kind) for own, kind in pairs)
@@ -195,6 +197,16 @@ class Wrapper:
             return _BOX[kind.kind].format(name)
         stored = f"kw_to_half({name})" if kind == FLOAT16 else name
         return f"kw_box({self._constant(kind.dtype)}, &({self.dialect.stored(kind)}){{{stored}}})"
+
+    def _box_arrays(self, items: View, kind: Array) -> str:
+        self.returns_arrays = True
+        name: dict[Any, str] = self._results
+        origins = range(-1, len(self.program.inputs))
+        inputs = ", ".join(f"input{k}" if k in self._arrays else "NULL" for k in origins)
+        return (
+            f"kw_box_arrays({self._constant(kind.element.dtype)}, {kind.ndim}, {name[items.data]}, "
+            f"{name[items.shape[0]]}, (PyArrayObject *[]){{{inputs}}})"
+        )
 
     def _box_array(self, view: View) -> str:
         self.returns_arrays = True

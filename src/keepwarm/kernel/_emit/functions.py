@@ -170,6 +170,10 @@ class FunctionWriter:
                 self.line(f"kw_hold(&{self.name_of(target)}, {text(value)});")
             case ir.Assign(target, value):
                 self.assign(target, text(value))
+            case ir.Store(pointer, _, value) if value.type == ir.Owner():
+                self.line(f"kw_hold((kw_block **)({text(pointer)}), {text(value)});")
+            case ir.Allocate(pointer, owner, count, is_holder=True):
+                self.assign(pointer, f"kw_allocate_holder(&{text(owner)}, {text(count)})")
             case ir.Store(pointer, member, value):
                 stored = f"kw_to_half({text(value)})" if value.type == FLOAT16 else text(value)
                 self.line(f"{self.expressions.place(pointer, member)} = {stored};")

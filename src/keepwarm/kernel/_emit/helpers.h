@@ -391,6 +391,12 @@ static kw_apart void kw_hold(kw_block **owner, kw_block *block)
         kw_discard(old);
 }
 
+//: memory
+static inline void *kw_memory(kw_block *block) { return (char *)(block + 1) + 64 - (uintptr_t)(block + 1) % 64; }
+
+//: memory_of
+static inline $I64 kw_memory_of($I64 block) { return ($I64)kw_memory((kw_block *)block); }
+
 //: allocate
 static kw_apart void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
 {
@@ -406,7 +412,24 @@ static kw_apart void *kw_allocate(kw_block **owner, size_t size, bool zeroed)
         KW_ADVISE(block, size);
 #endif
     }
-    return (char *)block + 64 - (uintptr_t)(block + 1) % 64 + sizeof *block;
+    return kw_memory(block);
+}
+
+//: release_held
+static void kw_release_held(kw_block *block)
+{
+    $I64 *words = kw_memory(block);
+    for ($I64 k = 1; k <= words[0]; k++)
+        kw_hold((kw_block **)(words + k), NULL);
+}
+
+//: allocate_holder
+static kw_apart void *kw_allocate_holder(kw_block **owner, size_t words)
+{
+    void *memory = kw_allocate(owner, words * sizeof($I64), true);
+    if (memory)
+        (*owner)->release = kw_release_held;
+    return memory;
 }
 
 //: pieces

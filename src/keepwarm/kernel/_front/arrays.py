@@ -41,8 +41,8 @@ class Place(NamedTuple):
     type: Scalar
     writable: ir.Expr
     list_name: str = ""
-    """If it is in a list: that list, and the type of its numbers."""
-    list_kind: Scalar | None = None
+    """If it is in a list: that list, and the type of its items."""
+    list_kind: Scalar | Array | None = None
 
 
 class Selection(NamedTuple):
@@ -127,7 +127,7 @@ def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> Vi
     for axis, key in enumerate(keys):
         length, stride = view.shape[axis], view.strides[axis]
         if isinstance(key, Slice):
-            first, count, step = _slice(builder, key, length)
+            first, count, step = slice_indices(builder, key, length)
             shape.append(count)
             strides.append(times(stride, step))
             spans.append(_span(key, length))
@@ -253,7 +253,9 @@ def _shortened(length: ir.Expr, by: int) -> ir.Expr:
     return ir.Op("at_least_zero", (minus(length, integer(by)),), INT)
 
 
-def _slice(builder: Builder, key: Slice, length: ir.Expr) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
+def slice_indices(
+    builder: Builder, key: Slice, length: ir.Expr
+) -> tuple[ir.Expr, ir.Expr, ir.Expr]:
     """The first index, the count and the step."""
     if key == (None, None, None):
         return ir.ZERO, length, ir.ONE
@@ -314,6 +316,7 @@ def view_of_row(view: View, index: ir.Expr) -> View:
 def read(target: Value | Place) -> Value:
     if not isinstance(target, Place):
         return target
+    assert not isinstance(target.list_kind, Array)
     return cast(ir.Load(*target[:3]), target.list_kind or target.type)
 
 

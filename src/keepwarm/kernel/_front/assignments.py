@@ -17,7 +17,6 @@ from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.names import is_only_name_of_array
 from keepwarm.kernel._front.operands import in_order
-from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
     NONE,
     DynamicList,
@@ -39,8 +38,9 @@ def write(frame: Frame, place: Target, value: Value) -> None:
         indexing.write(frame, place, value)
         return
     if isinstance(place, arrays.Place) and place.list_name:
-        lists.admit(frame, place.list_name, lists.require_number(value))
-    elementwise.write(frame, place, value)
+        lists.assign(frame, place, value)
+    else:
+        elementwise.write(frame, place, value)
 
 
 def _set_shape(frame: Frame, name: str, shape: Value) -> None:
@@ -99,15 +99,23 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             case ast.Name(name):
                 frame.bind(name, value, target.lineno)
             case ast.Tuple(parts) | ast.List(parts):
-                for part in parts:
-                    if isinstance(part, ast.Starred):
-                        raise refusal_of(part)
-                for part, member in zip(parts, _unpack(frame, value, len(parts)), strict=True):
-                    assign(frame, part, member)
+                for part, member in zip(parts, _members_for(frame, parts, value), strict=True):
+                    assign(frame, part.value if isinstance(part, ast.Starred) else part, member)
             case ast.Attribute(ast.Name(name), "shape"):
                 _set_shape(frame, name, value)
             case _:
                 write(frame, place_of(frame, target), value)
+
+
+def _members_for(frame: Frame, parts: Sequence[ast.expr], value: Value) -> Sequence[Value]:
+    star = next((k for k, each in enumerate(parts) if isinstance(each, ast.Starred)), None)
+    if star is None:
+        return _unpack(frame, value, len(parts))
+    if not isinstance(value, Group) or len(value.members) < len(parts) - 1:
+        raise Refusal(f"{describe(value)} cannot be unpacked with this *", "Index and slice it.")
+    end = len(value.members) - len(parts) + star + 1
+    rest = Group(value.members[star:end], is_list=True)
+    return *value.members[:star], rest, *value.members[end:]
 
 
 def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
@@ -116,7 +124,7 @@ def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
         frame.builder.check(
             test("eq", lists.length(value), integer(count)), ValueError, text, lists.length(value)
         )
-        return [lists.element(value, integer(k)) for k in range(count)]
+        return [lists.element(frame.builder, value, integer(k)) for k in range(count)]
     if isinstance(value, View) and value.shape:
         length = value.shape[0]
         text = f"cannot unpack {{}} values into {count}"
@@ -132,13 +140,13 @@ def _unpack(frame: Frame, value: Value, count: int) -> Sequence[Value]:
     raise Refusal(f"{describe(value)} cannot be unpacked into {count} names", advice)
 
 
-def place_of(frame: Frame, target: ast.expr) -> Target:
+def place_of(frame: Frame, target: ast.expr, is_update: bool = False) -> Target:
     with frame.at(target):
         if frame.unit.is_fused:
             raise Refusal("a fused function cannot assign to elements", "Use np.where, or out=.")
         found: Value | Target = NONE
         if isinstance(target, ast.Subscript):
-            found = expressions.subscript(frame, target)
+            found = expressions.subscript(frame, target, replaces=not is_update)
         elif isinstance(target, ast.Attribute):
             found = members.attribute(frame, frame.evaluate(target.value), target.attr)
         if isinstance(found, Target):

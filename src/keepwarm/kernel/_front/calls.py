@@ -83,6 +83,11 @@ def call(frame: Frame, node: ast.Call) -> Value:
     )
     defer = bool(entry and (entry.is_lazy or entry.is_elementwise))
     given = [*node.args, *(each.value for each in node.keywords)]
+    match node.args:
+        case [ast.ListComp(ast.List() | ast.Tuple() | ast.ListComp()) as table, *_] if (
+            entry and entry.function in (np.array, np.asarray)
+        ):
+            receiver, given = comprehensions.rows(frame, node, table), given[1:]
     values = frame.evaluate_all(given, defer, receiver)
     count = len(values) - len(names)
     args, keywords = values[:count], dict(zip(names, values[count:], strict=True))

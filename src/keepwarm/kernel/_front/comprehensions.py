@@ -22,7 +22,13 @@ CONSUMERS: dict[int, tuple[str, str, str]] = {
 }
 
 
-def evaluate(frame: Frame, node: Comprehension, template: tuple[str, str, str] = _LIST) -> Value:
+def evaluate(
+    frame: Frame,
+    node: Comprehension,
+    template: tuple[str, str, str] = _LIST,
+    item: ast.expr | None = None,
+) -> Value:
+    """`item` takes the place of the node's own expression, if the length is not fixed."""
     if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node)):
         raise Refusal("a comprehension cannot hold a := in a kernel", "Write a for loop.")
     first, *others = node.generators
@@ -34,7 +40,7 @@ def evaluate(frame: Frame, node: Comprehension, template: tuple[str, str, str] =
         each = _closure(frame, node, body)
         steps = (functools.partial(frame.invoke, each, [member], {}) for member in members)
         return Group(tuple(in_order(frame.builder, steps)), is_list=True)
-    before, loops, after = (_parsed(text, node) for text in template)
+    before, loops, after = (_parsed(text, node, item) for text in template)
     for level in reversed(node.generators):
         for test in reversed(level.ifs):
             loops = [ast.If(test, loops, [])]
@@ -44,15 +50,23 @@ def evaluate(frame: Frame, node: Comprehension, template: tuple[str, str, str] =
     return frame.invoke(_closure(frame, node, [*before, *loops, *after]), [source], {})
 
 
+def rows(frame: Frame, call: ast.Call, node: ast.ListComp) -> Value:
+    """The argument of `np.array([[...] for ...])`, with each row made an array by the same call."""
+    dtype = [each for each in call.keywords if each.arg == "dtype"]
+    row = ast.copy_location(ast.Call(call.func, [node.elt, *call.args[1:]], dtype), node.elt)
+    with frame.at(node):
+        return evaluate(frame, node, item=row)
+
+
 def _name(name: str) -> ast.Name:
     return ast.Name(_OURS + name, ast.Load())
 
 
-def _parsed(text: str, node: Comprehension) -> list[ast.stmt]:
+def _parsed(text: str, node: Comprehension, item: ast.expr | None = None) -> list[ast.stmt]:
     class Filling(ast.NodeTransformer):
         def visit_Name(self, name: ast.Name) -> ast.expr:
             if name.id == "ITEM":
-                return node.elt
+                return item or node.elt
             name.id = _OURS + name.id
             return name
 

@@ -30,6 +30,7 @@ from keepwarm.kernel._front.values import (
     Value,
     View,
     describe,
+    lists_arrays,
 )
 from keepwarm.kernel._logic import integer, load
 from keepwarm.kernel._messages import Message
@@ -40,6 +41,8 @@ _Given = View | Generator
 # The length of each axis, and the value of each number. The first that NumPy accepts is used.
 _TRIALS = ((3, 1), (3, 0), (3, 2), (2, 1), (1, 1), (4, 3), (8, 4), (64, 2))
 _MOST_TRIAL_ELEMENTS = 2**20
+# To these, a list of arrays is not the same as the one array that it would make.
+_OF_SEQUENCES = ("block", "dstack", "select", "linalg.multi_dot")
 
 
 def call(
@@ -76,7 +79,8 @@ def call(
             plain = mixed.as_element(value) if isinstance(value, UnionNumber) else value
             given.append(operands.as_view(frame, plain))
             return Argument("number", ir.scalar_type(plain).python)
-        value = operands.as_view(frame, value) if isinstance(value, DynamicList) else value
+        if isinstance(value, DynamicList) and not (lists_arrays(value) and path in _OF_SEQUENCES):
+            value = operands.as_view(frame, value)
         if not isinstance(value, _Given) or not isinstance(getattr(value, "element", INT), Scalar):
             raise Refusal(f"np.{path} cannot be given {describe(value)}", "Pass arrays of numbers.")
         given.append(value)

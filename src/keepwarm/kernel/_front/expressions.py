@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import UnionType
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from keepwarm.kernel._front import (
     calls,
     comprehensions,
     elementwise,
+    flat,
     lists,
     members,
     mixed,
@@ -38,7 +40,9 @@ from keepwarm.kernel._front.values import (
     UnionNumber,
     Value,
     View,
+    describe,
     leaves_of,
+    lists_arrays,
     map_leaves,
 )
 from keepwarm.kernel._logic import all_of, any_of, negation
@@ -70,6 +74,7 @@ OPERATORS: dict[type, str] = {
 }
 # The low bits of their results come from the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "and", "or", "xor")
+_GRIDS = tuple(map(CompileTimeObject, (np.mgrid, np.ogrid, np.r_, np.c_)))
 _LONGEST_CHAIN = 32
 _MOST_REPEATS = 64
 Lazy = Callable[[], Value]
@@ -175,7 +180,10 @@ def read(frame: Frame, target: Value | arrays.Place | Selection) -> Value:
     return indexing.read(frame, target)
 
 
-def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selection:
+def subscript(
+    frame: Frame, node: ast.Subscript, replaces: bool = False
+) -> Value | arrays.Place | Selection:
+    """`replaces` says that it is the target of a plain assignment."""
     keys = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     parts = [
         part or ast.Constant(None)
@@ -184,11 +192,15 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
     ]
     if any(isinstance(part, ast.Starred) for part in parts):
         raise Refusal("an index cannot be spread with *", "Index with the tuple itself.")
-    owner, *values = evaluate_all(frame, [node.value, *parts], defer=True)
+    whole = node.value
+    if isinstance(whole, ast.Attribute) and whole.attr == "flat" and len(keys) == 1:
+        whole = whole.value
+    owner, *values = evaluate_all(frame, [whole, *parts], defer=True)
     owner = computed(frame.builder, owner)
-    is_grid = isinstance(owner, CompileTimeObject) and any(
-        owner.value is each for each in (np.mgrid, np.ogrid)
-    )
+    is_flat = whole is not node.value and isinstance(owner, View) and bool(owner.shape)
+    if whole is not node.value and not is_flat:
+        owner = arrays.read(members.attribute(frame, owner, "flat"))
+    is_grid = owner in _GRIDS
     given: list[Value | arrays.Slice] = []
     for key in keys:
         if not isinstance(key, ast.Slice):
@@ -199,6 +211,13 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
             given.append(Group(tuple(usual if end == NONE else end for end, usual in ends)))
         else:
             given.append(arrays.Slice(*(_slice_part(frame, values.pop(0)) for _ in range(3))))
+    if is_flat and isinstance(owner, View):
+        return flat.subscript(frame, owner, given[0])
+    if replaces and isinstance(owner, Group):
+        raise Refusal(
+            f"a member of {describe(owner)} cannot be replaced here",
+            "To fill an array in it, write [...] after the index.",
+        )
     if isinstance(owner, DynamicList) and len(given) == 1:
         if isinstance(node.ctx, ast.Store):
             return lists.place(frame, node, owner, given[0])
@@ -216,6 +235,9 @@ def subscript(frame: Frame, node: ast.Subscript) -> Value | arrays.Place | Selec
 
     if isinstance(owner, View):
         return indexing.select_from(frame, owner, given)
+    if isinstance(owner, CompileTimeObject) and (owner.value is np.r_ or owner.value is np.c_):
+        are_slices = [isinstance(key, ast.Slice) for key in keys]
+        return indexing.concatenation(frame, owner.value, given, are_slices)
     if not all(isinstance(key, ast.Slice) for key in keys):
         raise Refusal("a grid takes a slice for each axis", "Write it as in np.mgrid[0:n, 0:m].")
     return indexing.grid(frame, given, is_open=owner == CompileTimeObject(np.ogrid))
@@ -276,6 +298,11 @@ def combine(frame: Frame, name: str, left: Value, right: Value, modular: bool = 
         return elementwise.operate(frame, name, left, right)
     if isinstance(left, Group | DynamicList) or isinstance(right, Group | DynamicList):
         return _on_sequences(frame, name, left, right)
+    match name, left, right:
+        case "or", CompileTimeObject(type() | UnionType() as first), CompileTimeObject(
+            type() | UnionType() | None as other
+        ):
+            return CompileTimeObject(first | other)
     second = frame.settled(right) if name == "pow" and isinstance(right, Number) else right
     operation = functools.partial(arithmetic.apply, frame.builder, name, modular=modular)
     return mixed.binary(frame.builder, operation, left, second)
@@ -392,7 +419,7 @@ def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
         value = elementwise.shared(frame, value)
     if isinstance(container, CompileTimeObject) and isinstance(container.value, frozenset):
         container = frame.unit.value_of(tuple(sorted(container.value, key=repr)))
-    if isinstance(container, DynamicList):
+    if isinstance(container, DynamicList) and not lists_arrays(container):
         container = container.items or Group(())
     if isinstance(container, View):
         return truth(frame.apply(np.any, frame.apply(np.equal, container, value)))
@@ -402,4 +429,6 @@ def _contains(frame: Frame, container: Value, value: Value) -> ir.Expr:
         index = as_index(frame.builder, value, "what is looked for in a range")
         above = arithmetic.compare(frame.builder, "ge", index, container.start)
         return all_of(above, arithmetic.compare(frame.builder, "lt", index, container.stop))
-    raise Refusal("'in' works with a tuple, a list, an array or a range", "Search with a loop.")
+    raise Refusal(
+        "'in' works with a tuple, a list of numbers, an array or a range", "Search with a loop."
+    )

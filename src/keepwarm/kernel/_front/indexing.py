@@ -29,6 +29,8 @@ from keepwarm.kernel._front.values import (
     CompileTimeObject,
     DynamicList,
     Group,
+    Number,
+    UnionNumber,
     Value,
     View,
     describe,
@@ -286,6 +288,31 @@ def _check_bounds(builder: Builder, indices: View, length: ir.Expr, count: ir.Ex
             )
         sweeps.each_element(builder, each, body, range(len(each.shape)))
     builder.emit(ir.If(all_of(nonzero(number(failed)), test("gt", count, ir.ZERO)), slowly))
+
+
+def concatenation(
+    frame: Frame, maker: object, keys: Sequence[Key], are_slices: Sequence[bool]
+) -> Value:
+    """`np.r_[...]`, or `np.c_[...]`."""
+    parts = []
+    for key, is_slice in zip(keys, are_slices, strict=True):
+        assert not isinstance(key, arrays.Slice)
+        if isinstance(key, CompileTimeObject):
+            raise Refusal("np.r_ and np.c_ take no options in a kernel", "Use np.concatenate.")
+        if is_slice:
+            assert isinstance(key, Group)
+            start, stop, step = key.members
+            if isinstance(step, Number) and ir.scalar_type(step).kind == "c":
+                key = frame.apply(
+                    np.linspace, start, stop, frame.apply(int, frame.apply(abs, step))
+                )
+            else:
+                key = frame.apply(np.arange, start, stop, step)
+        elif len(keys) == 1 and isinstance(key, Group) and not key.is_list:
+            return concatenation(frame, maker, key.members, [False] * len(key.members))
+        is_number = isinstance(key, Number | UnionNumber)
+        parts.append(key if is_number else operands.as_view(frame, key))
+    return frame.apply(type(maker), Group(tuple(parts)))
 
 
 def grid(frame: Frame, keys: Sequence[Key], is_open: bool) -> Value:

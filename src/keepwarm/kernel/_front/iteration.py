@@ -18,7 +18,6 @@ from keepwarm.kernel._front.values import (
     Value,
     View,
     describe,
-    number,
 )
 from keepwarm.kernel._logic import integer, minus, plus, test, times
 from keepwarm.kernel._types import INT
@@ -38,7 +37,7 @@ def series_of(frame: Frame, source: Value) -> Iteration:
                 integer(len(items)), functools.partial(members.member_at, frame, group)
             )
         case DynamicList() as items:
-            return Iteration(lists.length(items), functools.partial(lists.element, items))
+            return Iteration(lists.length(items), functools.partial(lists.element, builder, items))
         case Range(start, stop, step):
             if not isinstance(start, ir.Const) or start.value:
                 text = "a range is too long for a kernel's int, which has 64 bits"
@@ -66,18 +65,10 @@ def known_members(source: Value) -> tuple[Value, ...] | None:
 
 
 def as_list(frame: Frame, source: Value) -> DynamicList:
-    """A new list of its numbers."""
+    """A new list of its items."""
     if isinstance(source, Group | DynamicList | View):
         return lists.joined(frame, source)
-    builder, (count, item) = frame.builder, series_of(frame, source)
-    index = ir.Var("k", INT)
-    with builder.into([]) as body:
-        value = number(item(index))
-    result = lists.new(frame, count, ir.scalar_type(value))
-    assert result.items
-    body.append(ir.Store(arrays.view_of_row(result.items, index).data, None, value))
-    builder.emit(ir.For(index, ir.ZERO, count, 1, body, ir.Label()))
-    return result
+    return lists.gathered(frame, *series_of(frame, source))
 
 
 def make_range(frame: Frame, first: Value, *rest: Value, is_parallel: bool = False) -> Range:

@@ -36,7 +36,7 @@ from keepwarm.kernel._front.values import (
     variable_for,
 )
 from keepwarm.kernel._logic import integer, select
-from keepwarm.kernel._types import INT, INT64, Scalar
+from keepwarm.kernel._types import INT, INT64, Array, Scalar
 
 Slots = Callable[[str, ir.Type], ir.Var]
 """Gives the variable for a leaf's name and type."""
@@ -147,9 +147,10 @@ def _join_lists(values: Sequence[DynamicList], name: str, slots: Slots) -> Dynam
     assert first.kind
     kind = first.kind
     for other in others:
-        if other.kind and other.kind.numpy != kind.numpy:
+        common = common_kind(kind, other.kind or kind)
+        if not common:
             raise Mismatch(first, other)
-        kind = kind if other.kind == kind else kind.numpy
+        kind = common
     typed = [each if each.kind else empty_list(kind) for each in values]
     items = join([each.items for each in typed if each.items], name, False, slots)
     capacity = join([each.capacity for each in typed], f"{name}_room", False, slots)
@@ -157,8 +158,17 @@ def _join_lists(values: Sequence[DynamicList], name: str, slots: Slots) -> Dynam
     return DynamicList(items, number(capacity), kind)
 
 
-def empty_list(kind: Scalar) -> DynamicList:
-    nowhere = ir.Const(None, ir.Pointer(kind.numpy))
+def common_kind(first: Scalar | Array, second: Scalar | Array) -> Scalar | Array | None:
+    """For the items of a list. A float among float64s is one of them, as is an int among int64s."""
+    if first == second:
+        return first
+    if isinstance(first, Scalar) and isinstance(second, Scalar) and first.numpy == second.numpy:
+        return first.numpy
+    return None
+
+
+def empty_list(kind: Scalar | Array) -> DynamicList:
+    nowhere = ir.Const(None, ir.Pointer(kind.numpy if isinstance(kind, Scalar) else INT64))
     return DynamicList(
         View(nowhere, (ir.ZERO,), (ir.ONE,), False, ir.TRUE, NO_ORIGIN), ir.ZERO, kind
     )

@@ -10,21 +10,25 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import elementwise, iteration, mixed
+from keepwarm.kernel._front import elementwise, iteration
 from keepwarm.kernel._front.conversions import truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import move
-from keepwarm.kernel._front.lists import admit, copy_items, element, length, new, require_number
-from keepwarm.kernel._front.names import LIST_METHODS, is_only_name_of_list
+from keepwarm.kernel._front.lists import admit, element, length, new, pieces_of, put, size_of
+from keepwarm.kernel._front.names import LIST_METHODS, calls_that_read, is_only_name_of_list
 from keepwarm.kernel._front.values import (
     NONE,
     CompileTimeObject,
     DynamicList,
     Group,
     Iteration,
+    Number,
     Range,
+    UnionNumber,
     Value,
     View,
+    lists_arrays,
+    within,
 )
 from keepwarm.kernel._logic import integer, item, minus, plus, test, times
 
@@ -32,6 +36,8 @@ _LEAST_ROOM = integer(8)
 
 
 def sort(frame: Frame, value: DynamicList, *, reverse: Value = ir.FALSE) -> None:
+    if lists_arrays(value):
+        raise Refusal("a list of arrays cannot be sorted", "Sort their keys with np.argsort.")
     if value.items:
         is_reversed = truth(reverse)
         has_nan = frame.apply(np.any, frame.apply(np.isnan, value.items))
@@ -74,7 +80,7 @@ def call_method(
         return NONE
     match method, list(args) if not keywords else None:
         case "append", [given]:
-            extend(frame, name, Group((given,)))
+            extend(frame, name, Group((_as_item(frame, name, given),)))
         case "extend", [given]:
             extend(frame, name, given)
         case "reverse", []:
@@ -87,7 +93,7 @@ def call_method(
                 test("gt", length(held), ir.ZERO), IndexError, "pop from empty list"
             )
             move(frame.builder, minus(length(held), ir.ONE), length(held))
-            return frame.builder.variable(element(held, length(held)), "last")
+            return frame.builder.snapshot(element(frame.builder, held, length(held)), "last")
         case _:
             raise Refusal(
                 f"a list's {method}() does not take these arguments", "Use its plain form."
@@ -95,29 +101,34 @@ def call_method(
     return NONE
 
 
+def _as_item(frame: Frame, name: str, given: Value) -> Value:
+    """A tuple of numbers may be kept as an array, if nothing can tell but by making it one."""
+    if isinstance(given, Group) and all(isinstance(v, Number | UnionNumber) for v in within(given)):
+        readers = calls_that_read(frame.definition.body, name)
+        is_hidden = readers is not None and all(
+            frame.global_value(each) in (len, np.array, np.asarray, np.stack, np.vstack)
+            for each in readers
+        )
+        return frame.apply(np.array, given) if is_hidden else given
+    return given
+
+
 def extend(frame: Frame, name: str, given: Value) -> None:
     builder = frame.builder
     given = builder.snapshot(
         iteration.as_list(frame, given) if isinstance(given, Range | Iteration) else given
     )
-    for piece in (
-        given.members if isinstance(given, Group) else [given] * (given != DynamicList(None))
-    ):
-        held = admit(frame, name, require_number(piece) if isinstance(given, Group) else piece)
-        vector = piece.items if isinstance(piece, DynamicList) else piece
+    for piece in pieces_of(frame, given):
+        held = admit(frame, name, piece)
         assert held.items and held.kind
-        needed = plus(length(held), vector.shape[0] if isinstance(vector, View) else ir.ONE)
+        needed = plus(length(held), size_of(piece))
         with builder.into([]) as growing:
             larger = new(frame, plus(times(integer(2), needed), _LEAST_ROOM), held.kind)
             assert larger.items
-            copy_items(frame, held.items, larger.items.data)
+            put(frame, held, larger.items.data)
             move(
                 builder, replace(larger, items=replace(larger.items, shape=held.items.shape)), held
             )
         builder.emit(ir.If(test("gt", needed, held.capacity), growing))
-        end = item(held.items.data, length(held))
-        if isinstance(vector, View):
-            copy_items(frame, vector, end)
-        else:
-            builder.emit(ir.Store(end, None, mixed.as_element(piece)))
+        put(frame, piece, item(held.items.data, length(held)))
         move(builder, needed, length(held))

@@ -35,6 +35,8 @@ class Liveness:
                     ended = self._before(node.orelse, live, broken, continued)
                     self.before_else[node] = ended
                     live = self._before_loop(node, ended, live)
+                case ast.With(items, inner):
+                    live = self._before(inner, live, broken, continued) | read_names(*items)
                 case ast.Break():
                     live = broken
                 case ast.Continue():

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, mixed
+from keepwarm.kernel._front import arrays, flat, mixed
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.joins import conform, join
@@ -52,6 +52,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value | arrays.Place:
             return attribute(frame, computed(frame.builder, owner), name)
         case View(), "real" | "imag" if isinstance(owner.element, Scalar):
             return part_of_array(frame, owner, name)
+        case View(), "flat" if owner.shape or isinstance(owner.element, Scalar):
+            return flat.elements(frame.builder, owner)
         case View(), _:
             return _of_array(owner, name)
         case UnionNumber(), _:
@@ -131,7 +133,7 @@ def _of_array(view: View, name: str) -> Value | arrays.Place:
         return arrays.field(view, name)
     raise Refusal(
         f"{describe(view)} has no attribute {name!r} in a kernel",
-        "Arrays have .shape, .size, .ndim, .dtype, .T, .real, .imag and the manual's methods.",
+        "Arrays have .shape, .size, .ndim, .dtype, .T, .flat, .real, .imag and some methods.",
     )
 
 

@@ -51,11 +51,18 @@ def read_names(*nodes: ast.AST) -> Names:
     return frozenset(found)
 
 
-def changed_in_place(nodes: Iterable[ast.AST]) -> Names:
-    """The names that would be changed where they are, if they were those of lists."""
-    found = set()
+def changed_in_place(nodes: Iterable[ast.AST], by_updates: bool = True) -> Names:
+    """The names that would be changed where they are, if they were those of lists.
+
+    `by_updates` counts `name[k] += x`, which leaves a list of arrays as it is.
+    """
+    found, passed_over = set(), set[ast.AST]()
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
         match node:
+            case ast.AugAssign(ast.Subscript() as target) if not by_updates:
+                passed_over.add(target)
+            case _ if node in passed_over:
+                pass
             case ast.Attribute(ast.Name(name), method) if method in LIST_METHODS:
                 found.add(name)
             case ast.Subscript(ast.Name(name), ctx=ast.Store()) | ast.AugAssign(ast.Name(name)):
@@ -73,10 +80,35 @@ def makes_list(node: ast.AST | None) -> bool:
     return False
 
 
+def assignments_in(node: ast.AST) -> list[ast.AST]:
+    """`a, b = x, y` as `a = x` and `b = y`. Any other node as it is."""
+    match node:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            if not any(isinstance(each, ast.Starred) for each in (*targets, *values)):
+                return [ast.Assign([a], b) for a, b in zip(targets, values, strict=True)]
+    return [node]
+
+
+def calls_that_read(body: Iterable[ast.AST], name: str) -> list[ast.expr] | None:
+    """The functions that get a list as their one argument, if it is otherwise only appended to."""
+    functions, reads = [], 0
+    for node in (inner for outer in body for inner in ast.walk(outer)):
+        match node:
+            case ast.Name(read, ast.Load()) | ast.AugAssign(ast.Name(read)) if read == name:
+                reads += 1
+            case ast.Attribute(ast.Name(read), "append") if read == name:
+                reads -= 1
+            case ast.Call(function, [ast.Name(read)], []) if read == name:
+                reads -= 1
+                functions.append(function)
+    return None if reads else functions
+
+
 def is_only_name_of_list(body: Iterable[ast.AST], name: str) -> bool:
     """Whether the name gets only new lists, passes none on, and changes none in a loop over it."""
     is_made = False
-    for node in (inner for outer in body for inner in ast.walk(outer)):
+    nodes = (inner for outer in body for inner in ast.walk(outer))
+    for node in (each for whole in nodes for each in assignments_in(whole)):
         match node:
             case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(
                 ast.Name(target), value=value
@@ -116,6 +148,12 @@ def is_only_name_of_array(function: Function, name: str) -> bool:
     if name in parameters_in(function):
         return False
     for node in ast.walk(function):
+        match node:
+            case (
+                ast.Call(ast.Attribute(attr="append" | "extend"), [item])
+                | ast.AugAssign(value=ast.List() as item)
+            ) if name in bare_names(item):
+                return False
         if isinstance(node, ast.Assign | ast.NamedExpr | ast.AnnAssign | ast.For):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             source = node.iter if isinstance(node, ast.For) else node.value

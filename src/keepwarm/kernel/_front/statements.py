@@ -7,6 +7,8 @@ import functools
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
 from keepwarm.kernel._front import (
@@ -15,6 +17,7 @@ from keepwarm.kernel._front import (
     elementwise,
     expressions,
     list_methods,
+    listed_arrays,
     lists,
     loops,
     recovery,
@@ -24,7 +27,12 @@ from keepwarm.kernel._front.arrays import Selection
 from keepwarm.kernel._front.assignments import assign, assign_all, place_of, write
 from keepwarm.kernel._front.builder import Unreachable
 from keepwarm.kernel._front.frame import AlreadyReported, Edge, Frame
-from keepwarm.kernel._front.names import assigned_names, makes_list
+from keepwarm.kernel._front.names import (
+    assigned_names,
+    assignments_in,
+    changed_in_place,
+    makes_list,
+)
 from keepwarm.kernel._front.operands import computed, in_order
 from keepwarm.kernel._front.unsupported import refusal_of
 from keepwarm.kernel._front.values import (
@@ -36,12 +44,13 @@ from keepwarm.kernel._front.values import (
     Group,
     Number,
     UnionNumber,
+    Value,
     View,
     leaves_of,
     within,
 )
 from keepwarm.kernel._logic import negation
-from keepwarm.kernel._types import Scalar
+from keepwarm.kernel._types import Array, Scalar
 
 _FARTHEST_READER = 24  # How many statements later an array expression may still be worked out.
 
@@ -102,13 +111,16 @@ def _statement(frame: Frame, node: ast.stmt, following: Sequence[ast.stmt]) -> N
             _name(frame, target, value, following)
         case ast.Assign(targets, value):
             is_store = len(targets) == 1 and isinstance(targets[0], ast.Subscript)
-            assign_all(frame, targets, frame.evaluate(value, defer=is_store))
+            given = frame.evaluate(value, defer=is_store)
+            assign_all(frame, targets, _changeable(frame, node, given))
         case ast.AnnAssign(target, value=ast.expr() as value):
             assign_all(frame, [target], frame.evaluate(value))
         case ast.AugAssign():
             _update(frame, node)
         case ast.If():
             _branch(frame, node)
+        case ast.With():
+            _quietly(frame, node)
         case ast.While():
             loops.run_while(frame, node)
         case ast.For():
@@ -141,11 +153,38 @@ def _name(frame: Frame, target: ast.Name, node: ast.expr, following: Sequence[as
 
         if not fusing.may_wait(frame, target.id, value, following):
             value = computed(frame.builder, value)
-    elif isinstance(value, Group) and value.is_list and makes_list(node):
-        is_flat = all(isinstance(each, Number | UnionNumber) for each in value.members)
-        if is_flat and target.id in frame.definition.changed_in_place:
-            value = lists.joined(frame, value)
-    assign(frame, target, value)
+    assign(frame, target, _changeable(frame, ast.Assign([target], node), value))
+
+
+def _changeable(frame: Frame, assignment: ast.AST, value: Value) -> Value:
+    """A list that is written out needs memory of its own, if its name is used to change it."""
+    match assignment, value:
+        case ast.Assign([ast.Name(name)], source), Group(items, is_list=True) if makes_list(source):
+            if all(isinstance(each, Number | UnionNumber) for each in items):
+                is_changed = name in frame.definition.changed_in_place
+            else:
+                is_changed = all(isinstance(each, View) for each in items) and (
+                    name in changed_in_place(frame.definition.body, by_updates=False)
+                )
+            return lists.joined(frame, value) if is_changed else value
+        case ast.Assign(), Group(items) if (parts := assignments_in(assignment)) != [assignment]:
+            members = map(functools.partial(_changeable, frame), parts, items)
+            return Group(tuple(members))
+    return value
+
+
+def _quietly(frame: Frame, node: ast.With) -> None:
+    """A kernel gives none of NumPy's warnings, so `np.errstate` has none to turn off."""
+    for item in node.items:
+        match item:
+            case ast.withitem(ast.Call(function, [], modes), None) if (
+                frame.global_value(function) is np.errstate
+                and all(getattr(each.value, "value", "") in ("ignore", "warn") for each in modes)
+                and not frame.unit.is_fused
+            ):
+                continue
+        raise refusal_of(node)
+    frame.meet(run(frame, node.body), frame.definition.liveness.after[node])
 
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:
@@ -166,7 +205,9 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
             result = elementwise.updated(frame, node.target.id, left, result)
         frame.bind(node.target.id, computed(builder, result), node.lineno)
         return
-    place = place_of(frame, node.target)
+    place = place_of(frame, node.target, is_update=True)
+    if isinstance(place, arrays.Place) and isinstance(place.list_kind, Array):
+        place = listed_arrays.array_at(builder, place.pointer, place.list_kind)
     if isinstance(place, Selection):
         from keepwarm.kernel._front import indexing
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._types import Element, Scalar, Struct
+from keepwarm.kernel._types import Array, Element, Scalar, Struct
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Group:
 
 @dataclass(frozen=True)
 class DynamicList:
-    """A list of numbers whose length is known only at run time."""
+    """A list of numbers, or of arrays, whose length is known only at run time."""
 
     items: View | None
     """None while no element has shown its type."""
     capacity: ir.Expr = ir.ZERO
-    kind: Scalar | None = None
+    kind: Scalar | Array | None = None
 
 
 @dataclass(frozen=True)
@@ -254,6 +254,10 @@ def within(value: Value) -> Iterator[Value]:
         yield value
 
 
+def lists_arrays(value: Value) -> bool:
+    return isinstance(value, DynamicList) and isinstance(value.kind, Array)
+
+
 def is_stable(leaf: ir.Expr) -> bool:
     """Whether it means the same anywhere in the kernel, and so needs no variable of its own."""
     return not ir.reads_memory(leaf) and all(each.is_fixed for each in ir.variables_in(leaf))
@@ -280,6 +284,8 @@ def describe(value: Value) -> str:
             return name if isinstance(name, str) else f"a {type(known).__name__}"
         case UnionNumber(kinds=kinds):
             return " or ".join(describe(ir.Const(0, kind)) for kind in kinds)
+        case DynamicList(kind=Array(element, rank)):
+            return f"a list of {rank}-d arrays of {element}"
         case DynamicList(kind=kind):
             return f"a list of {kind}" if kind else "an empty list"
         case Generator():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,13 @@ from keepwarm.kernel._front.values import (
     Value,
     View,
     describe,
+    lists_arrays,
     within,
 )
 from keepwarm.kernel._library.intrinsics import constant_int
 from keepwarm.kernel._logic import all_of, integer, test
 from keepwarm.kernel._registry import Topic
-from keepwarm.kernel._types import FLOAT, Element, Scalar, scalar_of
+from keepwarm.kernel._types import FLOAT, Array, Element, Scalar, scalar_of
 
 NEW = Topic("New arrays")
 _C, _F, _KEEP = CompileTimeObject("C"), CompileTimeObject("F"), CompileTimeObject("K")
@@ -135,7 +137,8 @@ def _element_for(value: Value) -> Element:
         elif isinstance(each, ArrayExpression):
             kinds.append(ir.scalar_type(each.element).numpy)
         elif isinstance(each, DynamicList):
-            kinds += [each.kind.numpy] if each.kind else []
+            kind = each.kind.element if isinstance(each.kind, Array) else each.kind
+            kinds += [scalar_of(kind.dtype)] if kind else []
         else:
             kinds.append(ir.scalar_type(mixed.as_element(each)))
     for each in doubtful:
@@ -170,6 +173,25 @@ def _places(fresh: View, value: Value) -> Iterator[tuple[View, Value]]:
         yield fresh, value
 
 
+def _stacked(items: Any) -> Any:
+    if not len(items):
+        raise ValueError("a kernel cannot tell the shape of an empty list of arrays")
+    result = np.empty((len(items), *items[0].shape), items[0].dtype)
+    for k, each in enumerate(items):
+        if each.shape != result.shape[1:]:
+            raise ValueError("setting an array element with a sequence")
+        result[k] = each[()]
+    return result
+
+
+def _with_lists_stacked(frame: Frame, value: Value) -> Value:
+    if isinstance(value, Group):
+        return Group(tuple(_with_lists_stacked(frame, each) for each in value.members))
+    if lists_arrays(value):
+        return frame.invoke_function(_stacked, [value], {})
+    return iteration.as_list(frame, value) if isinstance(value, Range) else value
+
+
 @NEW.primitive(np.array, is_lazy=True)
 def _array(
     frame: Frame,
@@ -186,7 +208,7 @@ def _array(
         raise Refusal("np.array always copies in a kernel", "Use np.asarray.")
     _require_memory(frame)
     builder = frame.builder
-    value = iteration.as_list(frame, object) if isinstance(object, Range) else object
+    value = _with_lists_stacked(frame, object)
     kind = _element_for(value) if dtype == NONE else named_type(dtype)
     if not isinstance(kind, Scalar):
         raise Refusal(f"{describe(value)} cannot be copied as a whole", "Copy each field.")
@@ -194,11 +216,14 @@ def _array(
         order = _C
         if isinstance(value, View | ArrayExpression):
             order = CompileTimeObject(sweeps.order_of(sweeps.deferred(frame, value)))
-    fresh = _make(
-        frame, Group(_shape_for(frame, value)), CompileTimeObject(kind.dtype), order, None
-    )
-    for place, each in _places(fresh, value):
-        if isinstance(each, DynamicList) and each.items and (own := each.kind):
+    if isinstance(value, View) and lists_arrays(object) and (kind, order) == (value.element, _C):
+        fresh, places = value, []  # It is a copy already.
+    else:
+        shape = Group(_shape_for(frame, value))
+        fresh = _make(frame, shape, CompileTimeObject(kind.dtype), order, None)
+        places = list(_places(fresh, value))
+    for place, each in places:
+        if isinstance(each, DynamicList) and each.items and isinstance(own := each.kind, Scalar):
             # Python's ints are checked against the dtype, as in NumPy.
             each = elementwise.on_numbers(
                 frame, lambda item, own=own: coerce(builder, cast(item, own), kind), each.items

@@ -18,7 +18,7 @@ from keepwarm.kernel._front.values import (
 )
 from keepwarm.kernel._logic import integer
 from keepwarm.kernel._registry import Topic
-from keepwarm.kernel._types import BOOL
+from keepwarm.kernel._types import BOOL, Array
 
 INTRINSICS = Topic("")
 
@@ -93,6 +93,8 @@ def axes_of(frame: Frame, axis: Value, rank: int) -> list[int]:
 def rank_of(value: Value) -> int:
     if isinstance(value, Group):
         return 1 + (rank_of(value.members[0]) if value.members else 0)
+    if isinstance(value, DynamicList) and isinstance(value.kind, Array):
+        return 1 + value.kind.ndim
     return (
         len(value.shape)
         if isinstance(value, View | ArrayExpression)

@@ -14,9 +14,11 @@ JOINING = Topic("Joining and repeating")
 
 
 def _each(arrays: Any) -> Any:
-    if not is_tuple(arrays):
-        refuse("the arrays must be given as a tuple, or as a list that is written out")
-    return [np.asarray(each) for each in arrays]
+    if not len(arrays):
+        raise ValueError("need at least one array to concatenate")
+    if is_tuple(arrays) or np.ndim(arrays) < 2 or not isinstance(arrays, list):
+        return [np.asarray(each) for each in arrays]
+    return arrays
 
 
 @JOINING.written(np.concatenate)
@@ -28,7 +30,8 @@ def _concatenate(arrays: Any, /, axis: Any = 0) -> Any:
     along = axis_of(axis, len(shape))
     before, after = shape[:along], shape[along + 1 :]
     length = sum([part.shape[along] for part in parts])
-    result = np.empty((*before, length, *after), np.result_type(*parts))
+    kind = np.result_type(*parts) if is_tuple(parts) else parts[0].dtype
+    result = np.empty((*before, length, *after), kind)
     goal, start = np.swapaxes(result, 0, along), 0
     for part in parts:
         if part.ndim != len(shape):
@@ -59,6 +62,30 @@ def _hstack(tup: Any) -> Any:
 @JOINING.written(np.column_stack)
 def _column_stack(tup: Any) -> Any:
     return np.concatenate([v if v.ndim > 1 else np.atleast_2d(v).T for v in _each(tup)], 1)
+
+
+@Topic("").written(type(np.r_))
+def _along_rows(parts: Any) -> Any:
+    kind = np.result_type(*parts)
+    return np.concatenate([np.atleast_1d(np.asarray(each, kind)) for each in parts])
+
+
+@Topic("").written(type(np.c_))
+def _along_columns(parts: Any) -> Any:
+    kind = np.result_type(*parts)
+    columns = [np.asarray(each, kind) for each in parts]
+    return np.concatenate([v if v.ndim > 1 else np.atleast_2d(v).T for v in columns], -1)
+
+
+@Topic("").written(np.flatiter)
+def _flat_keys(shape: Any, key: Any) -> Any:
+    """For `a.flat[key]`, the indices along each axis."""
+    if np.asarray(key).dtype.kind not in ("i", "u") or isinstance(key, tuple):
+        refuse(".flat takes an int, a slice or an array of integers")
+    places, size = np.asarray(key, np.intp), math.prod(shape)
+    if np.any((places < -size) | (places >= size)):
+        raise IndexError(f"an index is out of bounds for size {size}")
+    return tuple([places // math.prod(shape[k + 1 :]) % shape[k] for k in tuple(range(len(shape)))])
 
 
 @JOINING.written(np.append)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from keepwarm.kernel._front.values import (
 )
 from keepwarm.kernel._logic import select
 from keepwarm.kernel._registry import Topic
-from keepwarm.kernel._types import scalar_of
+from keepwarm.kernel._types import BOOL, scalar_of
 
 MATH = Topic("Of numbers", is_numeric=True, is_fusable=True)
 ELEMENTWISE = Topic("Of each element", is_lazy=True, is_fusable=True)
@@ -86,6 +87,38 @@ def _result_type(frame: Frame, first: Value, /, *rest: Value) -> Value:
             for k in map(kind_of, (first, *rest))
         ).dtype
     )
+
+
+@TYPES.primitive(np.issubdtype)
+def _issubdtype(frame: Frame, arg1: Value, arg2: Value) -> Value:
+    first, second = (
+        each.value
+        if isinstance(each, CompileTimeObject) and isinstance(each.value, type)
+        else named_type(each).dtype
+        for each in (arg1, arg2)
+    )
+    return ir.Const(np.issubdtype(first, second), BOOL)
+
+
+@TYPES.written(np.iscomplexobj, is_fusable=False)
+def _iscomplexobj(x: Any) -> Any:
+    return np.asarray(x).dtype.kind == "c"
+
+
+@ELEMENTWISE.written(np.around, is_lazy=False, is_fusable=False)
+def _around(a: Any, decimals: Any = 0) -> Any:
+    return np.round(a, decimals=decimals)
+
+
+@MATH.written(math.isclose, is_fusable=False)
+def _are_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = float(a), float(b)
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    if x == y or math.isinf(x) or math.isinf(y):
+        return x == y
+    gap = abs(x - y)
+    return gap <= abs(float(rel_tol)) * max(abs(x), abs(y)) or gap <= float(abs_tol)
 
 
 def _part(name: str, frame: Frame, val: Value, /) -> Value:

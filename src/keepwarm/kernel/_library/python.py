@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from types import UnionType
+from typing import Any, get_args
 
 import numpy as np
 
@@ -23,21 +24,25 @@ from keepwarm.kernel._front import (
 from keepwarm.kernel._front.conversions import cast, constant, convert, truth
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.values import (
+    NONE,
     ArrayExpression,
     CompileTimeObject,
     DynamicList,
+    Generator,
     Group,
     Iteration,
     Range,
     Value,
     View,
     describe,
+    lists_arrays,
     number,
+    within,
 )
 from keepwarm.kernel._logic import all_of, any_of, integer
 from keepwarm.kernel._prange import prange
 from keepwarm.kernel._registry import Topic
-from keepwarm.kernel._types import COMPLEX, FLOAT, INT, INT64
+from keepwarm.kernel._types import BOOL, COMPLEX, FLOAT, INT, INT64, Struct
 
 BUILT_IN = Topic("Python's", is_fusable=True)
 _Iterable = View | DynamicList | Range | Iteration
@@ -97,8 +102,25 @@ def _extreme_of(function: Any, values: Any) -> Any:
     return best
 
 
+def _extreme_by(is_greatest: Any, values: Any, key: Any) -> Any:
+    if not len(values):
+        raise ValueError("the iterable argument is empty")
+    best, record = 0, key(values[0])
+    for k in range(1, len(values)):
+        score = key(values[k])
+        if score > record if is_greatest else score < record:
+            best, record = k, score
+    return values[best]
+
+
 def _extreme(function: Any) -> Callable[..., Value]:
-    def choose(frame: Frame, first: Value, /, *rest: Value) -> Value:
+    def choose(frame: Frame, first: Value, /, *rest: Value, key: Value = NONE) -> Value:
+        if key != NONE:
+            values = Group((first, *rest)) if rest else first
+            if isinstance(values, Range | Iteration):
+                values = iteration.as_list(frame, values)
+            is_greatest = ir.Const(function is max, BOOL)
+            return frame.invoke_function(_extreme_by, [is_greatest, values, key], {})
         if not rest and isinstance(first, _Iterable):
             values = first if isinstance(first, View) else iteration.as_list(frame, first)
             return frame.invoke_function(_extreme_of, [CompileTimeObject(function), values], {})
@@ -132,6 +154,15 @@ def _product_of(values: Any, total: Any) -> Any:
     return total
 
 
+def _total_of_arrays(is_sum: Any, values: Any, start: Any) -> Any:
+    if not len(values):
+        raise ValueError("a kernel cannot tell the shape of an empty list of arrays")
+    total = start + values[0] if is_sum else start * values[0]
+    for k in range(1, len(values)):
+        total = total + values[k] if is_sum else total * values[k]
+    return total
+
+
 def _fold(name: str, written: Any, identity: Value) -> Callable[..., Value]:
     def fold(frame: Frame, values: Value, /, start: Value = identity) -> Value:
         if isinstance(values, View) and len(values.shape) > 1 and not isinstance(start, View):
@@ -141,6 +172,9 @@ def _fold(name: str, written: Any, identity: Value) -> Callable[..., Value]:
         if isinstance(values, _Iterable):
             if isinstance(values, Range | Iteration):
                 values = iteration.as_list(frame, values)
+            if lists_arrays(values):
+                is_sum = ir.Const(name == "add", BOOL)
+                return frame.invoke_function(_total_of_arrays, [is_sum, values, start], {})
             return frame.invoke_function(written, [values, start], {})
         members = () if values == Group(()) else _members(values)
         return functools.reduce(functools.partial(elementwise.operate, frame, name), members, start)
@@ -184,6 +218,56 @@ def _sorted(frame: Frame, values: Value, /, *, reverse: Value = ir.FALSE) -> Val
     result = iteration.as_list(frame, values)
     list_methods.sort(frame, result, reverse=reverse)
     return result
+
+
+def _class_of(value: Value) -> type:
+    match value:
+        case Group():
+            return list if value.is_list else tuple
+        case View(shape=()) if isinstance(value.element, Struct):
+            return np.void
+        case View() | ArrayExpression():
+            return np.ndarray
+        case DynamicList():
+            return list
+        case Generator():
+            return np.random.Generator
+    kind = ir.scalar_type(number(value))
+    return type(kind.dtype.type(0).item()) if kind.python else kind.dtype.type
+
+
+def _classes(given: Value) -> tuple[type, ...]:
+    named = [each.value if isinstance(each, CompileTimeObject) else each for each in within(given)]
+    found = [c for each in named for c in (get_args(each) if type(each) is UnionType else [each])]
+    if not all(isinstance(each, type) for each in found):
+        raise Refusal("isinstance takes a class, or a tuple or union of them", "Name the class.")
+    return tuple(found)
+
+
+@BUILT_IN.primitive(isinstance, is_fusable=False)
+def _isinstance(frame: Frame, value: Value, class_or_tuple: Value, /) -> Value:
+    classes = _classes(class_or_tuple)
+    if isinstance(value, CompileTimeObject):
+        return ir.Const(isinstance(value.value, classes), BOOL)
+
+    def is_among(each: Value) -> Value:
+        own = _class_of(each)
+        if issubclass(own, classes):
+            return ir.TRUE
+        for other in classes:  # An argument is known by the class that it derives from.
+            if issubclass(other, own) and other not in (bool, np.float64, np.complex128):
+                raise Refusal(
+                    f"a kernel cannot tell a {other.__name__} from any other {own.__name__}",
+                    "Test it outside the kernel, and pass the result in.",
+                )
+        return ir.FALSE
+
+    return mixed.for_each_type(frame.builder, is_among, value)
+
+
+@Topic("Of types").written(np.isscalar)
+def _isscalar(element: Any) -> Any:
+    return isinstance(element, (int, float, complex, str, bytes, np.generic))
 
 
 _NUMERIC: dict[Any, Callable[..., Value]] = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._errors import Refusal
-from keepwarm.kernel._front import arrays, mixed, operands, reshaping, sweeps
+from keepwarm.kernel._front import arrays, flat, lists, mixed, operands, reshaping, sweeps
 from keepwarm.kernel._front.conversions import as_index, cast
 from keepwarm.kernel._front.frame import Frame
 from keepwarm.kernel._front.reshaping import shape_of
@@ -18,6 +18,7 @@ from keepwarm.kernel._front.values import (
     NONE,
     CompileTimeObject,
     Group,
+    Iteration,
     Number,
     UnionNumber,
     Value,
@@ -61,6 +62,57 @@ def _item(frame: Frame, a: Value, /) -> Value:
     value = load(a.data) if isinstance(a, View) else mixed.as_element(a)
     kind = PYTHON_SCALARS[type(ir.scalar_type(value).dtype.type(0).item())]
     return as_index(frame.builder, value) if kind == INT else cast(value, kind)
+
+
+@SHAPES.primitive(np.ndarray.tolist)
+def _tolist(frame: Frame, a: Value, /) -> Value:
+    if not isinstance(a, View) or not a.shape:
+        return _item(frame, a)
+    if len(a.shape) > 1:
+        raise Refusal("tolist takes a vector in a kernel", "Return the array.")
+    return lists.gathered(frame, a.shape[0], lambda k: _item(frame, arrays.row(a, k)))
+
+
+@SHAPES.primitive(np.ndindex)
+def _ndindex(frame: Frame, *shape: Value) -> Value:
+    builder, given = frame.builder, shape[0] if len(shape) == 1 else Group(shape)
+    lengths = [builder.variable(each, "length") for each in shape_of(frame, given)]
+    is_sound = all_of(*(test("ge", each, ir.ZERO) for each in lengths))
+    builder.check(is_sound, ValueError, "negative dimensions are not allowed")
+    builder.check(arrays.is_small_enough(lengths, 1), ValueError, "iterator is too large")
+    return flat.indices(builder, lengths)
+
+
+@SHAPES.primitive(np.ndenumerate)
+def _ndenumerate(frame: Frame, arr: Value) -> Value:
+    view = frame.builder.snapshot(operands.as_view(frame, arr), "items")
+    assert isinstance(view, View)
+    both = flat.indices(frame.builder, view.shape), flat.elements(frame.builder, view)
+    return Iteration(both[0].length, lambda k: Group(tuple(each.item(k) for each in both)))
+
+
+@SHAPES.primitive(np.lib.stride_tricks.sliding_window_view)
+def _sliding_window_view(frame: Frame, x: Value, window_shape: Value, axis: Value = NONE) -> Value:
+    builder, view = frame.builder, operands.as_view(frame, x)
+    widths, axes = shape_of(frame, window_shape), axes_of(frame, axis, len(view.shape))
+    if len(widths) != len(axes):
+        raise Refusal("the window needs one length for each axis", "Name its axes with axis=.")
+    shape, strides = list(view.shape), list(view.strides)
+    for k, width in zip(axes, map(builder.share, widths), strict=True):
+        fits = all_of(test("ge", width, ir.ZERO), test("le", width, shape[k]))
+        builder.check(fits, ValueError, "a window of {} does not fit in {}", width, shape[k])
+        shape[k] = builder.as_length(plus(minus(shape[k], width), ir.ONE))
+        shape.append(builder.as_length(width))
+        strides.append(strides[k])
+    return replace(view, shape=tuple(shape), strides=tuple(strides), writable=ir.FALSE)
+
+
+@SHAPES.written(np.rot90)
+def _rot90(m: Any, k: Any = 1) -> Any:
+    x = np.asarray(m)
+    if k % 2:
+        return np.swapaxes(np.flip(x, 1) if k % 4 == 1 else np.flip(x, 0), 0, 1)
+    return np.flip(x, (0, 1)) if k % 4 else x
 
 
 @SHAPES.primitive(np.transpose)

@@ -12,7 +12,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._logic import all_of, any_of, test
 from keepwarm.kernel._passes.guard import condition_for, is_certain, test_for
 from keepwarm.kernel._passes.polynomial import Polynomial
-from keepwarm.kernel._passes.regions import Access, Axis, Part, Survey
+from keepwarm.kernel._passes.regions import Access, Axis, Part, Survey, are_unrelated
 from keepwarm.kernel._types import INT, Struct
 
 Claims = list[Polynomial]
@@ -74,7 +74,7 @@ class Prover:
     def never_meet(self, a: Access, b: Access) -> ir.Expr:
         is_other_field = a.member and b.member and a.member != b.member
         if (
-            a.roots.isdisjoint(b.roots)
+            are_unrelated(a.roots, b.roots)
             or is_other_field
             or (a.constant and a.constant == b.constant)
         ):

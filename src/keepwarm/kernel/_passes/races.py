@@ -9,7 +9,7 @@ from keepwarm.kernel import _ir as ir
 from keepwarm.kernel._logic import all_of
 from keepwarm.kernel._messages import Message
 from keepwarm.kernel._passes.independence import Prover
-from keepwarm.kernel._passes.regions import Survey, without_marks
+from keepwarm.kernel._passes.regions import Survey, are_unrelated, without_marks
 
 
 def serialise_races(body: list[ir.Stmt], name: str, warnings: list[str]) -> list[ir.Stmt]:
@@ -59,7 +59,7 @@ def _independence(loop: ir.For, function: list[ir.Stmt]) -> tuple[ir.Expr, str]:
     prover, conditions = Prover(loop, survey), dict[ir.Expr, str]()
     groups = prover.grouped(survey.accesses)
     for (own, writes), (group, others) in itertools.product(groups.items(), repeat=2):
-        if (own is group and own.axis) or own.roots.isdisjoint(group.roots):
+        if (own is group and own.axis) or are_unrelated(own.roots, group.roots):
             continue
         for write, other in itertools.product((w for w in writes if w.is_write), others):
             condition = prover.never_meet(write, other)

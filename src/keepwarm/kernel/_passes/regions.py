@@ -78,6 +78,11 @@ class Access(NamedTuple):
     """What it stores, if that is always the same."""
 
 
+def are_unrelated(roots: frozenset[ir.Expr], others: frozenset[ir.Expr]) -> bool:
+    """An address that was loaded, as from a list, may lead into any array."""
+    return roots.isdisjoint(others) and not ir.reads_memory(*roots, *others)
+
+
 class Survey:
     """The accesses of a loop, with indices in terms of its counters and of what it leaves alone."""
 
