@@ -65,6 +65,13 @@ PROGRAMS = {
         nearest = min(range(len(v)), key=lambda i: abs(v[i] - x))
         return first, middle, last, nearest, max(w, key=abs), max(1, -n, key=abs), k.tolist()
     """,
+    "a prange adds up under errstate": """
+        total = 0.0
+        for i in prange(len(big)):
+            with np.errstate(all="ignore"):
+                total += big.flat[i * 70]
+        return total
+    """,
     "windows, turns and tests": """
         windows = np.lib.stride_tricks.sliding_window_view(gaps, (2, n))
         np.rot90(s, n)[0] = 0

@@ -133,7 +133,7 @@ def joined(frame: Frame, *parts: Value) -> DynamicList:
         kind = _kind_with(kind, piece)
     if kind is None:
         return DynamicList(None)
-    starts = list(itertools.accumulate(map(size_of, pieces), plus, initial=ir.ZERO))
+    starts = list(itertools.accumulate([ir.ZERO, *map(size_of, pieces)], plus))
     result = new(frame, starts[-1], kind)
     assert result.items
     for piece, start in zip(pieces, starts, strict=False):

@@ -238,7 +238,9 @@ def _class_of(value: Value) -> type:
 
 def _classes(given: Value) -> tuple[type, ...]:
     named = [each.value if isinstance(each, CompileTimeObject) else each for each in within(given)]
-    found = [c for each in named for c in (get_args(each) if type(each) is UnionType else [each])]
+    found: list[Any] = [
+        c for each in named for c in (get_args(each) if type(each) is UnionType else [each])
+    ]
     if not all(isinstance(each, type) for each in found):
         raise Refusal("isinstance takes a class, or a tuple or union of them", "Name the class.")
     return tuple(found)
