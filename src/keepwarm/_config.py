@@ -3,8 +3,6 @@
 A secret that is given to `configure` is the exception: the environment holds only its number.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import sys
@@ -67,7 +65,7 @@ class Settings(NamedTuple):
     def writes(self) -> bool:
         return self.mode not in ("off", "readonly", "require")
 
-    def restricted(self, *, serves: bool = True, writes: bool = True) -> Settings:
+    def restricted(self, *, serves: bool = True, writes: bool = True) -> Self:
         """For a function whose options ask for less. `require` stays, as nothing may be built."""
         allowed = self.serves and serves, self.writes and writes
         if self.mode == "require" or allowed == (self.serves, self.writes):

@@ -25,9 +25,12 @@ _IN_A_NAME = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
-def _read(*path: str) -> bytes:
+def _read(folder: str, name: str) -> bytes:
+    path = f"{folder}{os.sep}{name}"
+    if not os.access(path, os.F_OK):  # Most packages lack most files, and an exception is slower.
+        return b""
     try:
-        with FileIO(os.sep.join(path)) as file:
+        with FileIO(path) as file:
             return file.readall()
     except OSError:
         return b""

@@ -12,7 +12,7 @@ from keepwarm._engine import refuse
 from keepwarm._errors import UncacheableError
 from keepwarm._fingerprint.packages import note_shipped
 from keepwarm.numba._function import Jitted
-from keepwarm.numba._versions import CONFIG_FILE, tested_numba
+from keepwarm.numba._versions import has_config_file, tested_numba
 
 if TYPE_CHECKING:
     from keepwarm.numba._typing import Callback, UFunc
@@ -88,7 +88,7 @@ def _needs_numba_now(options: dict[str, Any]) -> bool:
     return bool(
         not _DEFERRED_OPTIONS.issuperset(options)
         or (config.DISABLE_JIT if config else os.environ.get("NUMBA_DISABLE_JIT", "0") != "0")
-        or os.path.exists(CONFIG_FILE)
+        or has_config_file()
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from keepwarm._engine import UnusableEntryError
@@ -22,10 +22,10 @@ class Loaded(NamedTuple):
     """Kept, so that a real dispatcher gets the very same code, whatever has changed since."""
     objects: dict[str, Any]
     compiled: CompiledSignature
+    callees: Sequence[_callees.StoredCallee]
 
     def record_in(self, history: FunctionHistory, walk: NumbaWalk) -> None:
-        header = _entry.Header.decode(self.segments)
-        callees = _callees.make_up_for(header.callees, walk, self.compiled.root)
+        callees = _callees.make_up_for(self.callees, walk, self.compiled.root)
         promised = history.compiled.get(self.kinds, self.compiled)
         history.compiled[self.kinds] = self.compiled._replace(root=promised.root, callees=callees)
 
@@ -47,7 +47,7 @@ class DirectJob(FunctionJob[Loaded]):
         own = own_flags(self.options)
         inherited = {flag: value for flag, value in INHERITED.items() if flag not in own}
         compiled = CompiledSignature(self.history.root(self.leftovers, self.read), inherited)
-        return Loaded(entry, kinds, segments, objects, compiled)
+        return Loaded(entry, kinds, segments, objects, compiled, header.callees)
 
     def build(self) -> NoReturn:
         raise NotImplementedError("compiling takes Numba's route")

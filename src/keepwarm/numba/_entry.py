@@ -3,13 +3,11 @@
 The first two are enough to run the code, and reading them does not import Numba.
 """
 
-from __future__ import annotations
-
 import io
 import marshal
 import pickle
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from keepwarm._fingerprint.parts import PLAIN_MARSHAL
 from keepwarm._native.image import Layout
@@ -53,7 +51,7 @@ class Header(NamedTuple):
         return marshal.dumps(tuple(self), PLAIN_MARSHAL)
 
     @classmethod
-    def decode(cls, segments: list[memoryview]) -> Header:
+    def decode(cls, segments: list[memoryview]) -> Self:
         return cls(*marshal.loads(segments[HEADER]))
 
 

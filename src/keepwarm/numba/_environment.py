@@ -12,7 +12,7 @@ from keepwarm._fingerprint import Parts, Walk
 from keepwarm._fingerprint.packages import PYTHON_SERIES, distribution_named
 from keepwarm._native.processor import add_processor, reported_identity
 from keepwarm.numba._target import cpu_count, numba_level
-from keepwarm.numba._versions import CONFIG_FILE, tested_numba
+from keepwarm.numba._versions import CONFIG_FILE, has_config_file, tested_numba
 
 # Changes when entries are laid out differently, or when older ones may be wrong.
 FORMAT = 4
@@ -58,7 +58,7 @@ def scipy_condition(symbols: Iterable[str], code: bytes) -> bool | None:
 
 def _settings() -> dict[str, object]:
     found: dict[str, object] = {name: os.environ[name] for name in variables_named("NUMBA_")}
-    if os.path.isfile(CONFIG_FILE):
+    if has_config_file() and os.path.isfile(CONFIG_FILE):
         with open(CONFIG_FILE, "rb") as file:
             found[CONFIG_FILE] = file.read()
     if "numba" in sys.modules:

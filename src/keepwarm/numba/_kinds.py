@@ -7,6 +7,7 @@ kind for the type itself, so both routes look under one key. Where they disagree
 from __future__ import annotations
 
 import enum
+import functools
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -101,9 +102,16 @@ def _element(dtype: Any) -> Kind:
             if dtype.kind == "S"
             else f"[unichr x {dtype.itemsize // 4}]"
         )
-    if dtype.kind in "mM" or dtype.name in NUMBERS:
+    if dtype.kind in "mM":
         return str(dtype.name)
+    if dtype.kind in "biufc" and (name := _name_of(dtype)) in NUMBERS:
+        return name
     raise UnknownKindError
+
+
+@functools.lru_cache(maxsize=64)
+def _name_of(dtype: Any) -> str:
+    return str(dtype.name)  # NumPy works it out in Python, each time.
 
 
 def follows_from_shape(kind: Any) -> bool:

@@ -53,8 +53,12 @@ def obstacle_to_direct_loading() -> str:
     return obstacle_in_settings()
 
 
+def has_config_file() -> bool:
+    return os.access(CONFIG_FILE, os.F_OK)
+
+
 def obstacle_in_settings() -> str:
-    if os.path.exists(CONFIG_FILE) or "NUMBA_NRT_STATS" in os.environ:
+    if has_config_file() or "NUMBA_NRT_STATS" in os.environ:
         return f"a hit imports Numba, which alone can apply {CONFIG_FILE} and NUMBA_NRT_STATS"
     return ""
 
