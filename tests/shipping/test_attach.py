@@ -152,6 +152,7 @@ SPOILERS = {
     "beyond": lambda sound: with_record(["numba", "f", {}, {}, {}, [[0, 2**62, ""]]]),
     "backwards": lambda sound: with_record([], blob=[-1, 1, ""]),
     "fraction": lambda sound: with_record([], blob=[0.5, 1, ""]),
+    "repeated": lambda sound: with_record(["numba", "f", {}, {}, {}, [FORGED] * 1000]),
     "result": lambda sound: with_record(["memoize", "f", {}, {}, {}, [FORGED]]),
 }
 
@@ -170,6 +171,18 @@ def assert_one_warning_and_a_clear_error(path, cause="bundle"):
 def test_a_bundle_that_is_not_sound_warns_once_and_the_code_compiles(bundle, spoil):
     bundle.write_bytes(spoil(bundle.read_bytes()))
     assert_one_warning_and_a_clear_error(bundle)
+
+
+def test_conditions_that_make_no_sense_warn_once(tmp_path):
+    class Checking(Compile):
+        def refuses(self, record):
+            return next(iter(record.conditions["leftovers"]), None)
+
+    path = tmp_path / "warm.bundle"
+    path.write_bytes(with_record(["numba", "f", {}, {}, {"leftovers": 5}, [FORGED]]))
+    keepwarm.attach(path)
+    with pytest.warns(KeepwarmWarning, match="conditions are malformed") as warned:
+        assert (run(Checking()), len(warned)) == ("built", 1)
 
 
 def test_a_flipped_bit_anywhere_is_noticed(bundle):

@@ -117,7 +117,7 @@ class Lookup(Generic[T]):
         for entry in entries:
             if isinstance(entry, DamageError):
                 self._damage(source, str(entry))
-            elif refusal := self.job.refuses(entry.record):
+            elif refusal := self._refusal_of(source, entry):
                 self._refusal = self._refusal or refusal
             elif (source, entry) not in self._unusable:
                 try:
@@ -137,6 +137,15 @@ class Lookup(Generic[T]):
                     yield Hit(value, entry)
                     continue
                 self._unusable.append((source, entry))
+
+    def _refusal_of(self, source: LocalStore | SharedKey | Attached, entry: Entry) -> Miss | None:
+        try:
+            return self.job.refuses(entry.record)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            if not isinstance(source, Attached):
+                raise
+            self._damage(source, "its conditions are malformed")  # Anyone may have written it.
+            return self._refusal
 
     @unobserved
     def fetch(self) -> Hit[T] | None:

@@ -27,6 +27,7 @@ BACK_ENDS = ("numba", "kernel", "cython", "jax")
 FAMILY = b"KWSHIP"
 LARGEST_INDEX = LARGEST_RECORD = 16 << 20
 LARGEST_ENTRY = 1 << 30
+_MOST_BLOBS = 256
 _MAGIC = FAMILY + b"01"
 _SIGNED_FAMILY = b"KWBUND"
 _HEAD_LENGTH = len(_MAGIC) + 16 + 8 + 8
@@ -100,12 +101,12 @@ class Bundle:
     def entries(self, address: Address) -> list[Entry]:
         try:
             blobs = self._index.get(address.group, {}).get(address.key, ())
+            self._check_bounds(blobs, LARGEST_RECORD)
             return [self._entry(address, blob) for blob in blobs]
         except _MALFORMED:
             raise DamageError("a record in it is malformed") from None
 
     def _entry(self, address: Address, blob: Blob) -> Entry:
-        self._check_bounds([blob], LARGEST_RECORD)
         backend, name, parts, notes, conditions, segments = loads(self._read([blob])[0])
         texts = backend, name, *parts.values(), *notes.values()
         if any(type(text) is not str for text in texts) or type(conditions) is not dict:
@@ -121,6 +122,8 @@ class Bundle:
         return [memoryview(content) for content in self._read(self._segments[entry.data])]
 
     def _check_bounds(self, blobs: Any, limit: int) -> None:
+        if len(blobs) > _MOST_BLOBS:  # They may overlap, and so fill memory from a small file.
+            raise DamageError(f"an entry in it has more than {_MOST_BLOBS} parts")
         for offset, length, _ in blobs:
             if type(offset + length) is not int or not 0 <= offset <= offset + length <= self._room:
                 raise DamageError("it names bytes that are not in it")
