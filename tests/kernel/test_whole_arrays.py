@@ -160,6 +160,14 @@ PROGRAMS = {
             last = row
         return total, best, wide
     """,
+    "a slice of one element is broadcast": """
+        for i in range(4):
+            s[:] = np.minimum(s, s[:, i : i + 1] + s[i : i + 1])
+            m[:, i : i + 1] *= m[:, n : n + 1]
+        v[n : n + 1] += w[:1]
+        row, column = big[n : n + 1], big[:, 0:1]
+        return column @ row, row @ row.T, row.ravel(), column.reshape(8, 5), v[-1:0], m[9:10].T
+    """,
     "lists": """
         stack, count = [n], 0
         a = []

@@ -129,7 +129,8 @@ def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> Vi
         if isinstance(key, Slice):
             first, count, step = slice_indices(builder, key, length)
             shape.append(count)
-            strides.append(times(stride, step))
+            # The stride of one element is never taken, and 0 shows loops that it is broadcast.
+            strides.append(ir.ZERO if _takes_one_at_most(key) else times(stride, step))
             spans.append(_span(key, length))
         else:
             if isinstance(key, Number) and ir.scalar_type(key).kind == "b":
@@ -148,6 +149,12 @@ def subscript(builder: Builder, view: View, keys: Sequence[Value | Slice]) -> Vi
             strides=(*strides, *view.strides[len(keys) :]),
         )
     )
+
+
+def _takes_one_at_most(key: Slice) -> bool:
+    """As `k : k + 1` does."""
+    start = key.start or ir.ZERO
+    return key.step is None and key.stop == plus(start, ir.ONE)
 
 
 def _from_the_front(index: ir.Expr, length: ir.Expr) -> ir.Expr:

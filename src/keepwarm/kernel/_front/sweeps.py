@@ -340,7 +340,11 @@ def _is_undisturbed(source: View, target: View) -> ir.Expr:
     layouts = ((arrays.address(view), *view.shape, *view.strides) for view in (source, target))
     is_same = all_of(
         *(test("eq", a, b) for a, b in zip(*layouts, strict=True) if a != b),
-        *(test("ne", stride, ir.ZERO) for stride in target.strides if not _is_dense(stride)),
+        *(
+            any_of(test("ne", stride, ir.ZERO), test("le", length, ir.ONE))
+            for length, stride in zip(target.shape, target.strides, strict=True)
+            if not _is_dense(stride)
+        ),
     )
     is_between: ir.Expr = ir.FALSE
     if (
