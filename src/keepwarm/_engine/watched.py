@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Self
 from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss
 from keepwarm._fingerprint.calls import libraries, reflection
-from keepwarm._observe import Observer, Terms, changed_input, current_observers, unobserved_block
+from keepwarm._observe import (
+    Observer,
+    ReadPolicy,
+    changed_input,
+    current_observers,
+    unobserved_block,
+)
 from keepwarm._state import StateWalk
 
 if TYPE_CHECKING:
@@ -30,12 +36,12 @@ def _current_logs() -> list[LoadLog]:
 class WatchedRun:
     """Make it before the code runs, which is inside `with`, as many times as it takes."""
 
-    def __init__(self, walk: StateWalk, again: Rewalk, terms: Terms) -> None:
+    def __init__(self, walk: StateWalk, again: Rewalk, policy: ReadPolicy) -> None:
         from keepwarm._state.lazy import watching
         from keepwarm._state.watch import StateWatch
 
         watching.current_logs = _current_logs
-        self.observer = Observer(walk, terms)
+        self.observer = Observer(walk, policy)
         self.state = StateWatch(walk, again, self.observer, unobserved_block)
 
     def __enter__(self) -> Self:
@@ -92,16 +98,18 @@ def outside_conditions(conditions: Mapping[str, str]) -> dict[str, str]:
     return {name: state for name, state in conditions.items() if not name.startswith(_OF_THE_WALK)}
 
 
-def unmet_condition(conditions: Mapping[str, str], terms: Terms, walk: StateWalk) -> Miss | None:
+def unmet_condition(
+    conditions: Mapping[str, str], policy: ReadPolicy, walk: StateWalk
+) -> Miss | None:
     """Why an entry under the right key is no hit all the same."""
-    if miss := changed_input(outside_conditions(conditions), terms, walk):
+    if miss := changed_input(outside_conditions(conditions), policy, walk):
         return miss
     if any(each.hidden for each in walk.lineage()):
         from keepwarm._state.lazy.lookups import is_contradicted
 
         if is_contradicted(walk, conditions):
             return Miss("changed", "state that was loaded lazily has changed")
-    if not terms.follows_code:
+    if not policy.follows_code:
         return None
     if CHECKED not in conditions:
         from keepwarm._state.earlier_entries import doubt_about_changes

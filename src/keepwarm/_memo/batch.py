@@ -65,7 +65,7 @@ class Batch(MemoizedCall):
             return Miss("new", "no earlier entry")
         self._replaced.update(record.notes.get(_REPLACES, "").split())
         return self.has_expired(record) or unmet_condition(
-            _without_slot(record), self.keys.options.terms(), self._items_walk
+            _without_slot(record), self.keys.options.policy(), self._items_walk
         )
 
     def recall(self, entry: Entry) -> Pack | None:

@@ -27,7 +27,7 @@ from keepwarm._memo.interrupts import noting_interrupts
 from keepwarm._memo.keys import KeyBuilder
 from keepwarm._memo.options import Options, paths_among
 from keepwarm._observe import hand_up, passing_through, replay, unobserved
-from keepwarm._observe.terms import CLOCK_SKEW
+from keepwarm._observe.policy import CLOCK_SKEW
 from keepwarm._state import StateWalk
 from keepwarm._state.live import LiveObjects, MissingObjectError
 from keepwarm._store import LocalStore, Record
@@ -148,12 +148,12 @@ class MemoizedCall(Job[Any]):
         conditions = record.conditions
         if any(name.startswith(KEPT) for name in conditions):
             conditions = self.outputs().left_to_check(conditions)
-        return unmet_condition(conditions, options.terms(), self.walk)
+        return unmet_condition(conditions, options.policy(), self.walk)
 
     def served(self, record: Record) -> dict[str, str]:
         """Leave things as the call would have. Gives what a repeat of the hit rests on."""
         conditions = outside_conditions(as_written(record.conditions))
-        conditions = self.keys.options.terms().for_callers(conditions, record.created)
+        conditions = self.keys.options.policy().for_callers(conditions, record.created)
         replay(conditions)
         self._bind_callers()
         if self.effects is not NO_EFFECTS:
@@ -176,10 +176,10 @@ class MemoizedCall(Job[Any]):
             try:
                 # A versioned key does not follow the code, but the code may still change state.
                 reach = self.walk if options.version is None else again(None)
-                self.run = WatchedRun(reach, again, options.terms())
+                self.run = WatchedRun(reach, again, options.policy())
             except Exception as fault:
                 self._fault = UncacheableError(f"observing it raised {fault!r}")
-        return self.run or passing_through(options.terms())
+        return self.run or passing_through(options.policy())
 
     @unobserved
     def conclude(self) -> None:

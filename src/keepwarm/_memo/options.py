@@ -13,7 +13,7 @@ from keepwarm._config import parse_accept
 from keepwarm._errors import SettingError
 from keepwarm._fingerprint import digest_of_text, dotted_name
 from keepwarm._fingerprint.packages import package_of
-from keepwarm._observe import Terms
+from keepwarm._observe import ReadPolicy
 
 _USUAL_LEVEL, _HIGHEST_LEVEL = 3, 22
 
@@ -49,10 +49,10 @@ class Options(NamedTuple):
     mmap_mode: str | None = None
     verbose: int = 0
 
-    def terms(self) -> Terms:
+    def policy(self) -> ReadPolicy:
         given = (each for each in self.depends_on if isinstance(each, str | os.PathLike))
         paths = tuple(filter(None, map(os.fsdecode, given)))
-        return Terms(
+        return ReadPolicy(
             self.name, self.accept, self.ttl, paths, self.version is None, ignores=bool(self.ignore)
         )
 

@@ -1,13 +1,13 @@
 """What a call reads that no walk can see: files, variables, settings, generators, the world.
 
-    observer = Observer(walk, terms)
+    observer = Observer(walk, policy)
     with observer:                               # in Job.build; may be entered again and again
         value = function(*args)
     Payload(segments, observer.conditions())     # in Job.dump; raises UncacheableError
-    changed_input(record.conditions, terms, walk)            # in Job.refuses; a Miss, or None
-    replay(terms.for_callers(record.conditions, record.created))                  # on a hit
+    changed_input(record.conditions, policy, walk)            # in Job.refuses; a Miss, or None
+    replay(policy.for_callers(record.conditions, record.created))                  # on a hit
 
-An observer tells the cached calls around it by itself. So does `passing_through(terms)`, in which
+An observer tells the cached calls around it by itself. So does `passing_through(policy)`, in which
 a function runs that has no key. keepwarm's own work inside a call goes under `unobserved`.
 """
 
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
         passing_through,
         replay,
     )
-    from keepwarm._observe.terms import Terms
+    from keepwarm._observe.policy import ReadPolicy
 else:
-    _HOMES = {"Terms": "terms", "changed_input": "facts"}
+    _HOMES = {"ReadPolicy": "policy", "changed_input": "facts"}
 
     def __getattr__(name: str) -> object:
         # Loaded on first use: a warm start of compiled code observes nothing.
@@ -39,7 +39,7 @@ else:
 
 __all__ = [
     "Observer",
-    "Terms",
+    "ReadPolicy",
     "changed_input",
     "current_observers",
     "hand_up",

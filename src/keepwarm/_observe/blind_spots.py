@@ -14,8 +14,8 @@ from keepwarm._fingerprint import Walk
 from keepwarm._fingerprint.packages import Distribution, distribution_named
 from keepwarm._observe import files, libraries
 from keepwarm._observe.housekeeping import words
+from keepwarm._observe.policy import ReadPolicy
 from keepwarm._observe.reach import ReachableCode
-from keepwarm._observe.terms import Terms
 
 # Their native code opens no data files, or only through Python.
 _READ_THROUGH_PYTHON = words(
@@ -147,12 +147,14 @@ def _unseen_by_version_0_1(reach: ReachableCode) -> dict[str, str]:
     return found
 
 
-def doubt_about_old_entry(conditions: Mapping[str, str], walk: Walk, terms: Terms) -> str | None:
+def doubt_about_old_entry(
+    conditions: Mapping[str, str], walk: Walk, policy: ReadPolicy
+) -> str | None:
     reach = ReachableCode(walk)
     if (unseen := _doubts.get(walk)) is None:
         unseen = _doubts[walk] = _unseen_by_version_0_1(reach)
     for what, culprit in unseen.items():
-        if not what or not terms.accepts(what):
+        if not what or not policy.accepts(what):
             return f"the entry is from keepwarm 0.1, which could not see what it did with {culprit}"
     for library in reach.libraries_with_settings(libraries.WITH_SETTINGS):
         if libraries.settings_of(library):

@@ -21,7 +21,7 @@ from keepwarm._introspection import ASYNC_GENERATOR, COROUTINE
 from keepwarm._process import after_fork
 
 if TYPE_CHECKING:
-    from keepwarm._observe.terms import Terms
+    from keepwarm._observe.policy import ReadPolicy
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MUTED, _SHARED = -1, -2  # As in events.py, which a hit does not load.
@@ -38,13 +38,13 @@ _numbers = itertools.count(1)
 
 
 class Scope(ABC):
-    """A stretch of the user's code that runs under one function's terms."""
+    """A stretch of the user's code that runs under one function's policy."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, policy: ReadPolicy) -> None:
         global log
         if log is None:
             log = _load_log()
-        self.terms = terms
+        self.policy = policy
         self.number = next(_numbers)
         self.own: frozenset[str] = frozenset()
         """Top-level packages that count as the user's code."""
@@ -84,7 +84,7 @@ class Scope(ABC):
             if accepted:
                 scope.accepted_inside[self.number] = accepted
             scope.has_inner_scopes |= scope is not self
-            accepted |= scope.terms.own_acceptance()
+            accepted |= scope.policy.own_acceptance()
         self.is_async = _is_entered_by_a_coroutine()
         self._is_shared = self.is_async and not _tells_tasks_apart()
         with lock:

@@ -20,7 +20,7 @@ from keepwarm._fingerprint import Guards, Walk
 from keepwarm._fingerprint.packages import distribution_named, package_to_import, with_requirements
 from keepwarm._observe import files, libraries
 from keepwarm._observe.context import unobserved
-from keepwarm._observe.terms import FORMAT, Terms, declared_texts, fact_for_text
+from keepwarm._observe.policy import FORMAT, ReadPolicy, declared_texts, fact_for_text
 from keepwarm._state import settled_walk
 
 _objects: dict[str, tuple[object, Guards, str]] = {}
@@ -158,23 +158,23 @@ def label_of(fact: str) -> str:
 
 @unobserved
 def changed_input(
-    conditions: Mapping[str, str], terms: Terms | None = None, reach: Walk | None = None
+    conditions: Mapping[str, str], policy: ReadPolicy | None = None, reach: Walk | None = None
 ) -> Miss | None:
     """The first fact of a manifest that no longer holds, in words.
 
-    Give `terms` and `reach` for a manifest that comes straight from a record.
+    Give `policy` and `reach` for a manifest that comes straight from a record.
     """
-    for text in terms.paths if terms else ():
+    for text in policy.paths if policy else ():
         fact_for_text(text)
-    if terms and reach and FORMAT not in conditions and terms.follows_code:
+    if policy and reach and FORMAT not in conditions and policy.follows_code:
         from keepwarm._observe.blind_spots import doubt_about_old_entry
 
-        if doubt := doubt_about_old_entry(conditions, reach, terms):
+        if doubt := doubt_about_old_entry(conditions, reach, policy):
             return Miss("changed", doubt)
     for fact, then in conditions.items():
         if fact.startswith("accepted "):
             what = fact.partition(" ")[2]
-            if not (terms.accepts(what) if terms else what in settings().accept):
+            if not (policy.accepts(what) if policy else what in settings().accept):
                 return Miss("changed", f'the entry was made with accept="{what}"')
         elif (now := state_now(fact, then)) != then:
             if now == "expired":

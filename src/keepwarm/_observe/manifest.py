@@ -277,7 +277,7 @@ class ManifestBuilder:
 
     def _reach_module(self, module: str, member: str, is_users: bool) -> None:
         top = module.partition(".")[0]
-        if not top or not self._call.terms.follows_code:
+        if not top or not self._call.policy.follows_code:
             return
         if package := None if top in self._call.own else package_to_import(top):
             if package.name not in ("python", "keepwarm"):

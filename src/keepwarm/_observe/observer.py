@@ -17,8 +17,8 @@ from keepwarm._fingerprint import Walk
 from keepwarm._introspection import code_of
 from keepwarm._observe import context, facts, libraries
 from keepwarm._observe.context import Scope, unobserved
+from keepwarm._observe.policy import FORMAT, ReadPolicy
 from keepwarm._observe.recording import Recording
-from keepwarm._observe.terms import FORMAT, Terms
 
 if TYPE_CHECKING:
     from keepwarm._observe.manifest import ManifestBuilder
@@ -66,7 +66,7 @@ class _HookedScope(Scope):
     @staticmethod
     def observer_for_worker() -> Observer:
         """Travels with each task that goes to another process."""
-        return Observer(None, Terms())
+        return Observer(None, ReadPolicy())
 
 
 class _PassingThrough(_HookedScope):
@@ -79,20 +79,22 @@ class _PassingThrough(_HookedScope):
 
 
 @unobserved
-def passing_through(terms: Terms) -> AbstractContextManager[object]:
-    """For a function that runs uncached. Its terms still hold for the cached calls around it."""
+def passing_through(policy: ReadPolicy) -> AbstractContextManager[object]:
+    """For a function that runs uncached. Its policy still holds for the cached calls around it."""
     if not context.served():
         return nullcontext()
-    hand_up(dict(map(facts.declared, terms.paths)) | terms.expiry(time.time() if terms.ttl else 0))
-    return _PassingThrough(terms)
+    hand_up(
+        dict(map(facts.declared, policy.paths)) | policy.expiry(time.time() if policy.ttl else 0)
+    )
+    return _PassingThrough(policy)
 
 
 class Observer(Recording, _HookedScope):
     """Records what the code inside `with` reads, in the threads and processes that work for it."""
 
     @unobserved
-    def __init__(self, walk: Walk | None, terms: Terms) -> None:
-        super().__init__(walk, terms)
+    def __init__(self, walk: Walk | None, policy: ReadPolicy) -> None:
+        super().__init__(walk, policy)
         outputs = self.reach.output_files() if self.reach else ()
         self._outputs = [(file, _position_in(file)) for file in outputs]
         self._losses = context.log.losses()
@@ -100,8 +102,8 @@ class Observer(Recording, _HookedScope):
         self._fault = ""
         self._probes, self._next_probe = 0, 0.0
         self._built: tuple[int, ManifestBuilder] | None = None
-        self._declared = dict(map(facts.declared, terms.paths))
-        hand_up(self._declared | terms.expiry(self.created))
+        self._declared = dict(map(facts.declared, policy.paths))
+        hand_up(self._declared | policy.expiry(self.created))
 
     def __enter__(self) -> Self:
         with context.unobserved_block():
@@ -111,7 +113,7 @@ class Observer(Recording, _HookedScope):
     def __exit__(self, *exception: object) -> None:
         with context.unobserved_block():
             self.generators.leave()
-            if self.terms.accept and "randomness" in self.terms.accept:
+            if self.policy.accept and "randomness" in self.policy.accept:
                 for outer in current_observers()[1:]:
                     outer.generators.pass_over(self.generators.start, self.generators.end)
             for manifest, times in self.reports.take() if self.reports else ():
@@ -155,16 +157,16 @@ class Observer(Recording, _HookedScope):
             cause = "\tdraws random numbers in a helper that keeps its result"
             found.setdefault("unchecked randomness", cause)
             self._remembered.setdefault("unchecked randomness", cause)
-        for what in self.terms.own_acceptance():
+        for what in self.policy.own_acceptance():
             if found.pop(f"unchecked {what}", None):
-                found |= self.terms.expiry(self.created)
+                found |= self.policy.expiry(self.created)
         return found
 
     def remember(self, conditions: Mapping[str, str]) -> None:
         """Take over the facts under which state that this call used was loaded."""
         for scope in self.chain():
             if isinstance(scope, Observer):
-                accepted = self.terms.own_acceptance() if scope is not self else ()
+                accepted = self.policy.own_acceptance() if scope is not self else ()
                 scope._remember(conditions, accepted)
 
     def _remember(self, conditions: Mapping[str, str], accepted: Collection[str]) -> None:
@@ -240,7 +242,7 @@ class Observer(Recording, _HookedScope):
                 yield "arguments 0", ""
             for module in reach.modules_looked_up():
                 yield f"module {module}", ""
-            for path in reach.open_databases(self.terms.ignores):
+            for path in reach.open_databases(self.policy.ignores):
                 yield f"file {path}", ""
             if not HAS_RECORDER or "sqlite3" in reach.modules or "duckdb" in reach.packages:
                 from keepwarm._observe import blind_spots
@@ -329,7 +331,7 @@ class Observer(Recording, _HookedScope):
             what: why for what in ACCEPTABLE if (why := found.pop(f"unchecked {what}", None))
         }
         if refused := {
-            what: why for what, why in unchecked.items() if not self.terms.accepts(what)
+            what: why for what, why in unchecked.items() if not self.policy.accepts(what)
         }:
             raise UncacheableError(self._refusal(refused))
         if fault := found.get("fault ."):
@@ -339,16 +341,18 @@ class Observer(Recording, _HookedScope):
     def _refusal(self, refused: dict[str, str]) -> str:
         places, causes = zip(*(why.split("\t", 1) for why in refused.values()), strict=True)
         place = next(filter(None, places), self._place())
-        wanted = [what for what in ACCEPTABLE if what in refused or what in self.terms.accept]
+        wanted = [what for what in ACCEPTABLE if what in refused or what in self.policy.accept]
         spelled = (
             f'"{wanted[0]}"'
             if len(wanted) == 1
             else "[" + ", ".join(f'"{w}"' for w in wanted) + "]"
         )
         option = f"accept={spelled}"
-        if not self.terms.has_options:
+        if not self.policy.has_options:
             option = f"KEEPWARM_ACCEPT={','.join(wanted)}"
-        remedy = _REMEDIES.get(wanted[0], "") if len(wanted) == 1 and self.terms.has_options else ""
+        remedy = (
+            _REMEDIES.get(wanted[0], "") if len(wanted) == 1 and self.policy.has_options else ""
+        )
         if "keeps its result" in causes[0]:
             remedy = ", or give that helper a generator of its own"
         return (

@@ -11,25 +11,25 @@ from typing import Any
 from keepwarm._fingerprint import Walk
 from keepwarm._observe import context, libraries
 from keepwarm._observe.context import Scope
-from keepwarm._observe.terms import Terms
+from keepwarm._observe.policy import ReadPolicy
 
 
 class Recording(Scope):
     events: list[Any]
 
-    def __init__(self, walk: Walk | None, terms: Terms) -> None:
+    def __init__(self, walk: Walk | None, policy: ReadPolicy) -> None:
         from keepwarm._observe.file_facts import working_folder
         from keepwarm._observe.generators import GeneratorWatch
         from keepwarm._observe.reach import ReachableCode
 
-        super().__init__(terms)
+        super().__init__(policy)
         self.events = []
         self.reach = ReachableCode(walk) if walk else None
         self.is_worker = walk is None
         self.own = walk.own if walk else self.own
         self.generators = GeneratorWatch()
         # As the call found them.
-        self.created = time.time() if terms.ttl else now()
+        self.created = time.time() if policy.ttl else now()
         self.folder = working_folder()
         self.arguments = list(map(str, sys.argv))
         self.settings = self.current_settings()

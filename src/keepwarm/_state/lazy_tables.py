@@ -17,7 +17,7 @@ from keepwarm._fingerprint.bytecode import ATOMS
 from keepwarm._introspection import Unbound, cell_value
 
 if TYPE_CHECKING:
-    from keepwarm._state.lazy.idioms import Site
+    from keepwarm._state.lazy_sites import Site
 
 MOST_CHECKED_AT_ONCE = 8
 """In a larger cache, a call checks just the entries that it looks up."""

@@ -19,7 +19,7 @@ from keepwarm._errors import UncacheableError
 from keepwarm._events import Miss, warn_once
 from keepwarm._fingerprint import Parts, dotted_name
 from keepwarm._fingerprint.guards import Guards
-from keepwarm._observe import Terms, passing_through, replay
+from keepwarm._observe import ReadPolicy, passing_through, replay
 from keepwarm._store import Record
 from keepwarm.jax import _environment, _picklers, _trace
 from keepwarm.jax._internals import compiling, dispatch
@@ -83,7 +83,7 @@ class CallJob(Job[LoadedCall]):
     def build(self) -> LoadedCall:
         walk, now = self._walk, _trace.Epoch(self._walk)
         again = functools.partial(TraceWalk.for_call, self._call)
-        self._run = observer = WatchedRun(walk, again, Terms(self.name, has_options=False))
+        self._run = observer = WatchedRun(walk, again, ReadPolicy(self.name, has_options=False))
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
         replays = _trace.FirstUse.replays
@@ -108,7 +108,9 @@ class CallJob(Job[LoadedCall]):
         return "tracing it moves a stream or a generator on" if self._run.state.moves() else None
 
     def build_as_jax_would(self) -> LoadedCall:
-        return self._compile(ProgramJob(self._lower(None, passing_through(Terms(self.name)))), "")
+        return self._compile(
+            ProgramJob(self._lower(None, passing_through(ReadPolicy(self.name)))), ""
+        )
 
     def _lower(self, epoch: _trace.Epoch | None, *watchers: Any) -> jax.stages.Lowered:
         call = self._call
@@ -161,7 +163,7 @@ class CallJob(Job[LoadedCall]):
         return Payload(segments, self._run.conditions())
 
     def refuses(self, record: Record) -> Miss | None:
-        return unmet_condition(record.conditions, Terms(self.name), self._walk)
+        return unmet_condition(record.conditions, ReadPolicy(self.name), self._walk)
 
     def load(self, segments: list[memoryview]) -> LoadedCall:
         header, code, *pickles = segments
@@ -246,7 +248,7 @@ def runner_for(job: CallJob) -> dispatch.Runner:
     job.key = lookup.address.key
     if entry:
         conditions = outside_conditions(entry.record.conditions)
-        replay(Terms(job.name).for_callers(conditions, entry.record.created))
+        replay(ReadPolicy(job.name).for_callers(conditions, entry.record.created))
     return loaded.runner
 
 

@@ -75,9 +75,9 @@ class FunctionJob(Job[T]):
         self.leftovers = frozenset((name, digest) for name, digest in leftovers or ())
         self.read = read or {}
         if self.read:
-            from keepwarm._observe import Terms, changed_input
+            from keepwarm._observe import ReadPolicy, changed_input
 
-            if changed := changed_input(self.read, Terms(self.name)):
+            if changed := changed_input(self.read, ReadPolicy(self.name)):
                 return changed
         if self.history.allows(self.leftovers):
             return None

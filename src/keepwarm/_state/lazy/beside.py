@@ -15,7 +15,7 @@ from keepwarm._introspection import Unbound
 from keepwarm._state.lazy_tables import MEMBERS
 
 if TYPE_CHECKING:
-    from keepwarm._state.lazy.idioms import Site
+    from keepwarm._state.lazy_sites import Site
 
 _CONTAINERS = (dict, list, set)
 # Sources and proofs go by a site's identity. An entry holds the site that its key is the id of.

@@ -12,27 +12,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
-from keepwarm._state.lazy.slots import Scope, Slot, loads_in, stores_in
+from keepwarm._state.lazy.slots import Scope, loads_in, stores_in
+from keepwarm._state.lazy_sites import Site, Slot
 from keepwarm.syntax import DecompileError, get_ast
 
 _MISSING = ("AttributeError", "KeyError", "NameError")
 _KEEP_KEYS_APART = ("str", "repr", "tuple", "fspath", "Path")
 _DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _LEAVE_THE_BLOCK = (ast.Yield, ast.YieldFrom)
-
-
-class Site(NamedTuple):
-    """A run of statements that loads lazily."""
-
-    statements: list[ast.stmt]
-    slots: list[Slot]
-    """The one that is tested comes first."""
-    owner: str | None
-    """The parameter, such as `self`, that holds the slot and from which it is loaded."""
-    parameters: frozenset[str]
-    """Others that it is loaded from. Every caller has to give them the same value."""
-    fills_more: bool = False
-    """Whether it calls something for no result, which may fill more beside the slots."""
 
 
 class Analysis(NamedTuple):

@@ -28,7 +28,7 @@ from keepwarm._state.lazy_tables import (
 from keepwarm._state.walk import StateWalk
 
 if TYPE_CHECKING:
-    from keepwarm._state.lazy.idioms import Site
+    from keepwarm._state.lazy_sites import Site
 
 Place = tuple[Any, Any]
 """A holder and a key."""

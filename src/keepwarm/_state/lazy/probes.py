@@ -22,7 +22,8 @@ from keepwarm._introspection import (
     original_codes,
     parameter_names,
 )
-from keepwarm._state.lazy.idioms import Analysis, Site, blocks_of
+from keepwarm._state.lazy.idioms import Analysis, blocks_of
+from keepwarm._state.lazy_sites import Site
 from keepwarm.syntax._recompile import recompile
 
 _PLACEHOLDER = "\0keepwarm's probe"

@@ -4,34 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from types import CodeType
-from typing import Any, Literal
+from typing import Any
 
 from keepwarm._introspection import parameter_names
-
-Kind = Literal["variable", "attribute", "item", "members"]
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A global or cell, an attribute, a dict's item, or all the members of a container."""
-
-    kind: Kind
-    holder: str
-    key: str
-    """With `holder`, the text of the expressions that lead to it."""
-    name: str = field(compare=False)
-    """The variable or attribute by which other code would mention it, or its container."""
-    is_attribute: bool = field(compare=False)
-    owner: str | None = field(compare=False, default=None)
-    """The parameter whose value holds it."""
-    holder_node: ast.expr | None = field(compare=False, default=None)
-    key_node: ast.expr | None = field(compare=False, default=None)
-    is_tested_for_members: bool = field(compare=False, default=False)
-
-    def _replace(self, **changes: Any) -> Slot:
-        return replace(self, **changes)
+from keepwarm._state.lazy_sites import Kind, Slot
 
 
 def loads_in(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:

@@ -16,8 +16,8 @@ from types import CodeType, FrameType, FunctionType
 from keepwarm._fingerprint.functions import is_generated
 from keepwarm._fingerprint.packages import package_of
 from keepwarm._introspection import code_of, codes_in, names_in, parameter_names
-from keepwarm._state.lazy.idioms import Analysis, Site, analysis_of, blocks_of
-from keepwarm._state.lazy.slots import Slot
+from keepwarm._state.lazy.idioms import Analysis, analysis_of, blocks_of
+from keepwarm._state.lazy_sites import Site, Slot
 
 _FOR_DISPLAY = ("__repr__", "__str__", "__del__")
 _BYTECODE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")

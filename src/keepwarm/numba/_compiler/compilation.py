@@ -148,12 +148,12 @@ def _observed(job: CompileJob, root: RootCompilation | None) -> Iterator[None]:
     if not job.is_keyed or not job.history.runs_python():
         yield
         return
-    from keepwarm._observe import Observer, Terms
+    from keepwarm._observe import Observer, ReadPolicy
 
     # Or what Numba reads as it starts, such as the whole environment, would count as read.
     entrypoints.init_all()
     cpu_target.target_context.refresh()
-    observer = Observer(job.walk, Terms(job.name, follows_code=False, has_options=False))
+    observer = Observer(job.walk, ReadPolicy(job.name, follows_code=False, has_options=False))
     try:
         with observer:
             yield

@@ -24,7 +24,7 @@ def fact_for_text(text: str) -> str:
     return fact
 
 
-class Terms(NamedTuple):
+class ReadPolicy(NamedTuple):
     name: str = ""
     accept: frozenset[str] = frozenset()
     ttl: float | None = None
