@@ -5,6 +5,7 @@ Usage: store_size.py [--entries 100000]
 
 import argparse
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -15,7 +16,7 @@ from timing import Ratio, report, run_python
 from keepwarm._store import Address, LocalStore, catalog, slots
 from keepwarm._store.record import padded
 
-FEW, CALLS, ROUNDS = 100, 1000, 5
+FEW, CALLS, ROUNDS, RM_SECONDS = 100, 1000, 5, 20
 PROGRAM = """
 import sys, time
 
@@ -110,6 +111,20 @@ def reading_commands(folder, entries):
         verdict(f"keepwarm {words} ({cpu:.2f} s of CPU)", seconds, "s", entries <= 100_000 and 2)
 
 
+def seconds_of_rm(folder):
+    """A disk that discards each freed block can take it an hour, so it may be cut short."""
+    before, started = len(list(folder.rglob("*.entry"))), time.perf_counter()
+    try:
+        subprocess.run(["rm", "-r", folder], check=True, timeout=RM_SECONDS)
+    except subprocess.TimeoutExpired:
+        share = 1 - len(list(folder.rglob("*.entry"))) / before
+        print(f"rm -r was stopped after {RM_SECONDS} s, at {share:.0%}. Its time is scaled up.")
+        command(folder, "clear", "--yes")
+        shutil.rmtree(folder)
+        return RM_SECONDS / share
+    return time.perf_counter() - started
+
+
 def deleting_commands(folder):
     """Each deletes the whole of a store that has reached the disk."""
 
@@ -118,9 +133,7 @@ def deleting_commands(folder):
         os.sync()
         return other
 
-    other, started = copy(), time.perf_counter()
-    subprocess.run(["rm", "-r", other], check=True)
-    removal = time.perf_counter() - started
+    removal = seconds_of_rm(copy())
     for words, store in ("clear --yes", copy()), ("trim --max-size 1kB", folder):
         seconds, _ = command(store, *words.split())
         assert not list(store.rglob("*.entry"))
