@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from keepwarm._store import index, slots, v1
@@ -77,10 +79,21 @@ def v1_usage(group: Group, folder: str) -> Usage:
     return Usage(status.st_mtime, size, os.path.basename(folder), group, records, 0, len(paths))
 
 
+@contextmanager
+def _scanned(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """Through a descriptor, so that each `stat` looks up one name and not a whole path."""
+    with ExitStack() as cleanup:
+        place: int | str = folder
+        if sys.platform != "win32":  # There the listing itself has each file's size and time.
+            place = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            cleanup.callback(os.close, place)
+        yield cleanup.enter_context(os.scandir(place))
+
+
 def usages_in(group: Group, prefix: str = "") -> list[Usage]:
     """Of the keys that start with `prefix`. This loop is most of what a command does."""
     found: dict[str, Usage] = {}
-    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(group.folder) as files:
+    with suppress(FileNotFoundError, NotADirectoryError), _scanned(group.folder) as files:
         for file in files:
             if (name := _ENTRY.fullmatch(file.name)) and (key := name[1]).startswith(prefix):
                 try:
