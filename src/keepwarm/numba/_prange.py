@@ -38,6 +38,5 @@ class _Prange:
 
 
 prange = _Prange()
-"""`numba.prange`, without importing Numba."""
 if not is_tested():
     from numba import prange  # type: ignore[no-redef]  # noqa: F401
