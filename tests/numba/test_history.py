@@ -227,3 +227,34 @@ def test_an_extension_keeps_the_answer_that_it_gave_to_plain_numba(project):
     )
     assert [project.output("main.py", rate) for rate in "12"] == ["1 20", "2 10"]
     assert project.output("main.py", 1, KEEPWARM_MODE="require") == "1 20"
+
+
+RECURSIVE = """
+import sys
+from keepwarm.numba import njit
+
+STEP = 1
+down = njit(lambda n: STEP if n == 0 else STEP + down(n - 1))
+from_ten = njit(lambda: down(10))  # The constant has a signature of its own.
+is_even = njit(lambda n: True if n == 0 else is_odd(n - 1))
+is_odd = njit(lambda n: False if n == 0 else is_even(n - 1))
+parity = njit(lambda n: is_even(n))
+exec(sys.argv[1])
+"""
+
+
+def test_recursion_into_another_signature_is_stored_and_may_call_loaded_code(project):
+    project.write("main.py", RECURSIVE)
+    assert project.output("main.py", "print(down(3))") == "4"
+    for mode in ("on", "require"):
+        late, early = "down(3); STEP = 5; print(from_ten())", "STEP = 5; print(from_ten())"
+        assert project.output("main.py", late, KEEPWARM_MODE=mode) == "15"
+        assert project.output("main.py", early, KEEPWARM_MODE=mode) == "55"
+
+
+def test_the_caller_of_mutually_recursive_functions_is_stored(project):
+    project.write("main.py", RECURSIVE)
+    for mode in ("on", "require"):
+        for start in ("", "import numba; ", "is_even(2); "):
+            calls = start + "print(parity(6), parity(7))"
+            assert project.output("main.py", calls, KEEPWARM_MODE=mode) == "True False"

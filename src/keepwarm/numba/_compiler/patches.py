@@ -27,7 +27,7 @@ from keepwarm.numba._compiler.compilation import (
     obtain,
 )
 from keepwarm.numba._history import FunctionHistory, RootCompilation
-from keepwarm.numba._internals import hooks, inheritance, levels, unwatched
+from keepwarm.numba._internals import hooks, inheritance, levels, recursion, unwatched
 from keepwarm.numba._internals.types import kinds_of
 
 chosen: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -50,6 +50,7 @@ def declare_hooks() -> None:
     importlib.import_module("numba.experimental.function_type")
     inspection.declare_hooks()
     levels.declare_hooks()
+    recursion.declare_hooks()
     # At each compilation it lists the whole environment, for settings that are in the key anyway.
     hooks.replace(config._EnvReloader, "update", unobserved(operator.call))
     unwatched.declare_hooks()
