@@ -157,3 +157,25 @@ def test_without_jax_the_error_gives_the_install_command(project):
         "-c", "import sys; sys.modules['jax'] = None; import keepwarm.jax", check=False
     )
     assert "MissingExtraError" in done.stderr and '"keepwarm[jax]"' in done.stderr
+
+
+def test_jaxs_old_copy_of_an_array_is_not_stored_under_its_new_content(project):
+    project.write(
+        "main.py",
+        """
+        import sys, jax, numpy as np
+        from keepwarm.jax import jit
+
+        class Model:
+            weights = np.zeros(1)
+
+        offset, layers = np.zeros(1), {"a": [np.zeros(1, int)]}
+        readers = [lambda x: x + offset, lambda x: x + layers["a"][0], lambda x: x + Model.weights]
+        earlier = [jax.make_jaxpr(lambda x: read(x))(1.0) for read in readers * int(sys.argv[1])]
+        offset[:] = layers["a"][0][:] = Model.weights[:] = 9
+        print([jit(read)(1.0).item() for read in readers])
+        """,
+    )
+    project.run("main.py", 1, PYTHONWARNINGS="ignore")
+    for mode in ("on", "require"):
+        assert project.output("main.py", 0, KEEPWARM_MODE=mode) == "[10.0, 10.0, 10.0]"

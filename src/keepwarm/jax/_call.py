@@ -22,7 +22,7 @@ from keepwarm._fingerprint.guards import Guards
 from keepwarm._observe import ReadPolicy, passing_through, replay
 from keepwarm._store import Record
 from keepwarm.jax import _environment, _picklers, _trace
-from keepwarm.jax._internals import compiling, dispatch
+from keepwarm.jax._internals import compiling, dispatch, tracing
 from keepwarm.jax._overrides import overrides, settings
 from keepwarm.jax._program import SEVERAL_HOSTS, Program, ProgramJob, is_on_several_hosts
 from keepwarm.jax._references import References
@@ -33,6 +33,10 @@ _ONLY_JAX_RUNS = "it takes or closes over a Ref, a tracer or something else that
 _STALE_CALLEE = (
     "JAX reuses the trace of a function that it calls, and something that this reads has changed "
     "since. Call jax.clear_caches() after such a change."
+)
+_STALE_ARRAY = (
+    "it reads a NumPy array that was changed in place, and JAX reuses an earlier copy of that. "
+    "Call jax.clear_caches() after such a change."
 )
 
 
@@ -87,10 +91,11 @@ class CallJob(Job[LoadedCall]):
         # Where JAX would reuse a trace that may be stale, so does this call.
         doubtful = list(_trace.doubtful_epochs(walk, now, self._function))
         replays = _trace.FirstUse.replays
+        reads_old_copy = any(map(tracing.has_outdated_copy, walk.met.values()))
         lowered = self._lower(doubtful[0] if doubtful else now, observer)
         job = ProgramJob(lowered)
         meaning = _trace.meaning_of(job.parts().key(), lowered)
-        self._obstacle = self._side_effect()
+        self._obstacle = _STALE_ARRAY if reads_old_copy else self._side_effect()
         if doubtful and not self._obstacle:
             fresh = self._lower(_trace.Epoch(walk), observer)
             same = _trace.meaning_of(ProgramJob(fresh).parts().key(), fresh) == meaning

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import gc
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from jax._src import array, config, mesh, tree_util
+import numpy as np
+from jax._src import array, config, dtypes, mesh, tree_util
 from jax._src.interpreters import partial_eval
 
 # They appear, off, once some trace has imported their module, which a hit does not.
 _DEFINED_LATE = ("pallas_dynamic_shapes_export", "pallas_fuser_disable_nested_fuse")
+_NARROWED = np.int64, np.uint64, np.float64, np.complex128
 
 
 def contexts() -> Iterator[tuple[str, object]]:
@@ -42,6 +45,19 @@ def earlier_traces() -> Iterator[tuple[object, tuple[object, ...]]]:
     cache: Any = partial_eval.trace_to_jaxpr
     for reference, context, *_ in cache.cache_keys():
         yield reference(), context
+
+
+def has_outdated_copy(value: object) -> bool:
+    """JAX converts a NumPy array to 32 bits once, and reuses the copy while any trace holds it."""
+    if type(value) is not np.ndarray or value.dtype not in _NARROWED:
+        return False
+    if not weakref.getweakrefcount(value):  # JAX has not seen it.
+        return False
+    with np.errstate(all="ignore"):
+        held = np.asarray(dtypes.canonicalize_value(value))
+        if np.may_share_memory(held, value):
+            return False
+        return held.tobytes() != value.astype(held.dtype).tobytes()
 
 
 def pytree_functions(cls: type) -> tuple[object, ...] | None:
