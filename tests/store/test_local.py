@@ -54,6 +54,13 @@ def path_of(store, number, slot=0):
     return Path(store.root, "entries", address(number).group, f"{address(number).key}.{slot}.entry")
 
 
+@pytest.mark.parametrize("mode", [0o700, 0o750])
+def test_whoever_could_read_a_store_at_v1_still_can_after_a_write(store, cache_dir, mode):
+    (cache_dir / "v1").mkdir(mode, parents=True)
+    write(store, address(1), record(), [b"a"])
+    assert (cache_dir / "v2").stat().st_mode == (cache_dir / "v1").stat().st_mode
+
+
 def test_the_store_is_private_tagged_and_its_records_are_json(store, cache_dir):
     write(store, address(1), record(), [b"a"])
     root = cache_dir / "v2"

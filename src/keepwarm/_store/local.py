@@ -263,13 +263,20 @@ class LocalStore:
             self._make_folders()
 
     def _make_folders(self) -> None:
-        os.makedirs(self.root, mode=0o700, exist_ok=True)
+        os.makedirs(self.root, mode=self._mode_of_root(), exist_ok=True)
         for name in "tmp", "entries":
             _make_folder(os.path.join(self.root, name))
         for name, content in _MARKERS.items():
             if not os.path.exists(path := os.path.join(self.root, name)):
                 files.publish(self.root, path, [content])
         _make_folder(os.path.join(self.root, "locks"))
+
+    def _mode_of_root(self) -> int:
+        """Private, unless the store at v1 was opened to others, who must not lose it now."""
+        try:
+            return os.stat(self._v1_root).st_mode & 0o777 | 0o700
+        except OSError:
+            return 0o700
 
     def _make_group(self, group: str) -> None:
         _make_folder(self._path(group))
