@@ -23,7 +23,9 @@ def forwarder(function: FunctionType, target: Callable[..., Any] | None = None) 
     code = function.__code__
     shape = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
     template = _template(*shape, code.co_flags & (VARARGS | VARKEYWORDS), target is not None)
-    named = template.replace(co_varnames=parameter_names(code), co_name=code.co_name)
+    # To a profiler or a debugger, binding alone must not look like a call of the function.
+    name = template.co_name if target is None else code.co_name
+    named = template.replace(co_varnames=parameter_names(code), co_name=name)
     # Compiled code has no frame, so an import that it makes looks in this one for the builtins.
     scope = {"target": target, "__builtins__": builtins}
     made = FunctionType(named, scope, None, function.__defaults__)

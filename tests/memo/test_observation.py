@@ -145,7 +145,10 @@ def test_a_variable_that_was_read_counts(space, outcome, cache_dir, read):
             os.environ["RATE"] = value
         assert outcome(f) == ("miss", f.__wrapped__())
         assert outcome(f)[0] == outcome(f)[0] == "hit"
-    assert not any(b"s3cret" in path.read_bytes() for path in cache_dir.rglob("*.entry"))
+    # The first line is the record. The result after it is the variable's value here.
+    records = [path.read_bytes().partition(b"\n")[0] for path in cache_dir.rglob("*.entry")]
+    assert any(b"RATE" in each for each in records)
+    assert not any(b"s3cret" in each for each in records)
 
 
 def test_what_libraries_and_tools_read_for_themselves_does_not_count(space, outcome):
