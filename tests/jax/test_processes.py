@@ -179,3 +179,28 @@ def test_jaxs_old_copy_of_an_array_is_not_stored_under_its_new_content(project):
     project.run("main.py", 1, PYTHONWARNINGS="ignore")
     for mode in ("on", "require"):
         assert project.output("main.py", 0, KEEPWARM_MODE=mode) == "[10.0, 10.0, 10.0]"
+
+
+def test_a_script_may_read_the_clock_around_a_trace_but_not_inside_one(project):
+    project.write(
+        "main.py",
+        """
+        import time, jax, jax.numpy as jnp
+        from keepwarm.jax import jit
+
+        def plain(x):
+            print("plain")
+            return jax.nn.softmax(jnp.sin(x))
+
+        def stamped(x):
+            print("stamped")
+            return x + time.time()
+
+        started = time.time()
+        jit(plain)(jnp.ones(3))
+        jit(stamped)(jnp.ones(3))
+        """,
+    )
+    first, second = project.run("main.py"), project.run("main.py")
+    assert (first.stdout.split(), second.stdout.split()) == (["plain", "stamped"], ["stamped"])
+    assert first.stderr.count("reads the time of day") == 1

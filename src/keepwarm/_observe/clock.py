@@ -29,6 +29,7 @@ _WORDS = ("now", "today")
 _READERS = (time.time, time.time_ns, datetime.datetime.now, datetime.date.today)
 # They read the clock only for a default that the user gave them.
 _ON_THE_USERS_BEHALF = ("pydantic",)
+_COMPILERS = ("keepwarm.jax", "keepwarm.numba")
 _OF_THE_DATE = words(
     "date day dayofweek dayofyear isocalendar isoweekday month normalize quarter tm_mday tm_mon "
     "tm_wday tm_yday tm_year toordinal weekday year"
@@ -398,10 +399,10 @@ def facts_of_reads(
             continue
         first = users.index(True)
         library = str(frames[0].namespace.get("__name__"))
-        if any(
-            str(each.namespace.get("__name__")).startswith("keepwarm._memo")
-            for each in frames[:first]
-        ):
+        between = [str(each.namespace.get("__name__")) for each in frames[:first]]
+        if any(module.startswith(_COMPILERS) for module in between):
+            continue  # A compiler times itself, and the user's frame is only its caller.
+        if any(module.startswith("keepwarm._memo") for module in between):
             if first == 1 or library.startswith("keepwarm._memo"):  # As in memoize(time.time).
                 yield "unchecked clock", "\treads the time of day"
             continue
