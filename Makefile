@@ -43,7 +43,7 @@ docs: $(VENV)/.docs
 	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
 	@echo "To read it, run: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
 
-bench: $(VENV)/.test $(VENV)/.bench
+bench: $(VENV)/.test $(VENV)/.bench $(VENV)/.bench-packages
 	for script in $(filter-out %/timing.py %/chart.py %_workloads.py,$(wildcard benchmarks/*.py)); do \
 		$(BIN)/python $$script || exit; \
 	done
@@ -64,6 +64,6 @@ $(VENV)/.test: $(VENV)/.pip $(INPUTS)
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-$(VENV)/.lint $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.pip $(INPUTS)
+$(VENV)/.lint $(VENV)/.docs $(VENV)/.bench $(VENV)/.bench-packages: $(VENV)/.%: $(VENV)/.pip $(INPUTS)
 	$(INSTALL) --group $*
 	touch $@

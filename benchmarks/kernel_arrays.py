@@ -27,6 +27,13 @@ def seconds(function, arguments):
     return time.perf_counter() - started, result
 
 
+def in_turns(runs, arguments):
+    # Numba uses SciPy's BLAS and the others NumPy's. The idle threads of each spin for a while.
+    time.sleep(0.3)
+    rounds = [[seconds(run, arguments)[0] for run in runs] for _ in range(ROUNDS)]
+    return list(zip(*rounds, strict=True))
+
+
 def geometric_mean(pairs):
     sides = zip(*pairs, strict=True)
     return [[statistics.geometric_mean(r) for r in zip(*side, strict=True)] for side in sides]
@@ -50,12 +57,11 @@ def main(names):
         results = (each if isinstance(each, tuple) else (each,) for _, each in firsts[:2])
         for wanted, got in zip(*results, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-9)
-        rounds = [[seconds(run, arguments)[0] for run in runs] for _ in range(ROUNDS)]
-        plain, ours, *theirs = zip(*rounds, strict=True)
-        with_numpy[name] = plain, ours
+        plain, ours = with_numpy[name] = in_turns(runs[:2], arguments)
         report(Ratio(f"  {name}: NumPy / ours", plain, ours, at_least=0.9))
-        if theirs:
-            with_numba[name], compiles[name] = (theirs[0], ours), ([firsts[2][0]], [firsts[1][0]])
+        if runs[2:]:
+            with_numba[name] = in_turns(runs[2:], arguments)[0], ours
+            compiles[name] = [firsts[2][0]], [firsts[1][0]]
             report(
                 Ratio(f"  {name}: Numba / ours", *with_numba[name]),
                 Ratio(f"  {name}: first call, Numba / ours", *compiles[name], at_least=1),
