@@ -63,8 +63,8 @@ class Binder:
             return dict(self._signature.bind(*args, **kwargs).arguments)
         target = self.target
         if self._echo is None or self._code is not target.__code__:
-            self._code, self._echo = target.__code__, forwarder(target)
-            self._names = parameter_names(self._code)
+            self._names = parameter_names(target.__code__)  # First: another thread may be binding.
+            self._echo, self._code = forwarder(target), target.__code__
         echo = self._echo
         if self._knows_defaults:
             echo.__defaults__, echo.__kwdefaults__ = target.__defaults__, target.__kwdefaults__
